@@ -1,0 +1,1 @@
+"""Whitening, compression, the batched restriction path and folds, on plain arrays."""

@@ -1,0 +1,122 @@
+"""A matrix left where the user's data lies, and read a block of rows at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, Index
+from sigmodels.core.threads import in_parallel
+
+Selection = slice | Index
+
+BLOCK_CELLS = 2**18  # 2 MB: a block is still in cache when it is multiplied
+
+
+def block_length(width: int) -> int:
+    """Return the number of rows to read at once."""
+    return max(BLOCK_CELLS // max(width, 1), 1)
+
+
+def blocks(rows: Selection, length: int) -> Iterator[Selection]:
+    """Cut a selection of rows into runs of at most ``length``."""
+    if isinstance(rows, slice):
+        for start in range(rows.start, rows.stop, length):
+            yield slice(start, min(start + length, rows.stop))
+    else:
+        for start in range(0, len(rows), length):
+            yield rows[start : start + length]
+
+
+def count(rows: Selection) -> int:
+    """Return the number of rows selected."""
+    return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
+
+
+def as_slice(rows: Index) -> Selection:
+    """Turn consecutive row numbers into a slice, which reads without gathering."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return rows
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Numeric arrays of equal length, side by side.
+
+    Attributes
+    ----------
+    pieces : sequence of arrays
+        Each is (n,) or (n, k), of any real dtype.
+    keep : (n_kept,) array, optional
+        The rows that count; all of them if None.
+    """
+
+    pieces: Sequence[Array]
+    keep: Index | None = None
+
+    def __len__(self) -> int:
+        return len(self.pieces[0] if self.keep is None else self.keep)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of columns."""
+        return sum(piece.shape[1] if piece.ndim == 2 else 1 for piece in self.pieces)
+
+    def split(self, width: int) -> tuple["Columns", "Columns"]:
+        """Part the first ``width`` columns from the rest, between two pieces."""
+        ends = np.cumsum([piece.shape[1] if piece.ndim == 2 else 1 for piece in self.pieces])
+        cut = int(np.searchsorted(ends, width, side="right"))
+        return replace(self, pieces=self.pieces[:cut]), replace(self, pieces=self.pieces[cut:])
+
+    def empty(self, length: int, extra: int = 0) -> Array:
+        """Allocate a block in the memory order of the data, so that reading is a plain copy."""
+        widest = max(self.pieces, key=np.size)
+        by_row = widest.ndim == 2 and widest.strides[0] > widest.strides[1]
+        return np.empty((length, self.width + extra), order="C" if by_row else "F")
+
+    def read(self, rows: Selection, shift: Array | None = None, out: Array | None = None) -> Array:
+        """Return some rows as float64, less ``shift``."""
+        if out is None:
+            out = self.empty(count(rows))
+        if shift is None:
+            shift = np.zeros(self.width)
+        if self.keep is not None:
+            rows = as_slice(self.keep[rows])
+        start = 0
+        for ndim, run in groupby(self.pieces, key=lambda piece: piece.ndim):
+            if ndim == 1:
+                # One call for many vectors: a call each would keep the threads waiting on the GIL.
+                vectors = [vector[rows][None] for vector in run]
+                place = slice(start, start := start + len(vectors))
+                np.concatenate(vectors, out=out[:, place].T)
+                out[:, place] -= shift[place]
+                continue
+            for piece in run:
+                place = slice(start, start := start + piece.shape[1])
+                np.subtract(piece[rows], shift[place], out=out[:, place])
+        return out
+
+    def map(self, work: Callable[[Array], Array], shift: Array, cost: int = 1) -> Array:
+        """Stack ``work(rows - shift)`` over blocks of rows; it takes ``cost`` steps for each cell."""
+        n = len(self)
+        runs = list(blocks(slice(0, n), max(2 * block_length(self.width), 64))) or [slice(0, 0)]
+        flops = n * self.width * (cost + 20)
+        results = in_parallel(
+            lambda rows: work(self.read(rows, shift)), runs, flops, "Reading rows"
+        )
+        return np.concatenate(list(results))
+
+    def times(self, matrix: Array, shift: Array) -> Array:
+        """Return (rows - shift) @ matrix."""
+        if len(self.pieces) == 1 and self.pieces[0].dtype == float and self.keep is None:
+            piece = self.pieces[0].reshape(len(self), self.width)
+            return np.asarray(piece @ matrix - shift @ matrix)
+        return self.map(lambda block: block @ matrix, shift)
+
+    def typical_row(self) -> Array:
+        """Return a rough centre: a median is robust, and exact for a constant column."""
+        sample = self.read(np.arange(1, 10, 2) * len(self) // 10)
+        return np.sort(sample, axis=0)[2]

@@ -1,0 +1,115 @@
+"""Cross-validation of any method, with all folds advancing together."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, Index
+from sigmodels.core.fold_batches import FoldBatch, row_numbers
+from sigmodels.core.method import Method
+from sigmodels.core.sample import Sample
+from sigmodels.core.system import Spectra
+from sigmodels.core.threads import in_parallel
+from sigmodels.core.trace import Metric, Mixing, Trace, needs_spectra
+
+Outcome = TypeVar("Outcome")
+
+KEEP_CELLS = 2**19  # past this, folds are refitted to go deeper rather than kept in memory
+
+
+class CrossValidation:
+    """Held-out errors for 0, 1, 2, ... directions, computed as far as they are asked for.
+
+    Parameters
+    ----------
+    sample : Sample
+        The data and its folds.
+    method : Method
+        The method, refitted from scratch in each fold.
+    metric : callable, optional
+        Gives the whitening of the responses, again in each fold.
+    reduce : bool
+        Whether wide predictors may be rotated, which is faster and leaves the errors as they are.
+    """
+
+    def __init__(
+        self, sample: Sample, method: Method, metric: Metric | None, reduce: bool = True
+    ) -> None:
+        self._sample, self._method, self._metric = sample, method, metric
+        rows, self.folds = sample.rows, sample.folds
+        self._spectral = needs_spectra(method, rows.n_responses)
+        reduce = reduce and method.isotropic
+        self._batches, self._rotated = sample.fold_batches(reduce, self._spectral)
+        self._kept: dict[int, tuple[FoldBatch, Trace]] = {}
+        side = min(rows.width, rows.length)
+        width = side if self._rotated else rows.width
+        heavy = self._spectral or sample.relearn is not None
+        self._cells = len(self.folds) * width * (side if heavy else rows.n_responses)
+        self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
+        self._sums = self._sse = np.zeros((0, rows.n_responses))
+        self._limit = min(rows.n_predictors, self.folds.sizes[:, 0].max() - rows.intercept)
+        self.nobs = int(self.folds.sizes[:, 1].sum())
+
+    def mse(self, depth: int) -> Array:
+        """Return the (depth + 1, r) mean squared errors; fewer if the folds run out."""
+        if len(self._sse) <= min(depth, self._limit):
+            self._deepen(depth if self._keeps else max(depth, 2 * len(self._sse) - 2))
+        return self._sse[: depth + 1] / self.nobs
+
+    def error_sd(self, depth: int) -> Array:
+        """Return the (depth + 1, r) standard deviations of the signed errors."""
+        sse = self.mse(depth) * self.nobs
+        weight = self._weight * self.nobs / self._sample.rows.nobs
+        return np.sqrt(np.maximum(sse - self._sums[: len(sse)] ** 2 / weight, 0) / (self.nobs - 1))
+
+    def residuals(self, count: int) -> tuple[Index, Array]:
+        """Return the rows held out, in the order of the folds, and their whitened errors."""
+        errors = self._each(lambda batch, trace: batch.residuals(_coef(batch, trace, count)))
+        return row_numbers(self.folds.tests), np.vstack(list(errors))
+
+    def coefs(self, count: int) -> Array:
+        """Return each fold's (K, r, p) coefficients in original units."""
+        if self._rotated:
+            return CrossValidation(self._sample, self._method, self._metric, False).coefs(count)
+        return np.concatenate(list(self._each(lambda batch, trace: _coef(batch, trace, count))))
+
+    @cached_property
+    def _weight(self) -> float:
+        return float(np.sum(self._sample.problem.constant**2))
+
+    def _deepen(self, depth: int) -> None:
+        counts = range(len(self._sse), min(depth, self._limit) + 1)
+
+        def errors(batch: FoldBatch, trace: Trace) -> tuple[int, Array, Array]:
+            sums, sse = batch.errors(trace.coefs(counts) / batch.sd[:, None, None])
+            return trace.reach(counts[-1]), sums.sum(axis=0), sse.sum(axis=0)
+
+        reached, sums, sse = zip(*self._each(errors))
+        if max(reached) < counts[-1]:
+            self._limit = max(reached)
+        self._sums = np.vstack([self._sums, sum(sums)])[: self._limit + 1]
+        self._sse = np.vstack([self._sse, sum(sse)])[: self._limit + 1]
+
+    def _each(self, work: Callable[[FoldBatch, Trace], Outcome]) -> Iterator[Outcome]:
+        def task(number: int) -> Outcome:
+            fitted = self._kept.get(number) or self._start(self._batches[number]())
+            if self._keeps:
+                self._kept[number] = fitted
+            return work(*fitted)
+
+        return in_parallel(task, range(len(self._batches)), 1e3 * self._cells, "Cross-validating")
+
+    def _start(self, batch: FoldBatch) -> tuple[FoldBatch, Trace]:
+        problems = batch.problems() if self._spectral or self._metric else []
+        mixing = None
+        if self._metric:
+            each = [self._metric(problem) for problem in problems]
+            mixing = Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))
+        source = Spectra.of(problems) if self._spectral else batch.system()
+        return batch, Trace(self._method, source, mixing)
+
+
+def _coef(batch: FoldBatch, trace: Trace, count: int) -> Array:
+    return np.asarray(trace.coefs([count])[:, 0] / batch.sd[:, None])

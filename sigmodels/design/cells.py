@@ -1,0 +1,100 @@
+"""What a column holds, whatever dtype it came in: numbers, or the levels of a factor."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from sigmodels.core.arrays import Array, Index
+
+MOST_CODES = 12  # whole numbers written as text are a factor's codes only if there are this few
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_TEMPORAL = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
+_LOOKS_NUMERIC = re.compile(r"[<>$€£]?\s?[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£]?")
+_WHOLE = re.compile(r"[-+]?\d+")
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}([ T].*)?")
+
+
+def is_temporal(column: pd.Series) -> bool:
+    """Say whether a column holds dates, times or durations."""
+    return column.dtype.kind in "mM" or types.infer_dtype(column, skipna=True) in _TEMPORAL
+
+
+def holds_numbers(column: pd.Series, name: str) -> bool:
+    """Tell numbers from levels, and refuse text that is neither."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or types.is_bool_dtype(column.dtype):
+        return False
+    if types.is_numeric_dtype(column.dtype) or types.infer_dtype(column, skipna=True) in _NUMERIC:
+        return True
+    codes, levels = factorize(column)
+    cells = [str(level) for level in levels]
+    numeric = np.array(
+        [bool(_LOOKS_NUMERIC.fullmatch(c)) and not _DATE.fullmatch(c) for c in cells]
+    )
+    if is_temporal(column) or not len(cells) or 2 * numeric[codes[codes >= 0]].mean() < 1:
+        return not cells
+    if not all(map(_WHOLE.fullmatch, cells)):
+        return True  # and reading them names any cell that is not a number
+    if len(cells) <= min(MOST_CODES, len(column) // 2):
+        return False
+    raise ValueError(
+        f"column {name!r} holds whole numbers as text, such as {cells[0]!r}; convert it with "
+        f"pd.to_numeric, use C({quoted(name)}) for a factor, or leave it out with - {quoted(name)}"
+    )
+
+
+def numbers(column: pd.Series, name: str) -> Array:
+    """Return a column as float64, with NaN for gaps."""
+    if column.dtype.kind == "c" or (column.dtype.kind not in "biuf" and is_temporal(column)):
+        raise TypeError(f"column {name!r} has dtype {column.dtype}; convert it to real numbers")
+    if types.is_numeric_dtype(column.dtype) or types.is_bool_dtype(column.dtype):
+        return np.array(column.to_numpy(dtype=float, na_value=np.nan))
+    codes, levels = factorize(column)
+    values = np.full(len(levels) + 1, np.nan)
+    for code, cell in enumerate(levels):
+        try:
+            values[code] = float(cell)
+        except (TypeError, ValueError):
+            row = label_of(column.index, int(np.argmax(codes == code)))
+            raise ValueError(
+                f"column {name!r} should hold numbers, but row {row} holds {cell!r}; correct the "
+                f"cell, read the file with decimal=, thousands= or na_values=, or use "
+                f"C({quoted(name)}) for a factor"
+            ) from None
+    return values[codes]
+
+
+def factorize(values: Any) -> tuple[Index, list[Any]]:
+    """Return codes, -1 for a gap, and plain Python levels. Padding of text is not part of it."""
+    codes, found = pd.factorize(pd.Series(values, copy=False))
+    levels = [level.item() if isinstance(level, np.generic) else level for level in found.tolist()]
+    if any(isinstance(level, str) and (level != level.strip() or not level) for level in levels):
+        cleaned = [(v.strip() or None) if isinstance(v, str) else v for v in levels]
+        merged, found = pd.factorize(pd.Series(cleaned, dtype=object))
+        codes, levels = np.append(merged, -1)[codes], found.tolist()
+    return codes, levels
+
+
+def refuse_identifier(column: pd.Series, name: str) -> None:
+    """Refuse a column that names or dates its rows, which no one means as a factor."""
+    codes, levels = factorize(column)
+    dated = is_temporal(column) or (bool(levels) and all(_DATE.fullmatch(str(v)) for v in levels))
+    if dated or len(levels) > max(0.6 * np.sum(codes >= 0), 2):
+        what = "dates" if dated else f"{len(levels)} different labels in {len(column)} rows"
+        raise ValueError(
+            f"column {name!r} holds {what}; leave it out with - {quoted(name)}, convert it to "
+            f"numbers, or write C({quoted(name)}) if it is meant as a factor"
+        )
+
+
+def quoted(name: str) -> str:
+    """Return a column's name as a formula spells it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def label_of(index: pd.Index, position: int) -> str:
+    """Return a row's label for a message."""
+    return repr(index[position : position + 1].tolist()[0])

@@ -1,0 +1,177 @@
+"""A design: what a formula has learned from its training data, and its use on any data."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, Index, Mask
+from sigmodels.core.columns import Columns, block_length, blocks
+from sigmodels.design.blocks import Block, Plain, Product, Values, coded
+from sigmodels.design.expression import Expression, infinite
+from sigmodels.design.table import Table
+from sigmodels.design.variable import Variable
+
+
+@dataclass(frozen=True)
+class Design:
+    """The encoding of a table as responses and predictors. It holds no data."""
+
+    formula: str
+    responses: list[Block]
+    predictors: list[Block]
+    intercept: bool
+
+    @cached_property
+    def x_labels(self) -> list[Hashable]:
+        """The predictors' labels."""
+        return [label for block in self.predictors for label in block.labels]
+
+    @cached_property
+    def y_labels(self) -> list[Hashable]:
+        """The responses' labels."""
+        return [label for block in self.responses for label in block.labels]
+
+    @property
+    def x_shape(self) -> tuple[int, ...]:
+        """The shape of one row's predictors: an N-way array's, if that is all there is."""
+        return _shape(self.predictors)
+
+    @property
+    def y_shape(self) -> tuple[int, ...]:
+        """The shape of one row's responses."""
+        return _shape(self.responses)
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The variables of all terms that are not plain columns."""
+        return variables_in([*self.predictors, *self.responses])
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """The code among them."""
+        return [v.source for v in self.variables if isinstance(v.source, Expression)]
+
+    def encode(self, table: Table, responses: bool = False) -> Columns:
+        """Return new rows' predictors, or their responses, with NaN for gaps."""
+        side = self.responses if responses else self.predictors
+        values = {variable: variable.values(table) for variable in variables_in(side)}
+        return Columns(assemble(side, table, values, None) or [np.empty((len(table), 0))])
+
+    def relearned(self, table: Table, rows: Index) -> "Design":
+        """Return the design with the predictors' scaling transforms fitted to a fold's rows."""
+        changed = {
+            v: replace(v, source=v.source.learn(lambda: [(table, rows)]))
+            for v in variables_in(self.predictors)
+            if isinstance(v.source, Expression) and v.source.learns_per_fold
+        }
+        predictors = [
+            replace(block, variables=[changed.get(v, v) for v in block.variables])
+            if isinstance(block, Product)
+            else block
+            for block in self.predictors
+        ]
+        return replace(self, predictors=predictors)
+
+
+def variables_in(side: Iterable[Block]) -> list[Variable]:
+    """Return each variable once."""
+    return list({v: 0 for block in side if isinstance(block, Product) for v in block.variables})
+
+
+def assemble(side: Iterable[Block], table: Table, values: Values, rows: Mask | None) -> list[Array]:
+    """Return the blocks' columns as arrays side by side."""
+    return [
+        piece
+        for block in side
+        for piece in (
+            table.numeric(block.names) if isinstance(block, Plain) else block.pieces(values, rows)
+        )
+        if piece.ndim == 1 or piece.shape[1]
+    ]
+
+
+def arrange(
+    terms: Sequence[str | tuple[Variable, ...]],
+    labels: Mapping[str, Hashable],
+    contrasts: Mapping[Variable, Any],
+    intercept: bool,
+    saturated: bool,
+) -> list[Block]:
+    """Order and code terms as patsy does, and run the plain columns among them together."""
+    products: dict[Any, Product] = {}
+    if contrasts:
+        # Terms with the same numeric factors are coded together, and those with none come first.
+        buckets: dict[frozenset[Any], list[Any]] = {frozenset(): []}
+        for term in terms:
+            numeric = (
+                [term] if isinstance(term, str) else [v.source for v in term if v.levels is None]
+            )
+            buckets.setdefault(frozenset(numeric), []).append(term)
+        terms = []
+        for key, bucket in buckets.items():
+            bucket.sort(key=lambda term: 1 if isinstance(term, str) else len(term))
+            terms.extend(bucket)
+            mixed = [t for t in bucket if not isinstance(t, str) and any(v in contrasts for v in t)]
+            if mixed and not saturated:
+                # A numeric term plays the intercept's part for its interactions with factors.
+                present = [t for t in bucket if t not in mixed]
+                base = [tuple(v for v in mixed[0] if v.levels is None)] * bool(present)
+                found = coded(base + mixed, contrasts, intercept and not key)
+                products.update(zip(mixed, found[len(base) :]))
+    arranged: list[Block] = []
+    for kind, run in groupby(terms, key=type):
+        if kind is str:
+            names: list[Any] = list(run)
+            arranged.append(Plain(names, [labels[name] for name in names]))
+        else:
+            arranged.extend(products.get(term) or Product.saturated(term) for term in run)  # type: ignore[arg-type]
+    return arranged
+
+
+def screen(columns: Columns, labels: Sequence[Hashable], table: Table) -> tuple[Mask, Array]:
+    """Return the rows with a gap, and each column's number of gaps. Refuse an infinite value."""
+    holes, counts = np.zeros(len(columns), bool), np.zeros(columns.width)
+    start = 0
+    for piece in columns.pieces:
+        matrix = piece[:, None] if piece.ndim == 1 else piece
+        with np.errstate(invalid="ignore", over="ignore"):
+            suspects = (
+                np.flatnonzero(~np.isfinite(_column_sums(matrix)))
+                if piece.dtype.kind == "f"
+                else []
+            )
+        for rows in blocks(
+            slice(0, len(matrix) * bool(len(suspects))), block_length(len(suspects))
+        ):
+            part = matrix[rows][:, suspects]
+            if np.isinf(part).any():
+                row, column = np.argwhere(np.isinf(part))[0]
+                raise infinite(str(labels[start + suspects[column]]), table, rows.start + row)  # type: ignore[union-attr]
+            absent = np.isnan(part)
+            holes[rows] |= absent.any(axis=1)
+            counts[start + np.asarray(suspects)] += absent.sum(axis=0)
+        start += matrix.shape[1]
+    return holes, counts
+
+
+def refuse_repeats(labels: Sequence[Hashable]) -> None:
+    """Refuse labels that would not tell the parameters apart."""
+    if len(set(labels)) < len(labels):
+        label, _ = Counter(labels).most_common(1)[0]
+        raise ValueError(f"two of the model's terms would be labelled {label!r}; rename a column")
+
+
+def _column_sums(matrix: Array) -> Array:
+    return np.asarray(np.einsum("ij->j", matrix))
+
+
+def _shape(side: list[Block]) -> tuple[int, ...]:
+    match side:
+        case [Product(variables=[Variable(levels=None, shape=shape)])] if shape:
+            return tuple(shape)
+    return (sum(len(block.labels) for block in side),)

@@ -1,0 +1,187 @@
+"""Learning a design from training data: its kinds, levels, contrasts and complete rows."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, Mask
+from sigmodels.core.columns import Columns
+from sigmodels.design import cells
+from sigmodels.design.encoding import Design, arrange, assemble, refuse_repeats, screen
+from sigmodels.design.expression import Expression
+from sigmodels.design.formula import Factor, Formula, Term, factors_of
+from sigmodels.design.table import Table
+from sigmodels.design.variable import Observed, Variable, gaps, observe
+
+LEAST_ROWS = 3
+
+
+class Gaps:
+    """The rows lost to missing values, and the variables that lost them.
+
+    Parameters
+    ----------
+    table : Table
+    missing : {"drop", "raise"}
+    """
+
+    def __init__(self, table: Table, missing: str) -> None:
+        self.rows = np.zeros(len(table), bool)
+        self._table, self._missing = table, missing
+        self._worst = (0, "")
+
+    def add(self, rows: Mask, name: Hashable, count: int | None = None) -> None:
+        """Note the rows that a variable lacks."""
+        if rows.any() and self._missing == "raise":
+            raise ValueError(
+                f"{name!r} has missing values, and row {cells.label_of(self._table.index, int(rows.argmax()))} "
+                'is the first with one; use missing="drop" to leave such rows out'
+            )
+        self.rows |= rows
+        self._worst = max(self._worst, (count or int(rows.sum()), str(name)))
+
+    def add_plain(self, names: list[Any]) -> None:
+        """Note the rows that any of some numeric columns lack."""
+        if names:
+            rows, counts = screen(Columns(self._table.numeric(names)), names, self._table)
+            self.add(rows, names[counts.argmax()], int(counts.max()))
+
+    def require(self, usable: Mask) -> None:
+        """Refuse too few usable rows, and name the likeliest cause."""
+        if usable.sum() >= LEAST_ROWS:
+            return
+        count, name = self._worst
+        if count == len(usable) > 0:
+            raise ValueError(
+                f"{name!r} is empty; fill it, or leave it out with - {cells.quoted(name)}"
+            )
+        cause = f"; {name!r} is missing in {count}" if count else ""
+        raise ValueError(
+            f"a fit needs {LEAST_ROWS} rows, but {usable.sum()} of {len(usable)} are usable{cause}"
+        )
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A formula's terms, once the kinds of their variables are known but not yet the levels."""
+
+    formula: Formula
+    labels: Mapping[str, Hashable]
+    plain: set[str]
+    variables: dict[tuple[Factor, bool], Variable]
+    observed: dict[tuple[Factor, bool], Observed]
+
+    def design(
+        self, met: Mapping[Any, list[Any]], saturated: bool = False
+    ) -> tuple[Design, dict[Any, Variable]]:
+        """Code the terms for the levels met. Also return the variables, with their levels."""
+        variables = dict(self.variables)
+        for key, observed in self.observed.items():
+            name = variables[key].name
+            variables[key] = Variable(variables[key].source, observed.arrange(met[key], name))
+        contrasts = {variables[key]: observed.contrast for key, observed in self.observed.items()}
+
+        def side(terms: list[Term], left: bool) -> list[Any]:
+            resolved: list[Any] = [
+                t if t in self.plain else tuple(variables[f, left] for f in factors_of(t))
+                for t in terms
+            ]
+            return arrange(
+                resolved, self.labels, {} if left else contrasts, self.formula.intercept, saturated
+            )
+
+        formula = self.formula
+        design = Design(
+            formula.text,
+            side(formula.responses, True),
+            side(formula.terms, False),
+            formula.intercept,
+        )
+        if not saturated and (variables or "Intercept" in self.plain):
+            refuse_repeats(["Intercept"] * design.intercept + design.x_labels)
+        return design, variables
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A design, the levels met, the training data as columns [X | Y], and the rows used."""
+
+    design: Design
+    met: dict[Any, list[Any]]
+    columns: Columns
+    rows: Mask
+
+
+def learn(formula: Formula, table: Table, lost: Gaps, wanted: Mask) -> Learned:
+    """Learn a design from the ``wanted`` rows, less those found to have gaps."""
+    outline, values = survey(formula, table, lost, wanted)
+    return encode_rows(outline, values, table, wanted & ~lost.rows, saturated=False)
+
+
+def encode_rows(
+    outline: Outline,
+    values: Mapping[Any, Array | Observed],
+    table: Table,
+    rows: Mask,
+    saturated: bool,
+) -> Learned:
+    """Code the terms for the levels met in some complete rows, and encode those rows."""
+    met = {key: value.met_in(rows) for key, value in values.items() if isinstance(value, Observed)}
+    design, variables = outline.design(met, saturated)
+    by_variable = {variables[key]: value for key, value in values.items()}
+    pieces = assemble([*design.predictors, *design.responses], table, by_variable, rows)
+    return Learned(design, met, Columns(pieces, None if rows.all() else np.flatnonzero(rows)), rows)
+
+
+def survey(
+    formula: Formula, table: Table, lost: Gaps, wanted: Mask
+) -> tuple[Outline, dict[Any, Array | Observed]]:
+    """Evaluate each variable, to find its kind and add its gaps to those ``lost``."""
+    unusual, everything = table.unusual(), [*formula.terms, *formula.responses]
+    names: list[Any] = [term for term in everything if type(term) is str]
+    table.require(names)
+    plain = set(names) - table.arrays.keys()
+    for name in sorted(plain & unusual - set(formula.responses), key=names.index):
+        if not cells.holds_numbers(table.column(name), name):
+            plain.remove(name)
+    for terms in (formula.terms, formula.responses):
+        lost.add_plain([term for term in terms if term in plain])
+
+    # A variable is known by its factor and its side: on the left, anything is read as numbers.
+    keys = {
+        (factor, left): 0
+        for terms, left in ((formula.terms, False), (formula.responses, True))
+        for term in terms
+        if term not in plain
+        for factor in factors_of(term)
+    }
+    sources = {key: key[0] if isinstance(key[0], str) else key[0].typed(table) for key in keys}
+    stateful = {key: s for key, s in sources.items() if isinstance(s, Expression) and s.learns}
+    values: dict[Any, Array | Observed] = {}
+    for key, source in sources.items():
+        name = source if isinstance(source, str) else source.name
+        if key in stateful:
+            lost.add(~stateful[key].read(table)[1], name)
+        else:
+            values[key] = observe(source, table, None, False if key[1] else None)
+            lost.add(gaps(values[key]), name)
+    lost.require(wanted & ~lost.rows)
+    for key, expression in stateful.items():
+        rows = wanted & ~lost.rows
+        sources[key] = expression.learn(lambda: [(table, np.flatnonzero(rows))])  # noqa: B023
+        values[key] = observe(sources[key], table, rows, False if key[1] else None)
+        lost.add(gaps(values[key]) & rows, expression.name)
+    lost.require(wanted & ~lost.rows)
+
+    variables, observed = {}, {}
+    for key, value in values.items():
+        if isinstance(value, Observed):
+            variables[key], observed[key] = (
+                Variable(sources[key], []),
+                replace(value, codes=value.codes[:0]),
+            )
+        else:
+            variables[key] = Variable(sources[key], None, value.shape[1:])
+    return Outline(formula, table.labels, plain, variables, observed), values

@@ -1,0 +1,180 @@
+"""Arguments with a value for each row: ``subset``, ``weights``, ``sigma`` and ``cv``."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array, Index
+from sigmodels.core.folds import Folds
+from sigmodels.design import cells
+from sigmodels.design.table import Table
+
+DEFAULT_FOLDS = 10
+
+
+def per_row(value: Any, table: Table, argument: str) -> pd.Series:
+    """Read a column's name, an array, or a Series aligned by its index."""
+    if isinstance(value, str):
+        try:
+            return table.column(value)
+        except ValueError as error:
+            raise ValueError(f"{argument}={value!r} names a column, but {error}") from None
+    if isinstance(value, pd.Series):
+        return value.iloc[_alignment(value.index, table, argument)]
+    if np.ndim(value) != 1 or len(value) != len(table):
+        raise ValueError(
+            f"{argument} needs one value for each of the data's {len(table)} rows, "
+            f"but has shape {np.shape(value)}"
+        )
+    return pd.Series(value, index=table.index)
+
+
+def precisions(value: Any, table: Table, argument: str, variances: bool = False) -> Array:
+    """Read weights, or the variances that are their reciprocals. Gaps are NaN."""
+    values = cells.numbers(per_row(value, table, argument), argument)
+    wrong = np.isinf(values) | (values <= 0 if variances else values < 0)
+    if wrong.any():
+        rule = "positive definite, so its variances must be finite and positive"
+        raise ValueError(
+            f"{argument} must be {rule if variances else 'finite and not negative'}, but row "
+            f"{cells.label_of(table.index, int(wrong.argmax()))} has {values[wrong][0]}"
+        )
+    return 1 / values if variances else values
+
+
+def covariance_matrix(sigma: Any, table: Table) -> Array:
+    """Read a full ``sigma``, with a row and a column for each row of the data."""
+    if isinstance(sigma, pd.DataFrame) and sigma.index.equals(sigma.columns):
+        order = _alignment(sigma.index, table, "sigma")
+        sigma = sigma.iloc[order, order]
+    matrix = np.asarray(sigma, dtype=float)
+    if matrix.shape != (len(table),) * 2:
+        raise ValueError(
+            f"sigma has the wrong size: its shape is {matrix.shape}, and the data has {len(table)} rows"
+        )
+    return matrix
+
+
+def cholesky(matrix: Array, argument: str) -> Array:
+    """Return the lower Cholesky factor of a covariance matrix, or say what is wrong with it."""
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{argument} has missing or infinite entries")
+    sd = np.sqrt(np.abs(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(sd, sd)).any():
+        raise ValueError(f"{argument} is not symmetric")
+    try:
+        root = np.linalg.cholesky(matrix)
+        if (root.diagonal() > 1e-7 * sd).all():
+            return np.asarray(root)
+    except np.linalg.LinAlgError:
+        pass
+    raise ValueError(f"{argument} is not positive definite")
+
+
+def subset_rows(subset: Any, table: Table, caller: Mapping[str, Any]) -> Index:
+    """Read a condition as text, a boolean for each row, or index labels."""
+    if isinstance(subset, str):
+        try:
+            condition = table.frame.eval(subset, local_dict=dict(caller), engine="python")
+        except (NameError, SyntaxError, KeyError) as error:
+            raise ValueError(f"cannot evaluate subset={subset!r}: {error}") from None
+        if pd.api.types.infer_dtype(np.ravel(condition), skipna=True) not in ("boolean", "empty"):
+            raise ValueError(f'subset={subset!r} is not a condition such as "train == 1"')
+        subset = condition
+    if isinstance(subset, slice):
+        return np.arange(len(table))[
+            table.index.slice_indexer(subset.start, subset.stop, subset.step)
+        ]
+    if np.ndim(subset) != 1:
+        raise TypeError("subset must be a condition, a boolean for each row, or index labels")
+    if pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
+        return np.flatnonzero(cells.numbers(per_row(subset, table, "subset"), "subset") == 1)
+    labels = pd.Index(subset)
+    if len(labels) == len(table) > 2 and labels.isin([0, 1]).all():
+        raise ValueError(
+            "subset holds only 0 and 1, which would be read as labels; use subset == 1"
+        )
+    rows = table.index.get_indexer_for(labels.unique())
+    if (rows < 0).any():
+        absent = labels.difference(table.index)
+        raise ValueError(f"subset has the label {cells.label_of(absent, 0)}, which no row has")
+    return np.asarray(rows)
+
+
+def fold_maker(cv: Any, table: Table, used: Index) -> Callable[[], Folds]:
+    """Check ``cv`` now, and return what makes the folds of the ``used`` rows."""
+    n = len(used)
+    if isinstance(cv, Folds):
+        return lambda: cv
+    if cv is None or isinstance(cv, Integral) or (isinstance(cv, str) and cv == "loo"):
+        return partial(Folds.consecutive, n, fold_count(cv, n))
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        folds = _from_splits(cv.split(np.zeros((n, 1))), n, type(cv).__name__)
+    elif isinstance(cv, str | pd.Series | np.ndarray | pd.Index | pd.Categorical | range) or (
+        isinstance(cv, list | tuple) and not (cv and isinstance(cv[0], list | tuple))
+    ):
+        labels = per_row(cv, table, "cv").iloc[used]
+        codes, levels = fold_codes(labels)
+        if len(levels) < 2:
+            raise ValueError("cv must label at least two folds")
+        folds = Folds.labelled(codes)
+    elif isinstance(cv, Iterable):
+        position = np.full(len(table), -1)
+        position[used] = np.arange(n)
+        pairs = (
+            [position[part][position[part] >= 0] for part in map(np.asarray, pair)] for pair in cv
+        )
+        folds = _from_splits(pairs, n, "the caller")
+    else:
+        raise TypeError(f'cv must be a number of folds, "loo", labels or a splitter; got {cv!r}')
+    return lambda: folds
+
+
+def fold_count(cv: Any, n: int) -> int:
+    """Return the number of consecutive folds that ``cv`` asks of n rows."""
+    count = min(DEFAULT_FOLDS, n) if cv is None else n if isinstance(cv, str) else int(cv)
+    if not 2 <= count <= n:
+        raise ValueError(f"cv={cv} folds cannot be made of {n} rows; use from 2 to {n}")
+    return count
+
+
+def fold_codes(labels: pd.Series) -> tuple[Index, list[Any]]:
+    """Number the folds' labels."""
+    codes, levels = cells.factorize(labels)
+    if (codes < 0).any():
+        raise ValueError(
+            f"cv has no label for row {cells.label_of(labels.index, int(codes.argmin()))}"
+        )
+    return codes, levels
+
+
+def _from_splits(splits: Iterable[Any], n: int, name: str) -> Folds:
+    pairs = [(np.asarray(train), np.asarray(test)) for train, test in splits]
+    for train, test in pairs:
+        if not (len(train) and len(test) and max(train.max(), test.max()) < n):
+            raise ValueError(
+                f"each split of cv must fit some of the {n} rows used and hold out others"
+            )
+    if not pairs:
+        raise ValueError("cv gave no splits")
+    return Folds.from_splits(pairs, n, name)
+
+
+def _alignment(index: pd.Index, table: Table, argument: str) -> Index:
+    if index.equals(table.index):
+        return np.arange(len(table))
+    if not index.is_unique:
+        raise ValueError(
+            f"{argument} has repeated index labels, so cannot be aligned; pass an array"
+        )
+    order = index.get_indexer(table.index)
+    if (order < 0).any():
+        label = cells.label_of(table.index, int(order.argmin()))
+        raise ValueError(
+            f"{argument} is aligned by its index, which lacks row {label}; or pass an array"
+        )
+    return np.asarray(order)

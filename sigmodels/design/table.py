@@ -1,0 +1,212 @@
+"""The user's data, looked up by name and read without a copy where that is safe."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array, Index
+from sigmodels.design import cells
+
+# From pandas 3 on, a shallow copy is safe from later edits of the original.
+COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+SMALL_CELLS = 2**20
+
+
+def name_of(label: Hashable) -> str:
+    """Return the text by which a formula knows a label; 900, 900.0 and "900" are one name."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+class Table:
+    """Columns of one length: a frame's, and arrays of two or more dimensions.
+
+    Attributes
+    ----------
+    labels : dict
+        From each name to the label that the user gave it, in the user's order.
+    """
+
+    def __init__(self, frame: pd.DataFrame, arrays: Mapping[str, Array] | None = None) -> None:
+        self.frame, self.arrays = frame, dict(arrays or {})
+        labels = frame.columns.tolist()
+        self._names = labels if frame.columns.inferred_type == "string" else [*map(name_of, labels)]
+        self._positions = dict(zip(self._names, range(len(labels))))
+        self.labels: dict[str, Hashable] = dict(zip(self._names, labels))
+        self.labels.update({name: name for name in self.arrays})
+        self._guards: list[object] = []
+        self._read: dict[tuple[str, ...], list[Array]] = {}
+
+    @classmethod
+    def of(cls, data: Any) -> "Table":
+        """Take a DataFrame or a mapping of names to arrays. A Series is a single row."""
+        if isinstance(data, pd.Series):
+            data = data.to_frame().T.infer_objects()
+        if isinstance(data, pd.DataFrame):
+            return cls(data)
+        if not isinstance(data, Mapping):
+            raise TypeError(
+                f"data must be a pandas DataFrame or a mapping of names to arrays, "
+                f"not {type(data).__name__}"
+            )
+        data = {key: [value] if np.ndim(value) == 0 else value for key, value in data.items()}
+        lengths = {key: len(value) for key, value in data.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the arrays in data differ in length: {lengths}")
+        vectors = {key: value for key, value in data.items() if np.ndim(value) == 1}
+        frame = pd.DataFrame(
+            vectors or None, index=None if vectors else range(max(lengths.values(), default=0))
+        )
+        if len(frame) not in lengths.values() and lengths:
+            raise ValueError("the Series in data have different indexes; align them first")
+        arrays = {name_of(key): _array(v, key) for key, v in data.items() if key not in vectors}
+        table = cls(frame, arrays)
+        table.labels = {name_of(key): key for key in data}
+        return table
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.labels
+
+    @property
+    def index(self) -> pd.Index:
+        """The rows' labels."""
+        return self.frame.index
+
+    def take(self, rows: Index | slice) -> "Table":
+        """Return some of the rows."""
+        table = Table(self.frame.iloc[rows], {name: a[rows] for name, a in self.arrays.items()})
+        table.labels = dict(self.labels)
+        return table
+
+    def frozen(self) -> "Table":
+        """Return the table as it now is, whatever the user goes on to do to theirs."""
+        return Table(self.frame.copy(deep=not COPY_ON_WRITE), self.arrays)
+
+    def skeleton(self, read_from: "Table") -> "Table":
+        """Return the rows' labels alone, still keeping safe the arrays read from a table."""
+        table = Table(pd.DataFrame(index=self.index, columns=pd.RangeIndex(0)))
+        table._guards = read_from._guards
+        return table
+
+    def adopt(self, name: str, values: Any) -> None:
+        """Add one of the caller's own arrays, which has a value for each row."""
+        if np.ndim(values) > 1:
+            self.arrays[name] = _array(values, name)
+        else:
+            self.frame = self.frame.assign(**{name: values})
+            self._positions[name] = len(self._names)
+            self._names = [*self._names, name]
+            for cached in ("_plain", "_whole"):
+                vars(self).pop(cached, None)
+        self.labels[name] = name
+
+    def require(self, names: Sequence[str]) -> None:
+        """Refuse names that are absent, or that more than one column has."""
+        if not self.labels.keys() >= set(names):
+            absent = [name for name in names if name not in self.labels]
+            folded = {name.strip().casefold(): name for name in self.labels}
+            close = get_close_matches(absent[0].strip().casefold(), list(folded)[:5000], 1, 0.5)
+            hint = f"its columns begin {list(self.labels)[:3]}"
+            raise ValueError(
+                f"the data has no column {absent[0]!r}"
+                + (f" (nor {len(absent) - 1} more that are needed)" if absent[1:] else "")
+                + f"; {f'the closest is {folded[close[0]]!r}' if close else hint}"
+            )
+        if len(self._positions) < len(self._names):
+            counts = Counter(self._names)
+            for name in names:
+                if counts[name] > 1:
+                    raise ValueError(f"{counts[name]} columns are named {name!r}; rename or drop")
+
+    def positions(self, labels: Sequence[Hashable]) -> Index:
+        """Return where in the frame some columns are."""
+        names = [name_of(label) for label in labels]
+        self.require(names)
+        return np.array([self._positions[name] for name in names], dtype=np.intp)
+
+    def column(self, name: str) -> pd.Series:
+        """Return one column of the frame."""
+        self.require([name])
+        if name in self.arrays:
+            raise ValueError(
+                f"{name!r} should be one column, but has shape {self.arrays[name].shape}"
+            )
+        return self.frame.iloc[:, self._positions[name]]
+
+    @cached_property
+    def _plain(self) -> np.ndarray:
+        """Whether each of the frame's columns is of a numpy integer or float dtype."""
+        dtypes = self.frame.dtypes.tolist()
+        plain = {kind: isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(dtypes)}
+        return (
+            np.ones(len(dtypes), bool)
+            if all(plain.values())
+            else np.array([plain[k] for k in dtypes])
+        )
+
+    def unusual(self) -> set[str]:
+        """Return the names of all that is not plainly a column of numbers."""
+        return {self._names[j] for j in np.flatnonzero(~self._plain)} | self.arrays.keys()
+
+    def numeric(self, names: Sequence[str]) -> list[Array]:
+        """Return columns of numbers as arrays side by side, safe from the user's later edits."""
+        key = tuple(names)
+        if key not in self._read:
+            self._read[key] = self._numeric(names)
+        return self._read[key]
+
+    def _numeric(self, names: Sequence[str]) -> list[Array]:
+        self.require(names)
+        if self.arrays.keys() & names:
+            self.column(next(name for name in names if name in self.arrays))
+        positions = np.array([self._positions[name] for name in names])
+        plain = self._plain[positions]
+        small = len(self) * len(names) <= SMALL_CELLS or len(self) < len(names)
+        if small and plain.all():
+            return [self._gather(positions)]
+        breaks = np.flatnonzero((np.diff(positions) != 1) | ~plain[1:] | ~plain[:-1]) + 1
+        pieces = []
+        for run in np.split(positions, breaks):
+            if self._plain[run[0]]:
+                pieces.extend([self._gather(run)] if small else self._views(run))
+            else:
+                pieces.append(cells.numbers(self.frame.iloc[:, run[0]], self._names[run[0]]))
+        return pieces
+
+    def _gather(self, positions: Index) -> Array:
+        run = bool((np.diff(positions) == 1).all())
+        columns = slice(positions[0], positions[-1] + 1) if run else positions
+        if self._plain.all() and self.frame.shape[1] < 2 * len(positions) + 100:
+            return self._whole[:, columns]  # far quicker than selecting from many blocks
+        return self._guarded(self.frame.iloc[:, columns], float)
+
+    @cached_property
+    def _whole(self) -> Array:
+        return self._guarded(self.frame, float)
+
+    def _views(self, run: Index) -> list[Array]:
+        part = self.frame.iloc[:, run[0] : run[-1] + 1]
+        if np.shares_memory(part.iloc[:1].to_numpy(), part.iloc[:1, 0].to_numpy()):
+            return [self._guarded(part, None)]  # pandas holds these columns as one block
+        return [self._guarded(part.iloc[:, j], None) for j in range(len(run))]
+
+    def _guarded(self, part: Any, dtype: type | None) -> Array:
+        values = part.to_numpy(dtype=dtype, copy=not COPY_ON_WRITE)
+        if not values.flags.writeable:
+            # A view. While pandas knows of another holder, it copies before the user's edit.
+            self._guards.append(part.copy(deep=False))
+        return np.asarray(values)
+
+
+def _array(values: Any, name: Hashable) -> Array:
+    try:
+        return np.ma.filled(np.ma.array(values, dtype=float, copy=True), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the array {name!r} should hold numbers: {error}") from None

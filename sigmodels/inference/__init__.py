@@ -1,0 +1,1 @@
+"""Tests, selection, degrees of freedom, covariances, intervals and regions, on plain arrays."""

@@ -1,0 +1,124 @@
+"""Null distributions. Only ``scipy.special`` is used, since ``scipy.stats`` is slow to import."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sigmodels.core.arrays import Array
+
+
+def t_quantile(alpha: float, df: Array) -> Array:
+    """Return the two-sided critical value of t; infinite df give the normal's."""
+    check_level(alpha)
+    return np.asarray(-special.stdtrit(np.minimum(df, 1e12), alpha / 2))
+
+
+def t_pvalue(t: Array, df: Array) -> Array:
+    """Return the two-sided p-value of t."""
+    return np.asarray(2 * special.stdtr(np.minimum(df, 1e12), -np.abs(t)))
+
+
+def check_level(alpha: float) -> None:
+    """Refuse a significance level outside (0, 1)."""
+    if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
+        raise ValueError(f"alpha must lie strictly between 0 and 1, such as 0.05; got {alpha!r}")
+
+
+@dataclass(frozen=True)
+class ScaledF:
+    """The distribution of ``scale`` times F(``df``, ``error_df``); the latter may be infinite."""
+
+    scale: float
+    df: float
+    error_df: float
+
+    def sf(self, x: float) -> float:
+        """Return the upper tail probability."""
+        if np.isinf(self.error_df):
+            return float(special.chdtrc(self.df, x / self.scale * self.df))
+        return float(special.fdtrc(self.df, self.error_df, x / self.scale))
+
+    def isf(self, alpha: float) -> float:
+        """Return the critical value."""
+        check_level(alpha)
+        if np.isinf(self.error_df):
+            return float(self.scale * special.chdtri(self.df, alpha) / self.df)
+        return float(self.scale * special.fdtri(self.df, self.error_df, 1 - alpha))
+
+
+def hotelling_lawley(r: int, q: float, nu: float) -> ScaledF:
+    """Return McKeon's F for nu tr(H E^-1), with r responses and q and nu degrees of freedom."""
+    if r == 1 or np.isinf(nu):
+        return ScaledF(r * q, r * q, nu)
+    if nu <= r + 3:  # the variance that McKeon matches is infinite; Pillai and Samson's F is not
+        s = min(r, q)
+        b = max(s * (nu - r - 1) + 2, 1.0)
+        return ScaledF(nu * s * r * q / b, r * q, b)
+    spread = (nu + q - r - 1) * (nu - 1) / ((nu - r - 3) * (nu - r))
+    return _matched_f(r * q * nu / (nu - r - 1), r * q, spread)
+
+
+def correlated_f_sum(r: int, effective: float, q: float, nu: float) -> ScaledF:
+    """Approximate the sum of r variables q F(q, nu), worth ``effective`` independent ones."""
+    relative_variance = 2 * (q + nu - 2) / (q * (nu - 4) * effective)
+    return _matched_f(r * q * nu / (nu - 2), q * effective, relative_variance * q * effective / 2)
+
+
+def _matched_f(mean: float, a: float, spread: float) -> ScaledF:
+    """Return the scaled F(a, b) with this mean and a variance of 2 spread mean^2 / a."""
+    b = 4 + (a + 2) / (spread - 1)
+    return ScaledF(mean * (b - 2) / b, a, b)
+
+
+def roy_sf(root: float, r: int, q: int, nu: float) -> float:
+    """Return the tail of Roy's largest root of nu H E^-1, by Johnstone's (2008) limit."""
+    if min(r, q) == 1:
+        return hotelling_lawley(r, q, nu).sf(root)
+    total = nu + q - 1
+    gamma = 2 * np.arcsin(np.sqrt((min(r, q) - 0.5) / total))
+    phi = 2 * np.arcsin(np.sqrt((max(r, q) - 0.5) / total))
+    centre = 2 * np.log(np.tan((phi + gamma) / 2))
+    cube = 16 / (total**2 * np.sin(phi + gamma) ** 2 * np.sin(phi) * np.sin(gamma))
+    return float(_tracy_widom_sf((np.log(max(root / nu, 1e-300)) - centre) / np.cbrt(cube)))
+
+
+def wishart_root_sf(root: float, r: int, q: int, nu: float) -> float:
+    """Return the tail of the largest root of H / s^2, with s^2 on ``nu`` degrees of freedom."""
+    if min(r, q) == 1:
+        return ScaledF(r * q, r * q, nu).sf(root)
+    a, b = np.sqrt(r - 0.5), np.sqrt(q - 0.5)
+    variances = 1.0 if np.isinf(nu) else special.chdtri(nu, (np.arange(200) + 0.5) / 200) / nu
+    standard = (root * variances - (a + b) ** 2) / ((a + b) * np.cbrt(1 / a + 1 / b))
+    return float(np.mean(_tracy_widom_sf(standard)))
+
+
+def _tracy_widom_sf(x: Array) -> Array:
+    """Use the shifted gamma with the first three moments of the Tracy-Widom law."""
+    mean, variance, skewness = -1.2065335746, 1.6077810346, 0.2934645241
+    shape, scale = 4 / skewness**2, np.sqrt(variance) * skewness / 2
+    return np.asarray(special.gammaincc(shape, np.maximum((x - mean) / scale + shape, 0)))
+
+
+def quadratic_ratio_sf(x: float, values: Array, df: Array) -> float:
+    """Return P(sum(values * chi2(df)) > x * sum(chi2(df))), by Lugannani and Rice's saddlepoint."""
+    c = (values - x) / values.max()
+    if c.min() >= -1e-12:
+        return 1.0
+    if c.max() <= 1e-12:
+        return 0.0
+    low, high, t = 0.5 / c.min(), 0.5 / c.max(), 0.0
+    for _ in range(200):  # Newton's method on the increasing K'(t), kept inside its bracket
+        tilted = c / (1 - 2 * t * c)
+        slope, curvature = df @ tilted, 2 * df @ tilted**2
+        if slope**2 < 1e-22 * curvature:
+            break
+        low, high = (low, t) if slope > 0 else (t, high)
+        t -= slope / curvature
+        if not low < t < high:
+            t = (low + high) / 2
+    w = np.sign(t) * np.sqrt(max(df @ np.log1p(-2 * t * c), 0.0))
+    if abs(w) < 1e-4:  # at the mean the formula is 0/0, and its limit has the skewness
+        return float(0.5 - 8 * (df @ c**3) / curvature**1.5 / (6 * np.sqrt(2 * np.pi)))
+    correction = np.exp(-(w**2) / 2) / np.sqrt(2 * np.pi) * (1 / (t * np.sqrt(curvature)) - 1 / w)
+    return float(np.clip(special.ndtr(-w) + correction, 0, 1))

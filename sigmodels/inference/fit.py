@@ -1,0 +1,236 @@
+"""A chosen model and everything that follows from it, each part computed on first use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, ratio, squares, times
+from sigmodels.core.crossval import CrossValidation
+from sigmodels.core.method import Method
+from sigmodels.core.problem import Problem
+from sigmodels.core.sample import Sample
+from sigmodels.core.trace import Trace
+from sigmodels.inference import intervals, selection, uncertainty
+from sigmodels.inference.estimate import Estimate
+from sigmodels.inference.latent import Latent, Monitor
+from sigmodels.inference.noise import NoiseModel
+from sigmodels.inference.quality import Quality, assess
+from sigmodels.inference.restriction import Restriction
+from sigmodels.inference.sensitivity import Sensitivity, sensitivity
+from sigmodels.inference.significance import DirectionTests
+from sigmodels.inference.uncertainty import CovType, Uncertainty
+
+Select = Literal["auto", "test", "cv", "onesigma", "aic", "bic", "lrt"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that need no new pass over the data; see ``sigmodels.sr``."""
+
+    ncomp: int | None
+    select: Select
+    alpha: float
+    max_ncomp: int | None
+    cov_type: CovType
+
+
+@dataclass(frozen=True)
+class Directions:
+    """The tests of the directions, and the shares of X and Y explained up to each."""
+
+    tau: Array
+    df: Array
+    pvalue: Array
+    x_explained: Array
+    y_explained: Array
+    test: str
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The (depth + 1, r) cross-validated mean squared errors, and the folds in words."""
+
+    mse: Array
+    description: str
+
+
+class Work:
+    """A method's work on a sample, which every count and ``cov_type`` can share."""
+
+    def __init__(self, sample: Sample, method: Method, noise: NoiseModel) -> None:
+        self.sample, self.method, self.noise = sample, method, noise
+        problem = sample.problem
+        self._metric = noise.mixing if method.whitens and problem.y.shape[1] > 1 else None
+        mixing = self._metric(problem) if self._metric else None
+        self.start = Restriction(problem, method, Trace.of(method, problem, mixing), mixing, 0)
+
+    @cached_property
+    def tests(self) -> DirectionTests:
+        """The tests of the directions."""
+        return DirectionTests(self.start, self.noise)
+
+    @cached_property
+    def cv(self) -> CrossValidation:
+        """The folds' fits."""
+        sample = self.sample.regroup() if self.sample.regroup else self.sample
+        return CrossValidation(sample, self.method, self._metric)
+
+
+class Fit:
+    """The model that some settings choose from a method's work.
+
+    Attributes
+    ----------
+    selection : str
+        How the count was chosen: "fixed", "all", or a value of ``select`` other than "auto".
+    restriction : Restriction
+        The fit with that count.
+    """
+
+    def __init__(self, work: Work, settings: Settings) -> None:
+        self.work, self.settings = work, settings
+        self.selection = self._selection()
+        self.restriction = work.start.at(min(self._choose(), work.start.problem.max_rank))
+        self.estimate = Estimate.of(self.restriction)
+
+    def _selection(self) -> str:
+        if self.settings.ncomp is not None:
+            return "fixed"
+        if self.settings.select != "auto":
+            return self.settings.select
+        if self.work.method.default_selection != "auto":
+            return self.work.method.default_selection
+        known = self.work.noise.variance is not None
+        return "test" if known or self.work.start.problem.testable else "cv"
+
+    def _choose(self) -> int:
+        work, settings, problem = self.work, self.settings, self.work.start.problem
+        cap = problem.max_rank if settings.max_ncomp is None else settings.max_ncomp
+        match self.selection:
+            case "fixed" | "all":
+                return cap if settings.ncomp is None else settings.ncomp
+            case "test" | "lrt":
+                limit = min(cap, problem.full.rank)
+                return selection.by_test(work.start, work.tests, settings.alpha, limit)
+            case "aic" | "bic":
+                penalty = 2.0 if self.selection == "aic" else np.log(problem.nobs)
+                return selection.by_information(work.start, work.noise, penalty, settings.max_ncomp)
+        weights = selection.response_weights(work.start, work.noise)
+        mse = selection.search_folds(work.cv, weights, settings.max_ncomp)
+        self.validation = Validation(mse, work.cv.folds.description)
+        if self.selection == "cv":
+            return selection.least_error(mse, weights)
+        return selection.one_sigma(work.cv, mse, weights)
+
+    @cached_property
+    def validation(self) -> Validation:
+        """The cross-validated errors, at least as far as the count kept."""
+        work, count, limit = self.work, self.estimate.count, self.settings.max_ncomp
+        if self.settings.ncomp is not None:
+            limit = max(limit or 0, self.settings.ncomp)
+        weights = selection.response_weights(work.start, work.noise)
+        mse = selection.search_folds(work.cv, weights, limit, count)
+        return Validation(mse, work.cv.folds.description)
+
+    @cached_property
+    def directions(self) -> Directions:
+        """The table of directions, through the first one not kept."""
+        fit, problem = self.restriction, self.restriction.problem
+        rank = problem.full.rank if fit.method.nested else len(fit.joint[0].s)
+        numbers = range(1, min(fit.count + 1, rank) + 1)
+        fits = [fit.at(number) for number in numbers]
+        tau, df, pvalue = np.array([self.work.tests(n) for n in numbers], float).reshape(-1, 3).T
+        weights = selection.response_weights(fit, self.work.noise)
+        unexplained = np.array([squares(each.resid.T) @ weights for each in fits])
+        y_explained = 1 - ratio(unexplained, problem.y_squares @ weights)
+        x_explained = ratio(_x_explained(fits), problem.x_squares.sum())
+        return Directions(tau, df, pvalue, x_explained, y_explained, self.work.tests.description)
+
+    @cached_property
+    def sensitivity(self) -> Sensitivity:
+        """The effective degrees of freedom."""
+        return sensitivity(self.restriction)
+
+    @cached_property
+    def quality(self) -> Quality:
+        """The fit to the training rows."""
+        return assess(self.restriction, self.sensitivity, self.work.noise, self.work.sample.log_det)
+
+    @cached_property
+    def coefficients(self) -> Uncertainty:
+        """The uncertainty of the coefficients."""
+        fit, noise, kind = self.restriction, self.work.noise, self.settings.cov_type
+        if kind == "auto":
+            kind = "classical" if uncertainty.identified(fit.problem, noise) else "posterior"
+        if kind == "linearized":
+            return self._linearized
+        if kind == "jackknife":
+            variances = noise.covariance(fit.resid, self.sensitivity.df_resid)[0]
+            return uncertainty.jackknife(fit, self.work.cv.coefs(fit.count), variances, noise)
+        return {
+            "small_bias": uncertainty.small_bias,
+            "classical": uncertainty.classical,
+            "posterior": uncertainty.posterior,
+        }[kind](fit, noise)
+
+    @cached_property
+    def means(self) -> Uncertainty:
+        """The uncertainty of a predicted mean."""
+        if self.settings.cov_type != "auto":
+            return self.coefficients
+        return intervals.for_means(self.restriction, self.coefficients, self.work.noise)
+
+    @cached_property
+    def observations(self) -> Uncertainty:
+        """The uncertainty of a new observation."""
+        if self.settings.cov_type != "auto":
+            return self.coefficients
+        if not intervals.needs_validation(self.restriction):
+            return self._linearized
+        return intervals.for_observations(self.restriction, self._linearized, self.work.cv)
+
+    @cached_property
+    def latent(self) -> Latent:
+        """The scores' space."""
+        return Latent.of(self.restriction)
+
+    @cached_property
+    def monitor(self) -> Monitor:
+        """The spread of ordinary rows."""
+        problem = self.restriction.problem
+        x = problem.x * np.sqrt(problem.nobs / np.sum(problem.constant**2))
+        if self.work.sample.unwhitened is not None:
+            plain = Problem.of(self.work.sample.unwhitened, scale=False)
+            shift = np.sqrt(plain.weight) * (plain.x_mean - problem.x_mean)
+            x = np.vstack([plain.x, shift]) / problem.x_scale
+        return Monitor.of(self.latent, x, problem.nobs)
+
+    @cached_property
+    def se_ratio(self) -> Array | None:
+        """For an envelope, (r, p) asymptotic standard errors of least squares over its own."""
+        fit = self.restriction
+        if fit.method.dependence != "likelihood":
+            return None
+        model, basis = fit.joint
+        ols = squares(fit.problem.inverse_root[: len(model.s) if fit.problem.wide else None].T)
+        own = self._linearized.covariance.variances().T
+        noise = self._linearized.noise if fit.complete else squares(fit.resid.T) / fit.problem.nobs
+        return np.sqrt(ratio(np.outer(noise, ols), own)) if basis.size else np.ones_like(own)
+
+    @cached_property
+    def _linearized(self) -> Uncertainty:
+        return uncertainty.linearized(self.restriction, self.sensitivity, self.work.noise)
+
+
+def _x_explained(fits: list[Restriction]) -> Array:
+    """Return the sum of squares of X in each fit's scores, averaged over the responses."""
+
+    def cumulative(fit: Restriction) -> Array:
+        x = fit.problem.x
+        return np.append(0.0, squares(times(times(fit.rotations, x.T), x)).mean(axis=0).cumsum())
+
+    if fits and fits[0].method.nested:
+        return cumulative(fits[-1])[[fit.count for fit in fits]]
+    return np.array([cumulative(fit)[-1] for fit in fits])

@@ -1,0 +1,140 @@
+"""The covariance of the errors across responses, and the whitening that it calls for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, ratio, squares
+from sigmodels.core.problem import MIN_TEST_DF, Problem
+from sigmodels.core.trace import Mixing
+from sigmodels.inference.distributions import (
+    ScaledF,
+    correlated_f_sum,
+    hotelling_lawley,
+    roy_sf,
+    wishart_root_sf,
+)
+
+# An exact fit leaves rounding for residuals. Beside this floor, its lack of fit is nothing.
+LEAST_RESIDUAL = 1e-11
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """What is assumed of the errors of one row.
+
+    Attributes
+    ----------
+    shape : (r, r) array or None
+        Their covariance up to a factor s^2; None if it is all to be estimated.
+    variance : float or None
+        s^2, if it is known.
+    """
+
+    shape: Array | None
+    variance: float | None
+
+    def covariance(self, resid: Array, df: Array | float) -> tuple[Array, Array]:
+        """Return the (r, r) error covariance and its (r,) degrees of freedom."""
+        df = np.broadcast_to(df, resid.shape[1])
+        if self.shape is None:
+            scaled = ratio(resid, np.sqrt(df))
+            return scaled.T @ scaled, df * 1.0
+        if self.variance is not None:
+            return self.variance * self.shape, np.full(len(df), np.inf)
+        total = float(np.sum(resid.T * np.linalg.solve(self.shape, resid.T)))
+        return ratio(total, df.sum()) * self.shape, np.full(len(df), df.sum() * 1.0)
+
+    def has_error_df(self, problem: Problem) -> bool:
+        """Say whether tau can be measured against the full model's error variance."""
+        if self.variance is not None or problem.testable:
+            return True
+        return self.shape is not None and not problem.wide
+
+    def of_full_model(self, problem: Problem) -> "Noise":
+        """Return the yardstick for tau that the least-squares residuals give."""
+        return self.estimate(problem, problem.full.resid, problem.full.df)
+
+    def mixing(self, problem: Problem) -> Mixing:
+        """Return the whitening under which directions are chosen."""
+        if self.shape is not None:
+            root = np.linalg.cholesky(self.shape, upper=True)
+            return Mixing(np.linalg.inv(root), root)
+        if problem.testable:
+            return self.of_full_model(problem).mixing
+        return _scaling(np.sqrt(problem.y_squares))
+
+    def estimate(self, problem: Problem, resid: Array, df: int) -> "Noise":
+        """Return the yardstick for tau that some residuals give."""
+        lengths = np.sqrt(problem.y_squares)
+        if self.shape is not None:
+            white = self.mixing(problem)
+            r, variance = len(lengths), self.variance
+            if variance is None:
+                floor = LEAST_RESIDUAL**2 * np.sum((problem.y @ white.forward) ** 2)
+                variance = max(np.sum((resid @ white.forward) ** 2), floor) / (df * r) or 1.0
+            mixing = Mixing(white.forward / np.sqrt(variance), white.back * np.sqrt(variance))
+            return Noise("pooled", mixing, r, np.inf if self.variance else df * r, r)
+
+        # Responses that are constant, or sums of others, add no dimension.
+        _, s, vt = np.linalg.svd(ratio(problem.y, lengths), full_matrices=False)
+        rank = int(np.sum(s > 1e-9))
+        if df < rank + MIN_TEST_DF - 1 or not rank:
+            sd = np.maximum(np.sqrt(squares(resid.T)), LEAST_RESIDUAL * lengths)
+            r, unit = max(int(np.count_nonzero(sd)), 1), ratio(resid, sd)
+            # Sample correlations are too large by chance; this is Huynh and Feldt's remedy.
+            overlap = (df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)
+            effective = r**2 / np.clip(overlap, r, r**2)
+            return Noise("scaled", _scaling(sd / np.sqrt(df)), r, df, effective)
+        forward = ratio(vt[:rank].T / s[:rank], lengths[:, None])
+        _, left, turn = np.linalg.svd(resid @ forward, full_matrices=False)
+        sd = np.maximum(left, LEAST_RESIDUAL) / np.sqrt(df)
+        mixing = Mixing(np.zeros((len(lengths),) * 2), np.zeros((len(lengths),) * 2))
+        mixing.forward[:, :rank] = forward @ turn.T / sd
+        mixing.back[:rank] = sd[:, None] * turn @ (s[:rank, None] * vt[:rank] * lengths)
+        return Noise("whitened", mixing, rank, df, rank)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A yardstick for tau.
+
+    Attributes
+    ----------
+    kind : {"pooled", "whitened", "scaled"}
+        One variance was estimated (or known); or the whole covariance; or each variance alone.
+    mixing : Mixing
+        Takes the responses to errors of unit variance.
+    rank : int
+        The number of responses that count.
+    df : float
+        The degrees of freedom of the estimate.
+    effective : float
+        The number of independent responses that they are worth.
+    """
+
+    kind: Literal["pooled", "whitened", "scaled"]
+    mixing: Mixing
+    rank: int
+    df: float
+    effective: float
+
+    def trace_null(self, n_free: float) -> ScaledF:
+        """Return the null distribution of a whitened sum of squares on ``n_free`` df."""
+        if self.kind == "pooled" or self.rank == 1:
+            return ScaledF(n_free, n_free, self.df)
+        if self.kind == "whitened":
+            return hotelling_lawley(self.rank, n_free / self.rank, self.df)
+        return correlated_f_sum(self.rank, self.effective, n_free / self.rank, self.df)
+
+    def root_sf(self, root: float, q: int) -> float:
+        """Return the tail of the largest root, with q degrees of freedom for each response."""
+        if self.kind == "scaled":  # the trace bounds the root, whatever the correlations
+            return self.trace_null(q * self.rank).sf(root)
+        tail = wishart_root_sf if self.kind == "pooled" else roy_sf
+        return tail(root, self.rank, q, self.df)
+
+
+def _scaling(sd: Array) -> Mixing:
+    return Mixing(np.diag(ratio(1.0, sd)), np.diag(sd))

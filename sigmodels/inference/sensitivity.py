@@ -1,0 +1,168 @@
+"""How a fit moves with y: its effective degrees of freedom and its linearized covariance.
+
+With X = U S V' and z = U'y, H is the derivative of the fitted z, and J = V S^-1 H that of the
+coefficients. Then df_model = tr H, the error has (n - 1 - m) + |I - H|^2 degrees of freedom,
+and the covariance is s^2 J J'.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, ratio, squares, times
+from sigmodels.core.system import Spectra, System
+from sigmodels.core.trace import Trace
+from sigmodels.inference.covariance import Covariance, psd_root
+from sigmodels.inference.restriction import Restriction
+
+MAX_PROBES = 128
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The cost of a fit's directions, for each response.
+
+    Attributes
+    ----------
+    df_model, df_resid : (r,) arrays
+        tr H, without the intercept, and the divisor that makes RSS estimate the error variance.
+    df_t : (r,) array
+        Satterthwaite's degrees of freedom for that estimate.
+    covariance : callable
+        Takes the (r, r) error covariance to the coefficients' covariance.
+    """
+
+    df_model: Array
+    df_resid: Array
+    df_t: Array
+    covariance: Callable[[Array], Covariance]
+
+
+def sensitivity(fit: Restriction) -> Sensitivity:
+    """Linearize a fit, in closed form where there is one."""
+    if fit.complete or not fit.count or fit.method.dependence == "none":
+        return with_fixed_directions(fit)
+    if fit.method.dependence == "polynomial":
+        return _of_polynomial(fit)
+    return _of_envelope(fit) if fit.method.dependence == "likelihood" else _by_probing(fit)
+
+
+def with_fixed_directions(fit: Restriction) -> Sensitivity:
+    """Treat W as given, as the paper does: the covariance is s^2 W (W'AW)^-1 W'."""
+    problem, r = fit.problem, len(fit.coef)
+    stacked = fit.method.layout == "stacked" and not fit.complete
+    spent = np.full(
+        r, problem.full.rank if fit.complete else fit.count / (fit.n_responses if stacked else 1)
+    )
+
+    def covariance(noise: Array) -> Covariance:
+        if fit.complete:
+            return Covariance.kronecker(noise, problem.inverse_root)
+        if len(fit.weights) == 1:
+            return Covariance.kronecker(noise, fit.rotations[0])
+        duals = fit.metric @ times(fit.matrix_rotations, problem.x.T)
+        between = np.tensordot(duals, noise @ duals, axes=([1, 2], [1, 2]))
+        terms = np.tensordot(psd_root(between), fit.matrix_rotations, axes=(0, 0))
+        return Covariance.of_terms(noise, terms)
+
+    left = problem.df_total - spent * 1.0
+    return Sensitivity(spent * 1.0, left, left, covariance)
+
+
+def _of_polynomial(fit: Restriction) -> Sensitivity:
+    """Use H = I - (I - 2 T T') diag(q), where the residual of z is q(S^2) z and T the scores."""
+    problem, spectrum = fit.problem, fit.problem.spectrum
+    scores = times(fit.matrix_rotations, spectrum.axes.T) * spectrum.s
+    duals = fit.metric @ scores
+    q = _residual_polynomial(fit, scores, duals)
+    adaptive = 2 * np.sum(q * scores * duals, axis=(0, 2))
+    if fit.method.layout == "stacked":  # the responses share one polynomial, and so its cost
+        adaptive = adaptive.sum() / fit.n_responses
+    df_resid = problem.full.df + squares(q)
+    df_t = ratio(df_resid**2, problem.full.df + squares(q**2))
+
+    def covariance(noise: Array) -> Covariance:
+        moved = noise @ (q * duals)
+        own = 4 * np.tensordot(q * duals, moved, axes=([1, 2], [1, 2]))
+        shared = 2 * np.eye(len(scores))
+        # Balance the two halves, so that no digits are lost whatever the responses' units.
+        size = np.sqrt(np.abs(own).max()) or 1.0
+        terms = np.concatenate([scores * size, (1 - q) * moved / size]) / spectrum.s
+        between = np.block([[own / size**2, shared], [shared, 0 * shared]])
+        base = Covariance.kronecker(noise, spectrum.axes, (1 - q) / spectrum.s)
+        return base.plus(times(terms, spectrum.axes), between)
+
+    return Sensitivity(np.sum(1 - q, axis=1) + adaptive, df_resid, df_t, covariance)
+
+
+def _residual_polynomial(fit: Restriction, scores: Array, duals: Array) -> Array:
+    """Return q at each eigenvalue, as (r, m)."""
+    s, z = fit.problem.spectrum.s, fit.problem.spectrum.z.T
+    e = z - np.tensordot(np.tensordot(duals, z, axes=2), scores, axes=1)
+    top, bottom = e * (fit.metric @ z), z * (fit.metric @ z)
+    if fit.method.layout == "stacked":
+        top, bottom = top.sum(axis=0, keepdims=True), bottom.sum(axis=0, keepdims=True)
+    q = ratio(top, bottom)
+    # Where z is about 0 the ratio is noise. There, evaluate q from its roots, the Ritz values.
+    for group, unseen in enumerate(bottom <= 1e-18 * bottom.sum(axis=1, keepdims=True)):
+        if unseen.any():
+            own = slice(group * fit.count, (group + 1) * fit.count)
+            roots = np.linalg.eigvalsh(
+                np.tensordot(duals[own] * s**2, scores[own], ([1, 2], [1, 2]))
+            )
+            factors = 1 - ratio(s[unseen, None] ** 2, roots * (roots > 0))
+            with np.errstate(over="ignore"):
+                q[group, unseen] = np.clip(np.prod(factors, axis=1), -1.0, 1.0)
+    return np.asarray(np.broadcast_to(q, z.shape))
+
+
+def _of_envelope(fit: Restriction) -> Sensitivity:
+    """Use the likelihood's own count of parameters and its asymptotic covariance."""
+
+    def covariance(noise: Array) -> Covariance:
+        model, basis = fit.joint
+        root = model.covariance_root(basis, fit.problem.nobs)
+        return Covariance.of_terms(noise, times(root, fit.problem.spectrum.axes[: len(model.s)]))
+
+    return replace(with_fixed_directions(fit), covariance=covariance)
+
+
+def _by_probing(fit: Restriction) -> Sensitivity:
+    """Differentiate numerically, along orthogonal probes of z.
+
+    A rule that picks among candidates has a derivative that misses the cost of picking. Its
+    probes are therefore of the noise's own size (Ye's generalised degrees of freedom, 1998).
+    """
+    problem, full = fit.problem, fit.problem.full
+    m, r = full.z.shape
+    count = min(m * r, MAX_PROBES)
+    probes = np.linalg.qr(np.random.default_rng(0).standard_normal((m * r, count)))[0]
+    probes = probes.T.reshape(count, r, m) * np.sqrt(m * r)
+    sd = np.sqrt(squares(fit.resid.T) / max(problem.df_total - fit.count, 1))
+    sd = np.maximum(sd, 1e-6 * np.sqrt(problem.y_squares / problem.nobs))[:, None]
+    step = 0.6 if fit.method.dependence == "discrete" else 1e-4
+    up, down = (_refit(fit, sign * step * sd * probes) for sign in (1, -1))
+    slopes = ratio(up - down, 2 * step * sd) / np.sqrt(count)
+    probes /= np.sqrt(count)
+
+    moved = times(slopes, problem.spectrum.axes.T) * problem.spectrum.s
+    df_resid = full.df + squares(probes - moved).sum(axis=0)
+
+    def covariance(noise: Array) -> Covariance:
+        return Covariance.of_terms(noise, slopes * np.sqrt(noise.diagonal())[:, None])
+
+    return Sensitivity(np.vecdot(probes, moved).sum(axis=0), df_resid, df_resid, covariance)
+
+
+def _refit(fit: Restriction, changes: Array) -> Array:
+    """Return the (B, r, p) coefficients after each of (B, r, m) changes to z."""
+    spectra = Spectra.of([fit.problem])
+    z = spectra.z + changes
+    source: Spectra | System
+    if fit.method.spectral:
+        source = replace(spectra, s=np.repeat(spectra.s, len(z), axis=0), z=z)
+    else:
+        x = spectra.s[0, :, None] * spectra.axes[0]
+        source = replace(System.of(replace(fit.problem, x=x, triangular=False), z), definite=False)
+    return np.asarray(Trace(fit.method, source, fit.mixing).coefs([fit.count])[:, 0])

@@ -1,0 +1,127 @@
+"""The uncertainty of coefficients and predictions, by each ``cov_type``."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, ratio, squares
+from sigmodels.core.problem import Problem
+from sigmodels.inference.covariance import Covariance
+from sigmodels.inference.noise import LEAST_RESIDUAL, NoiseModel
+from sigmodels.inference.restriction import Restriction
+from sigmodels.inference.ridge import Ridge
+from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
+
+CovType = Literal["auto", "small_bias", "linearized", "classical", "posterior", "jackknife"]
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """All that an interval needs.
+
+    Attributes
+    ----------
+    kind : str
+        The ``cov_type`` that it comes from.
+    centre : (r, p) array
+        The coefficients that it belongs to, for the scaled predictors.
+    covariance : Covariance
+        Theirs.
+    noise : (r,) array
+        The error variance.
+    df : (r,) array
+        The degrees of freedom for t; infinite for the normal.
+    pooled : bool
+        Whether one estimate of the error variance serves all responses.
+    """
+
+    kind: str
+    centre: Array
+    covariance: Covariance
+    noise: Array
+    df: Array
+    pooled: bool
+
+    def inflated(self, factors: Array) -> "Uncertainty":
+        """Multiply each response's variances by its factor."""
+        covariance = self.covariance.times(np.sqrt(factors))
+        return replace(self, covariance=covariance, noise=self.noise * factors)
+
+
+def identified(problem: Problem, model: NoiseModel) -> bool:
+    """Say whether least squares can make inference on single coefficients."""
+    active = np.count_nonzero(problem.x_squares)
+    return not problem.wide or (model.variance is not None and problem.full.rank == active)
+
+
+def classical(fit: Restriction, model: NoiseModel) -> Uncertainty:
+    """Return the exact inference of least squares, which restriction does not alter (section 2)."""
+    problem = fit.problem
+    if not (model.has_error_df(problem) or identified(problem, model)):
+        raise ValueError(
+            f'cov_type="classical" needs residual degrees of freedom, and {problem.nobs} rows '
+            f'leave too few for {problem.x.shape[1]} predictors; use "posterior" or "auto"'
+        )
+    noise, df = _full_model_noise(problem, model)
+    covariance = Covariance.kronecker(noise, problem.inverse_root)
+    return _make("classical", problem.least_squares, covariance, noise, df, model)
+
+
+def small_bias(fit: Restriction, model: NoiseModel) -> Uncertainty:
+    """Return the paper's formula, which takes W as fixed and the bias as nil."""
+    fixed, problem = with_fixed_directions(fit), fit.problem
+    if problem.testable or not problem.wide:
+        noise, df = _full_model_noise(problem, model)
+    else:
+        noise, df = model.covariance(fit.resid, fixed.df_resid)
+    return _make("small_bias", fit.coef, fixed.covariance(noise), noise, df, model)
+
+
+def linearized(fit: Restriction, cost: Sensitivity, model: NoiseModel) -> Uncertainty:
+    """Return the delta method's covariance, which allows for W moving with y."""
+    noise, _ = model.covariance(fit.resid, cost.df_resid)
+    _, df = model.covariance(fit.resid, cost.df_t)
+    return _make("linearized", fit.coef, cost.covariance(noise), noise, df, model)
+
+
+def jackknife(fit: Restriction, fold_coefs: Array, noise: Array, model: NoiseModel) -> Uncertainty:
+    """Return Tukey's covariance from the (K, r, p) coefficients of the folds."""
+    folds = len(fold_coefs)
+    deviations = (fold_coefs - fold_coefs.mean(axis=0)) * fit.problem.x_scale
+    covariance = Covariance.of_terms(noise, deviations * np.sqrt((folds - 1) / folds))
+    df = np.full(len(noise), folds - 1.0)
+    return replace(_make("jackknife", fit.coef, covariance, noise, df, model), pooled=True)
+
+
+def posterior(fit: Restriction, model: NoiseModel) -> Uncertainty:
+    """Return the fit's mean squared error under the ridge posterior, null space included."""
+    problem, spectrum = fit.problem, fit.problem.spectrum
+    known = None if model.variance is None else model.covariance(fit.resid, 1.0)[0].diagonal()
+    ridge = Ridge.of(problem, known)
+    per_z = ridge.shrinkage / spectrum.s
+    weighted = ridge.probabilities * ridge.variances
+    mean = ridge.mean(per_z)
+    between = np.maximum(ridge.mean(per_z**2) - mean**2, 0.0) * spectrum.z.T**2
+    within = weighted.T @ (per_z / spectrum.s)
+    errors = ratio(fit.resid, np.sqrt(squares(fit.resid.T)))
+    correlation = errors.T @ errors
+    np.fill_diagonal(correlation, 1.0)
+    covariance = replace(
+        Covariance.kronecker(correlation, spectrum.axes, np.sqrt(within + between)),
+        null_sd=np.sqrt(weighted.T @ (1 / ridge.penalties))
+        * (problem.full.rank < fit.coef.shape[1]),
+    ).plus((fit.coef - (mean * spectrum.z.T) @ spectrum.axes)[None])
+    df = np.full(len(mean), np.inf if known is not None else max(ridge.df, 1.0))
+    return _make("posterior", fit.coef, covariance, np.diag(weighted.sum(axis=0)), df, model)
+
+
+def _full_model_noise(problem: Problem, model: NoiseModel) -> tuple[Array, Array]:
+    floor = np.diag(LEAST_RESIDUAL * np.sqrt(problem.y_squares))
+    return model.covariance(np.vstack([problem.full.resid, floor]), problem.full.df)
+
+
+def _make(
+    kind: str, centre: Array, covariance: Covariance, noise: Array, df: Array, model: NoiseModel
+) -> Uncertainty:
+    return Uncertainty(kind, centre, covariance, noise.diagonal(), df, model.shape is not None)

@@ -1,0 +1,62 @@
+"""Joint inference on several contrasts: the Wald statistic and its null distribution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, ratio, squares
+from sigmodels.inference.distributions import ScaledF, hotelling_lawley
+from sigmodels.inference.estimate import Estimate
+from sigmodels.inference.uncertainty import Uncertainty
+
+
+@dataclass(frozen=True)
+class Wald:
+    """The estimates of c contrasts, with a covariance of rank a.
+
+    Attributes
+    ----------
+    effect, sd : (c,) arrays
+    root : (c, a) array
+        Columns with the covariance as their cross-products.
+    whitener : (a, c) array
+        A left inverse of the root.
+    null : ScaledF
+        The distribution of the statistic at the true values.
+    """
+
+    effect: Array
+    sd: Array
+    root: Array
+    whitener: Array
+    null: ScaledF
+
+    @classmethod
+    def of(cls, estimate: Estimate, about: Uncertainty, contrasts: Array) -> "Wald":
+        """Estimate (c, r, 1 + p) contrasts of the parameters."""
+        root = estimate.contrast_root(about, contrasts)
+        sd = np.sqrt(squares(root))
+        u, s, _ = np.linalg.svd(ratio(root, sd[:, None]), full_matrices=False)
+        u, s = u[:, s > 1e-10], s[s > 1e-10]
+        effect = np.tensordot(contrasts, estimate.params(about), axes=2)
+        rank, df = max(len(s), 1), error_df(about, contrasts).min()
+        # Exact where the contrasts lie in one mix of the responses, or are the same for each.
+        mixes = 1 if about.pooled else _response_rank(about, contrasts)
+        null = hotelling_lawley(min(mixes, rank), rank / min(mixes, rank), df)
+        return cls(effect, sd, sd[:, None] * u * s, ratio((u / s).T, sd), null)
+
+    def statistic(self, values: Array) -> float:
+        """Return the squared distance of hypothetical values from the estimates."""
+        return float(squares(self.whitener @ (values - self.effect)))
+
+
+def error_df(about: Uncertainty, contrasts: Array) -> Array:
+    """Return each contrast's degrees of freedom: the least among the responses in it."""
+    return np.asarray(np.where(contrasts.any(axis=2), about.df, about.df.max()).min(axis=1))
+
+
+def _response_rank(about: Uncertainty, contrasts: Array) -> int:
+    by_response = contrasts.swapaxes(0, 1).reshape(contrasts.shape[1], -1)
+    by_response = ratio(by_response, np.sqrt(squares(by_response))[:, None])
+    spanned = about.covariance.correlation @ (by_response @ by_response.T)
+    return max(int(np.linalg.matrix_rank(spanned, tol=1e-10)), 1)

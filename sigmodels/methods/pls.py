@@ -1,0 +1,50 @@
+"""Partial least squares: the paper's appendix B, and de Jong's SIMPLS."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, ratio
+from sigmodels.core.method import Method
+from sigmodels.core.path import Path
+from sigmodels.methods.significance import SR
+
+
+def nipals(path: Path) -> Iterator[Array]:
+    """Yield the w whose score has most covariance with a unit mix of the residuals."""
+    while True:
+        yield leading_combination(path.gradient) @ path.gradient
+
+
+def simpls(path: Path) -> Iterator[Array]:
+    """Yield the w of most covariance with Y among those whose scores are orthogonal."""
+    cross = path.system.cross
+    loadings = cross[:, :0]
+    while True:
+        yield leading_combination(cross) @ cross
+        new = _off(_off(path.loading, loadings), loadings)
+        new = ratio(new, np.linalg.norm(new, axis=-1, keepdims=True))
+        loadings = np.concatenate([loadings, new], axis=1)
+        # X'Y and the gradient differ by loadings alone, and the gradient carries less rounding.
+        cross = _off(_off(path.gradient, loadings), loadings)
+
+
+def leading_combination(rows: Array) -> Array:
+    """Return the (B, 1, r) unit vector c that makes c' ``rows`` longest."""
+    c = np.linalg.eigh(rows @ rows.mT)[1][:, :, -1:].mT
+    largest = np.take_along_axis(c, np.abs(c).argmax(axis=-1, keepdims=True), axis=-1)
+    return np.asarray(c * np.sign(largest))
+
+
+def _off(vectors: Array, basis: Array) -> Array:
+    return vectors - (vectors @ basis.mT) @ basis
+
+
+def partial_least_squares(variant: str, n_responses: int) -> Method:
+    """Return a variant of PLS. With one response they are all Significance Regression."""
+    title = {"nipals": "NIPALS", "simpls": "SIMPLS", "oat": "one response at a time"}[variant]
+    title = f"Partial Least Squares ({title})"
+    if variant == "oat" or n_responses == 1:
+        return replace(SR, title=title, layout="separate", whitens=False)
+    return Method(title, nipals if variant == "nipals" else simpls, whitens=False)

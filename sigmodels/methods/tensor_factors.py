@@ -1,0 +1,97 @@
+"""Significant factors of N-way data, one vector for each mode: the paper's section 4.3."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, ratio
+from sigmodels.core.method import Method
+from sigmodels.core.path import Path
+from sigmodels.methods.factors import FACTORS
+
+Shape = tuple[int, ...]
+
+MAX_SWEEPS = 500
+
+
+def tensor_factors(x_shape: Shape, y_shape: Shape, invertible: bool) -> Method:
+    """Return the method whose input and output vectors are outer products over the modes.
+
+    Where A is ``invertible`` they maximise tau = (c'R~'w)^2 / (w'A^-1 w), w being taken off the
+    directions before. Otherwise tau has no maximum that means anything, and they maximise the
+    score statistic (c'E'X w)^2 / w'w, as Bro's N-PLS does.
+    """
+
+    def rank_one(path: Path) -> Iterator[Array]:
+        batch, _, p = path.gradient.shape
+        if invertible:
+            identity = np.broadcast_to(np.eye(p), (batch, p, p))
+            inverse = np.linalg.pinv(path.system.product(identity), hermitian=True)
+        while True:
+            effects, variances = path.gradient, [None] * batch
+            if invertible:
+                off = identity - path.weights.mT @ path.weights
+                effects, variances = path.gradient @ inverse @ off, list(off @ inverse @ off)
+            factors = [
+                _best_factor(effect, variance, [gradient, effect], x_shape, y_shape)
+                for effect, variance, gradient in zip(effects, variances, path.gradient)
+            ]
+            outputs, inputs = (np.stack(side)[:, None] for side in zip(*factors))
+            path.outputs.append(outputs)
+            yield inputs
+
+    # Whitening would mix the cells of an N-way response, and so undo its modes.
+    return replace(
+        FACTORS, rule=rank_one, spectral=False, isotropic=False, whitens=len(y_shape) <= 1
+    )
+
+
+def mode_vectors(tensor: Array) -> list[Array]:
+    """Return each mode's leading singular vector, signed to agree with the tensor."""
+    unfoldings = (
+        np.moveaxis(tensor, j, 0).reshape(size, -1) for j, size in enumerate(tensor.shape)
+    )
+    vectors = [np.linalg.svd(matrix, full_matrices=False)[0][:, 0] for matrix in unfoldings]
+    vectors = [v * np.sign(v[np.abs(v).argmax()]) for v in vectors]
+    vectors[0] = vectors[0] * (np.sign(_outer(vectors) @ tensor.ravel()) or 1.0)
+    return vectors
+
+
+def _best_factor(
+    effect: Array, variance: Array | None, starts: list[Array], x_shape: Shape, y_shape: Shape
+) -> tuple[Array, Array]:
+    """Maximise (c' effect w)^2 / (w' variance w) by one mode at a time, from each start."""
+    best, ny = (-1.0, np.empty(0), np.empty(0)), len(y_shape)
+    for start in starts[: 1 if variance is None else None]:
+        modes = mode_vectors(start.reshape(*y_shape, *x_shape))
+        outputs, inputs, w = modes[:ny], modes[ny:], _outer(modes[ny:])
+        for _ in range(MAX_SWEEPS):
+            c = _sweep(outputs, effect @ w, None)
+            before, w = w, _sweep(inputs, c @ effect, variance)
+            if np.abs(w - before).max() < 1e-11:
+                break
+        tau = float(ratio((c @ effect @ w) ** 2, 1.0 if variance is None else w @ variance @ w))
+        best = max(best, (tau, c, w), key=lambda found: found[0])
+    return best[1:]
+
+
+def _sweep(modes: list[Array], effect: Array, variance: Array | None) -> Array:
+    """Move each mode in turn to its best, given the others, and return their outer product."""
+    for j, mode in enumerate(modes):
+        # The outer product is linear in this mode: span' u.
+        span = np.einsum(
+            "a,ij,b->iajb", _outer(modes[:j]), np.eye(len(mode)), _outer(modes[j + 1 :])
+        )
+        span = span.reshape(len(mode), math.prod(map(len, modes)))
+        u = span @ effect
+        if variance is not None:
+            u = np.linalg.lstsq(span @ variance @ span.T, u, rcond=1e-12)[0]
+        modes[j] = ratio(u, float(np.linalg.norm(u)))
+    return _outer(modes)
+
+
+def _outer(vectors: list[Array]) -> Array:
+    return np.asarray(reduce(np.multiply.outer, vectors, np.ones(1)).ravel())

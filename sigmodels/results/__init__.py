@@ -1,0 +1,1 @@
+"""Labelled views of a fit: tables, summaries, diagnostics, plots and storage."""

@@ -1,0 +1,193 @@
+"""The coefficients, with their standard errors, intervals, tests and regions."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from sigmodels.core.arrays import Array, ratio, refuse_if_huge, squares
+from sigmodels.design.table import Table
+from sigmodels.inference.distributions import t_pvalue, t_quantile
+from sigmodels.inference.wald import Wald, error_df
+from sigmodels.results.region import Region
+from sigmodels.results.view import View, labels
+
+if TYPE_CHECKING:
+    from statsmodels.stats.contrast import ContrastResults
+
+
+class Coefficients(View):
+    """The part of a result that concerns its coefficients."""
+
+    @property
+    def params(self) -> Any:
+        """The restricted estimates, in original units, with ``Intercept`` first."""
+        return self._by_response(self._fit.estimate.params().T, self._terms)
+
+    @property
+    def params_unbiased(self) -> Any:
+        """The least-squares estimates, of least norm where they are not unique.
+
+        Under ``cov_type="classical"``, the default where it is possible, ``bse``, ``tvalues``,
+        ``pvalues`` and ``conf_int`` belong to these.
+        """
+        estimate = self._fit.estimate
+        return self._by_response(
+            estimate.with_intercept(self._fit.quality.least_squares).T, self._terms
+        )
+
+    @property
+    def coef(self) -> Array:
+        """The slopes as an array, shaped as one row's predictors and then as its responses."""
+        design, coef = self._about.design, self._fit.estimate.coef[self._shown]
+        return coef.T.reshape(design.x_shape + (design.y_shape if len(coef) > 1 else ()))
+
+    @property
+    def cov_type(self) -> str:
+        """The covariance behind ``bse``, with "auto" resolved."""
+        return self._fit.coefficients.kind
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests use t and F, rather than the normal and chi-square."""
+        return bool(np.isfinite(self._fit.coefficients.df).all())
+
+    @property
+    def bse(self) -> Any:
+        """The standard errors."""
+        return self._by_response(self._bse, self._terms)
+
+    @property
+    def tvalues(self) -> Any:
+        """The estimates under test, over their standard errors."""
+        return self._by_response(self._tvalues, self._terms)
+
+    @property
+    def pvalues(self) -> Any:
+        """The two-sided p-values of ``tvalues``."""
+        return self._by_response(self._pvalues, self._terms)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the 1 - ``alpha`` confidence intervals, in columns 0 and 1."""
+        return self._frame(self._limits(alpha), self._terms, [0, 1])
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance of the estimates; with several responses, by (response, term)."""
+        size = len(self._shown) * len(self._terms)
+        refuse_if_huge("the covariance", (size, size), "use bse, or t_test for some of the terms")
+        root = self._fit.estimate.contrast_root(self._fit.coefficients, self._spread(np.eye(size)))
+        return pd.DataFrame(root @ root.T, self._parameters, self._parameters)
+
+    def t_test(self, r_matrix: Any) -> "ContrastResults":
+        """Test linear hypotheses one at a time.
+
+        Parameters
+        ----------
+        r_matrix : str, array or tuple
+            As in statsmodels: ``"x1 = x2, x3 = 0"``, a matrix R, or (R, q) for R b = q. With
+            several responses, terms are named ``y1:x1`` and ordered as in ``cov_params``.
+        """
+        from statsmodels.stats.contrast import ContrastResults
+
+        (contrasts, values), about, estimate = (
+            self._hypothesis(r_matrix),
+            self._fit.coefficients,
+            self._fit.estimate,
+        )
+        effect = np.tensordot(contrasts, estimate.params(about), axes=2)
+        sd = np.sqrt(squares(estimate.contrast_root(about, contrasts)))
+        t, df = ratio(effect - values, sd), error_df(about, contrasts)
+        if not self.use_t:
+            return ContrastResults(effect=effect, statistic=t, sd=sd, distribution="norm")
+        return ContrastResults(effect=effect, t=t, sd=sd, df_denom=df if np.ptp(df) else df[0])
+
+    def f_test(self, r_matrix: Any) -> "ContrastResults":
+        """Test linear hypotheses, given as for ``t_test``, all together."""
+        from statsmodels.stats.contrast import ContrastResults
+
+        contrasts, values = self._hypothesis(r_matrix)
+        wald = Wald.of(self._fit.estimate, self._fit.coefficients, contrasts)
+        statistic, null = wald.statistic(values), wald.null
+        if not self.use_t:
+            return ContrastResults(
+                statistic=statistic, df_denom=null.df, distribution="chi2", dist_args=(null.df,)
+            )
+        return ContrastResults(F=statistic / null.scale, df_num=null.df, df_denom=null.error_df)
+
+    def conf_region(self, alpha: float = 0.05, terms: Sequence[Hashable] | None = None) -> Region:
+        """Return the joint 1 - ``alpha`` confidence ellipsoid.
+
+        Parameters
+        ----------
+        alpha : float
+            The share of samples whose region misses the truth.
+        terms : sequence, optional
+            The terms that it is for, in every response in view. By default, all the slopes.
+        """
+        design = self._about.design
+        chosen = np.arange(int(design.intercept), len(self._terms))
+        if terms is not None:
+            names = Table(pd.DataFrame(columns=self._terms))
+            chosen = names.positions([terms] if isinstance(terms, str) else terms)
+        at = (np.arange(len(self._shown))[:, None] * len(self._terms) + chosen).ravel()
+        width = len(self._fit.estimate.y_mean) * len(self._terms)
+        refuse_if_huge("the region", (len(at), width), "pass terms= for some of them")
+        rows = np.zeros((len(at), len(self._parameters)))
+        rows[np.arange(len(at)), at] = 1.0
+        wald = Wald.of(self._fit.estimate, self._fit.coefficients, self._spread(rows))
+        point = self._fit.estimate.params()[self._shown].ravel()[at]
+        return Region(
+            wald, self._parameters[at], alpha, point, bounded=self.cov_type != "classical"
+        )
+
+    @cached_property
+    def _tested(self) -> Array:
+        return self._fit.estimate.params(self._fit.coefficients).T
+
+    @cached_property
+    def _bse(self) -> Array:
+        return self._fit.estimate.standard_errors(self._fit.coefficients).T
+
+    @property
+    def _tvalues(self) -> Array:
+        return ratio(self._tested, self._bse)
+
+    @property
+    def _pvalues(self) -> Array:
+        return t_pvalue(self._tvalues, self._fit.coefficients.df)
+
+    def _limits(self, alpha: float) -> Array:
+        half = t_quantile(alpha, self._fit.coefficients.df) * self._bse
+        return np.stack([self._tested - half, self._tested + half], axis=2)
+
+    @cached_property
+    def _parameters(self) -> pd.Index:
+        if len(self._shown) == 1:
+            return self._terms
+        return pd.MultiIndex.from_product([self._responses, self._terms])
+
+    def _spread(self, rows: Array) -> Array:
+        """Turn rows over the parameters in view into (c, r, terms) contrasts."""
+        shape = len(rows), len(self._fit.estimate.y_mean), len(self._terms)
+        if self._response is None:
+            return rows.reshape(shape)
+        contrasts = np.zeros(shape)
+        contrasts[:, self._response] = rows
+        return contrasts
+
+    def _hypothesis(self, r_matrix: Any) -> tuple[Array, Array]:
+        several = len(self._shown) > 1
+        names = [f"{each[0]}:{each[1]}" if several else str(each) for each in self._parameters]
+        if isinstance(r_matrix, str):
+            r_matrix = r_matrix.replace("`", "") if not any("`" in n for n in names) else r_matrix
+        try:
+            constraint = patsy.constraint.linear_constraint(r_matrix, names)
+        except (patsy.PatsyError, ValueError) as error:
+            raise ValueError(
+                f"cannot read the hypothesis over {len(names)} parameters, named as in "
+                f"{labels(names[:3]).tolist()}: {error}"
+            ) from None
+        return self._spread(constraint.coefs), constraint.constants[:, 0]

@@ -1,0 +1,101 @@
+"""What a fit says of each of its own rows."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array, Index, ratio, squares
+from sigmodels.core.columns import Columns
+from sigmodels.core.whitening import Whitener
+from sigmodels.design.training import Training
+from sigmodels.inference.estimate import Estimate
+from sigmodels.inference.fit import Fit
+from sigmodels.inference.latent import Latent
+
+
+def project(x: Columns, estimate: Estimate, latent: Latent) -> tuple[Array, Array]:
+    """Return rows' (n, d, k) scores, and their (n, d) squared distances Q off the scores' space."""
+
+    def both(centred: Array) -> Array:
+        scaled = centred / estimate.x_scale
+        q = squares(latent.residuals(scaled))[..., None]
+        return np.concatenate([latent.scores(scaled), q], axis=2).swapaxes(0, 1)
+
+    found = x.map(both, estimate.x_mean, cost=6 * latent.score_squares.size)
+    return found[..., :-1], found[..., -1]
+
+
+class Observations:
+    """The training rows' fitted values, scores and so on, each computed on first use."""
+
+    def __init__(self, training: Training, whitener: Whitener | None, fit: Fit) -> None:
+        self.index, self.whitener = training.index, whitener
+        self._fit = fit
+        self.x, self._y = training.columns.split(len(fit.estimate.x_mean))
+
+    @cached_property
+    def observed(self) -> Array:
+        """(n, r) responses."""
+        return self._y.read(slice(0, len(self._y)))
+
+    @cached_property
+    def fitted(self) -> Array:
+        """(n, r) fitted values."""
+        estimate = self._fit.estimate
+        return self.x.times(estimate.coef.T, estimate.x_mean) + estimate.y_mean
+
+    @property
+    def precisions(self) -> Array:
+        """(n,) reciprocals of the diagonal of P."""
+        return np.ones(len(self.index)) if self.whitener is None else 1 / self.whitener.variances
+
+    @cached_property
+    def whitened_resid(self) -> Array:
+        """(n, r) residuals times P^(-1/2)."""
+        return self._whiten(self.observed - self.fitted)
+
+    @cached_property
+    def projection(self) -> tuple[Array, Array]:
+        """The scores and Q."""
+        return project(self.x, self._fit.estimate, self._fit.latent)
+
+    @cached_property
+    def leverage(self) -> Array:
+        """(n, d) diagonal of the whitened hat matrix, with the directions taken as given."""
+        scores = self.projection[0]
+        n, d, k = scores.shape
+        white = self._whiten(np.column_stack([np.ones(n), scores.reshape(n, d * k)]))
+        own = self._fit.latent.leverage(white[:, 1:].reshape(n, d, k).swapaxes(0, 1))
+        return own.T + ratio(white[:, :1] ** 2, self._fit.estimate.weight)
+
+    @cached_property
+    def held_out_errors(self) -> tuple[Index, Array]:
+        """The rows held out in cross-validation, in order, and their errors in original units."""
+        rows, errors = self._fit.work.cv.residuals(self._fit.estimate.count)
+        order = np.argsort(rows, kind="stable")
+        rows, errors = rows[order], errors[order]
+        return rows, errors if self.whitener is None else errors * self.whitener.sd[rows, None]
+
+    def _whiten(self, values: Array) -> Array:
+        if self.whitener is None:
+            return values
+        return self.whitener.whiten(lambda rows: np.array(values[rows]))(slice(0, len(values)))
+
+
+@dataclass(frozen=True)
+class KeptObservations:
+    """What a pickle keeps of the training rows: the results for each, but not the predictors."""
+
+    index: pd.Index
+    observed: Array
+    fitted: Array
+    whitened_resid: Array
+    projection: tuple[Array, Array]
+    leverage: Array
+
+    @classmethod
+    def of(cls, rows: "Observations | KeptObservations") -> "KeptObservations":
+        """Compute them all."""
+        return cls(*(getattr(rows, part.name) for part in fields(cls)))

@@ -1,0 +1,134 @@
+"""Predictions, and their intervals."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array
+from sigmodels.design.encoding import Design, screen
+from sigmodels.design.sources import is_dask
+from sigmodels.design.table import Table
+from sigmodels.inference.distributions import t_quantile
+from sigmodels.inference.estimate import Estimate
+from sigmodels.results.view import View
+
+COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+
+
+class Predictions(View):
+    """The part of a result that predicts."""
+
+    def predict(self, new: Any = None) -> Any:
+        """Predict the responses.
+
+        Parameters
+        ----------
+        new : DataFrame, mapping or Dask DataFrame, optional
+            Columns are matched by name. By default, the training rows.
+
+        Returns
+        -------
+        Series or DataFrame
+            A row for each row given, with NaN where it has a gap. For Dask, a lazy one.
+        """
+        if new is None:
+            return self._by_response(self._rows.fitted, self._rows.index)
+        design, estimate = self._about.design, self._fit.estimate
+        if is_dask(new):
+            work = partial(_predict_part, design, estimate, self._shown)
+            return new.map_partitions(
+                work, meta=self._by_response(estimate.y_mean[None][:0], new._meta.index)
+            )
+        table = Table.of(new)
+        return self._by_response(_predict(design, estimate, table), table.index)
+
+    def get_prediction(self, new: Any = None, weights: Any = None) -> "Prediction":
+        """Predict the responses, with intervals for their means and for new observations.
+
+        Parameters
+        ----------
+        new : DataFrame or mapping, optional
+            By default, the training rows.
+        weights : str, array, Series or float, optional
+            The new rows' precisions, on the scale of the fit's. They are needed where the fit's
+            were unequal and came neither from a column nor from a variance formula.
+        """
+        fit, estimate = self._fit, self._fit.estimate
+        x, index, table = self._new_rows(new)
+        if table is None and weights is None:
+            precisions = self._live_rows.precisions
+        else:
+            table = Table(pd.DataFrame(index=index)) if table is None else table
+            precisions = self._about.weighting.of_new_rows(table, weights)
+        means, observations = fit.means, fit.observations
+
+        def moments(centred: Array) -> Array:
+            own = estimate.mean_variances(means, centred)
+            new = own if observations is means else estimate.mean_variances(observations, centred)
+            return np.stack([estimate.predict(centred), own, new], axis=1)
+
+        size = sum(len(u.covariance.basis) + len(u.covariance.terms) for u in (means, observations))
+        mean, mean_variance, variance = x.map(moments, estimate.x_mean, 2 * size).swapaxes(0, 1)
+        with np.errstate(divide="ignore"):
+            variance = variance + observations.noise / precisions[:, None]
+        return Prediction(self, index, mean, np.sqrt(mean_variance), np.sqrt(variance))
+
+
+class Prediction:
+    """Predictions with their standard errors, as ``get_prediction`` returns them."""
+
+    def __init__(
+        self, view: View, index: pd.Index, mean: Array, se_mean: Array, se_obs: Array
+    ) -> None:
+        self._view, self._index = view, index
+        # The mean is part of a new observation, so can be no less certain.
+        self._mean, self._se_mean, self._se_obs = mean, np.fmin(se_mean, se_obs), se_obs
+
+    @property
+    def predicted_mean(self) -> Any:
+        """The predictions."""
+        return self._view._by_response(self._mean, self._index)
+
+    @property
+    def se_mean(self) -> Any:
+        """Their standard errors as estimates of the mean."""
+        return self._view._by_response(self._se_mean, self._index)
+
+    @property
+    def se_obs(self) -> Any:
+        """Their standard errors as forecasts of a new observation."""
+        return self._view._by_response(self._se_obs, self._index)
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the limits for the mean or, with ``obs``, for a new observation."""
+        limits = self._table(alpha)[..., slice(4, 6) if obs else slice(2, 4)]
+        return self._view._frame(limits, self._index, [0, 1])
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the predictions and both 1 - ``alpha`` intervals; for several responses, under each."""
+        return self._view._frame(self._table(alpha), self._index, COLUMNS)
+
+    def _table(self, alpha: float) -> Array:
+        fit, mean = self._view._fit, self._mean
+        new = t_quantile(alpha, fit.observations.df) * self._se_obs
+        own = np.fmin(t_quantile(alpha, fit.means.df) * self._se_mean, new)
+        return np.stack(
+            [mean, self._se_mean, mean - own, mean + own, mean - new, mean + new], axis=2
+        )
+
+
+def _predict(design: Design, estimate: Estimate, table: Table) -> Array:
+    x = design.encode(table)
+    with np.errstate(invalid="ignore"):
+        predicted = x.times(estimate.coef.T, estimate.x_mean) + estimate.y_mean
+    if not np.isfinite(predicted).all():
+        screen(x, design.x_labels, table)  # an infinite value is an error; a gap is not
+    return predicted
+
+
+def _predict_part(design: Design, estimate: Estimate, shown: list[int], part: pd.DataFrame) -> Any:
+    names = [design.y_labels[j] for j in shown]
+    frame = pd.DataFrame(_predict(design, estimate, Table(part))[:, shown], part.index, names)
+    return frame if len(shown) > 1 else frame.iloc[:, 0]

@@ -1,0 +1,85 @@
+"""A joint confidence region."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array
+from sigmodels.inference.wald import Wald
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Region:
+    """The ellipsoid of all ``center + axes @ u`` with ``|u| <= 1``.
+
+    It may have fewer axes than terms. Under ``"small_bias"`` it is then flat, lying inside the
+    span of the directions. Under ``"classical"`` the predictors are then collinear, and it goes
+    on for ever along the combinations that they leave undetermined.
+
+    Attributes
+    ----------
+    center : Series
+    alpha : float
+    """
+
+    def __init__(
+        self, wald: Wald, terms: pd.Index, alpha: float, estimate: Array, bounded: bool
+    ) -> None:
+        self._wald, self._estimate, self._bounded = wald, estimate, bounded
+        self._threshold = wald.null.isf(alpha)
+        self.center, self.alpha = pd.Series(wald.effect, terms, copy=True), alpha
+
+    @property
+    def axes(self) -> pd.DataFrame:
+        """The semi-axes, as columns, the longest first."""
+        u, s, _ = np.linalg.svd(self._wald.root, full_matrices=False)
+        return pd.DataFrame(
+            u * s * np.sqrt(self._threshold), self.center.index, range(1, len(s) + 1)
+        )
+
+    def contains(self, r: Any) -> bool:
+        """Say whether the region holds a point.
+
+        Parameters
+        ----------
+        r : Series, DataFrame, dict or array
+            Labelled as ``params`` is, or an array over the region's terms (by responses).
+        """
+        wald, offset = self._wald, self._point(r) - self._wald.effect
+        if len(wald.whitener) < len(offset):
+            if self._bounded:
+                aside = offset - wald.root @ (wald.whitener @ offset)
+                if (np.abs(aside) > 1e-8 * (wald.sd + np.abs(wald.effect) + np.abs(offset))).any():
+                    return False
+            else:
+                basis, _ = np.linalg.qr(wald.root)
+                offset = basis @ (basis.T @ offset)
+        return wald.statistic(wald.effect + offset) <= self._threshold
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the region's shadow on its first two terms, and mark the restricted estimate."""
+        from sigmodels.results.plots import draw_ellipse
+
+        if len(self.center) < 2:
+            raise ValueError("an ellipse needs two terms; pass terms= to conf_region")
+        shadow = self._wald.root[:2] * np.sqrt(self._threshold)
+        return draw_ellipse(self.center.iloc[:2], shadow, self._estimate[:2], self.alpha, ax)
+
+    def __repr__(self) -> str:
+        return f"<{1 - self.alpha:.4g} confidence region for {len(self.center)} coefficients>"
+
+    def _point(self, r: Any) -> Array:
+        terms = self.center.index
+        if isinstance(r, pd.DataFrame):
+            r = r.unstack() if terms.nlevels > 1 else r.squeeze(axis=1)
+        if isinstance(r, pd.Series | dict):
+            r = pd.Series(r).reindex(terms)
+        point = np.asarray(r, dtype=float).ravel(order="F")
+        if point.shape != terms.shape or np.isnan(point).any():
+            raise ValueError(
+                f"r needs a value for each of the region's {len(terms)} terms, {terms[0]!r} first"
+            )
+        return point

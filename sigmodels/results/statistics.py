@@ -1,0 +1,180 @@
+"""The directions, the fit to the training rows, and cross-validation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array
+from sigmodels.results.view import View
+
+
+class Statistics(View):
+    """The part of a result that measures its fit."""
+
+    @property
+    def ncomp(self) -> int:
+        """The number of directions kept."""
+        return self._fit.estimate.count
+
+    @property
+    def directions(self) -> pd.DataFrame:
+        """Each direction's test, through the first one not kept.
+
+        The columns are ``tau``, ``df``, ``pvalue``, ``retained``, and the cumulative shares of
+        variance ``x_explained`` and ``y_explained``.
+        """
+        found = self._fit.directions
+        numbers = pd.RangeIndex(1, len(found.tau) + 1, name="direction")
+        columns = {
+            "tau": found.tau,
+            "df": found.df,
+            "pvalue": found.pvalue,
+            "retained": numbers <= self.ncomp,
+        }
+        return pd.DataFrame(
+            {**columns, "x_explained": found.x_explained, "y_explained": found.y_explained}, numbers
+        )
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._fit.estimate.nobs
+
+    @property
+    def k_constant(self) -> int:
+        """1 if there is an intercept, else 0."""
+        return int(self._about.design.intercept)
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The fitted values of the rows used."""
+        return self._by_response(self._rows.fitted, self._rows.index)
+
+    @property
+    def resid(self) -> Any:
+        """Their residuals."""
+        return self._by_response(self._rows.observed - self._rows.fitted, self._rows.index)
+
+    @property
+    def wresid(self) -> Any:
+        """Their residuals times P^(-1/2)."""
+        return self._by_response(self._rows.whitened_resid, self._rows.index)
+
+    @property
+    def ssr(self) -> Any:
+        """The sum of squared whitened residuals."""
+        return self._per_response(self._fit.quality.rss)
+
+    @property
+    def rsquared(self) -> Any:
+        """R-squared after whitening; uncentred if there is no intercept."""
+        return self._per_response(1 - _share(self._fit.quality.rss, self._fit.quality.tss))
+
+    @property
+    def rsquared_adj(self) -> Any:
+        """R-squared adjusted by the effective residual degrees of freedom."""
+        quality = self._fit.quality
+        left = _share(quality.rss * (self.nobs - self.k_constant), quality.tss * quality.df_resid)
+        return self._per_response(1 - left)
+
+    @property
+    def df_model(self) -> Any:
+        """The effective degrees of freedom of the directions, without the intercept."""
+        return self._per_response(self._fit.quality.df_model)
+
+    @property
+    def df_resid(self) -> Any:
+        """The effective degrees of freedom of the residuals."""
+        return self._per_response(self._fit.quality.df_resid)
+
+    @property
+    def scale(self) -> Any:
+        """The error variance s^2."""
+        return self._per_response(self._fit.quality.scale)
+
+    @property
+    def llf(self) -> Any:
+        """The normal log likelihood; for an envelope, that of X and Y together."""
+        return self._criterion(1.0, 0.0)
+
+    @property
+    def aic(self) -> Any:
+        """Akaike's criterion, with the effective degrees of freedom."""
+        return self._criterion(-2.0, 2.0)
+
+    @property
+    def bic(self) -> Any:
+        """Schwarz's criterion, with the effective degrees of freedom."""
+        return self._criterion(-2.0, np.log(self.nobs))
+
+    @property
+    def sigma_params(self) -> pd.DataFrame:
+        """The parameters of an estimated ``sigma``, with their standard errors."""
+        weighting = self._about.weighting
+        columns = {"estimate": weighting.estimates, "std_error": weighting.standard_errors}
+        return pd.DataFrame(columns, weighting.labels)
+
+    @property
+    def se_ratio(self) -> Any:
+        """For an envelope, each slope's asymptotic standard error by least squares over its own."""
+        if self._fit.se_ratio is None:
+            raise ValueError("se_ratio belongs to a fit by envelope")
+        return self._by_response(self._fit.se_ratio.T, self._predictors)
+
+    @property
+    def cv(self) -> "CrossValidated":
+        """The cross-validation, which is run now if the choice of ``ncomp`` did not need it."""
+        return CrossValidated(self)
+
+    def _criterion(self, factor: float, penalty: float) -> Any:
+        quality = self._fit.quality
+        values = factor * quality.llf + penalty * quality.n_parameters
+        return float(values[0]) if len(values) == 1 else self._per_response(values)
+
+
+class CrossValidated:
+    """A result's cross-validation.
+
+    Attributes
+    ----------
+    folds : str
+        The folds, in words.
+    """
+
+    def __init__(self, view: View) -> None:
+        validation = view._fit.validation
+        if validation is None:
+            raise ValueError(
+                "this result was stored before it was cross-validated; read .cv, then save"
+            )
+        self._view, self._mse, self.folds = view, validation.mse, validation.description
+
+    @property
+    def rmsep(self) -> pd.DataFrame:
+        """The root mean squared held-out error, after whitening, for each count from 0."""
+        return self._by_count(np.sqrt(self._mse))
+
+    @property
+    def q2(self) -> pd.DataFrame:
+        """1 - PRESS / total sum of squares, for each count from 0."""
+        fit = self._view._fit
+        return self._by_count(1 - _share(self._mse * fit.estimate.nobs, fit.quality.tss))
+
+    @property
+    def predictions(self) -> Any:
+        """Each held-out row's prediction with the count kept."""
+        own = self._view._live_rows
+        rows, errors = own.held_out_errors
+        return self._view._by_response(own.observed[rows] - errors, own.index[rows])
+
+    def __repr__(self) -> str:
+        return f"RMSECV, {self.folds}\n{self.rmsep}"
+
+    def _by_count(self, values: Array) -> pd.DataFrame:
+        counts = pd.RangeIndex(len(values), name="ncomp")
+        return pd.DataFrame(values[:, self._view._shown], counts, self._view._responses)
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return np.asarray(part / np.where(whole > 0, whole, np.nan))

@@ -1,0 +1,109 @@
+"""The base of a result: its parts, and the labelling of arrays that have a response axis."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array
+from sigmodels.core.columns import Columns
+from sigmodels.design.encoding import screen
+from sigmodels.design.table import Table
+from sigmodels.inference.fit import Fit
+from sigmodels.results.observations import KeptObservations, Observations
+from sigmodels.results.record import About, Snapshot
+
+
+@dataclass(eq=False, repr=False)
+class View:
+    """A fit, seen for all its responses or for one.
+
+    With one response in view, values are numbers and Series. With several they gain a last axis:
+    Series and frames with an entry or a column for each response.
+    """
+
+    _about: About
+    _fit: Fit | Snapshot
+    _observations: Observations | KeptObservations | None = None
+    _refit: Callable[..., Any] | None = None
+    _response: int | None = None
+
+    @cached_property
+    def _shown(self) -> list[int]:
+        """The responses in view."""
+        r = len(self._fit.estimate.y_mean)
+        return list(range(r)) if self._response is None else [self._response]
+
+    @cached_property
+    def _responses(self) -> pd.Index:
+        return labels([self._about.design.y_labels[j] for j in self._shown])
+
+    @cached_property
+    def _predictors(self) -> pd.Index:
+        return labels(self._about.design.x_labels)
+
+    @cached_property
+    def _terms(self) -> pd.Index:
+        design = self._about.design
+        return labels(["Intercept"] * design.intercept + design.x_labels)
+
+    @property
+    def _rows(self) -> Observations | KeptObservations:
+        if self._observations is None:
+            raise ValueError(
+                "this result holds no training rows, as it was loaded from a file or fitted on data "
+                "in parts; pass data to predict(), diagnostics() or augment() instead"
+            )
+        return self._observations
+
+    @property
+    def _live_rows(self) -> Observations:
+        rows = self._rows
+        if not isinstance(rows, Observations):
+            raise ValueError(
+                "a pickled result does not hold its predictors; pass the data, or refit"
+            )
+        return rows
+
+    def _new_rows(self, new: Any) -> tuple[Columns, pd.Index, Table | None]:
+        """Encode new data, or with None give the training rows."""
+        if new is None:
+            return self._live_rows.x, self._rows.index, None
+        table = Table.of(new)
+        x = self._about.design.encode(table)
+        screen(x, self._about.design.x_labels, table)
+        return x, table.index, table
+
+    def _per_response(self, values: Array) -> Any:
+        """Label (r,) values."""
+        if len(self._shown) == 1:
+            return float(values[self._shown[0]])
+        return pd.Series(values, index=self._responses, copy=True)
+
+    def _by_response(self, values: Array, index: pd.Index) -> Any:
+        """Label (n, r) values; (n, 1) values that the responses share stay one Series."""
+        if values.shape[1] == 1 or len(self._shown) == 1:
+            column = self._shown[0] if values.shape[1] > 1 else 0
+            name = self._responses[0] if len(self._shown) == 1 else None
+            return pd.Series(values[:, column], index=index, name=name, copy=True)
+        return pd.DataFrame(values, index=index, columns=self._responses, copy=True)
+
+    def _frame(
+        self, values: Array, index: pd.Index, columns: Sequence[Hashable] | pd.Index
+    ) -> pd.DataFrame:
+        """Label (n, r, c) values, under a level of responses if several are in view."""
+        n, r, c = values.shape
+        if r == 1 or len(self._shown) == 1:
+            return pd.DataFrame(
+                values[:, self._shown[0] if r > 1 else 0], index, columns, copy=True
+            )
+        nested = pd.MultiIndex.from_product([self._responses, columns])
+        return pd.DataFrame(np.reshape(values, (n, r * c)), index, nested, copy=True)
+
+
+def labels(values: Sequence[Hashable]) -> pd.Index:
+    """Make an index that keeps each label as it is."""
+    return pd.Index(values, tupleize_cols=False)
