@@ -21,7 +21,7 @@ from sigmodels.design.sources import source_of
 from sigmodels.design.streaming import Streamed, stream
 from sigmodels.design.table import Table
 from sigmodels.design.training import Census, Request, Training, Weighting, prepare
-from sigmodels.inference.error_model import estimate_ar1, estimate_log_variance
+from sigmodels.inference.error_model import ErrorEstimates, estimate_ar1, estimate_log_variance
 from sigmodels.inference.fit import Fit, Work
 from sigmodels.options import Options
 from sigmodels.results.observations import Observations
@@ -56,12 +56,14 @@ class _InMemory:
     whitener: Whitener | None
     rows: Rows
     make_folds: Callable[[], Folds]
+    estimated: ErrorEstimates | None
 
     @classmethod
     def of(cls, training: Training, table: Table, cv: Any, scale: bool) -> "_InMemory":
         design, weighting, whitener = training.design, training.weighting, training.whitener
         make_folds = fold_maker(cv, table, training.used)
         rows = Rows.of(training.columns, len(design.y_labels), design.intercept)
+        found = None
         if weighting.kind in ("ar1", "formula"):
             if training.covariates is None:
                 gaps = np.diff(training.used, prepend=training.used[0])
@@ -75,7 +77,7 @@ class _InMemory:
                 estimates=found.values,
                 standard_errors=found.standard_errors,
             )
-        return cls(training, design, weighting, training.census, whitener, rows, make_folds)
+        return cls(training, design, weighting, training.census, whitener, rows, make_folds, found)
 
     def with_folds(self, cv: Any) -> "_InMemory":
         return replace(self, make_folds=fold_maker(cv, self.training.table, self.training.used))
@@ -136,6 +138,8 @@ def _work(ready: _InMemory | _InParts, make_method: MethodMaker, options: Option
     if not ready.design.x_labels:
         raise ValueError("the formula leaves no predictors; for the mean model, use ncomp=0")
     noise = options.noise_model(ready.design.y_labels)
+    if isinstance(ready, _InMemory) and ready.estimated is not None:
+        noise = replace(noise, inflation=ready.estimated.inflation, wobble=ready.estimated.wobble)
     sample = ready.sample(
         options.scale, options.ncomp is None and options.select in ("cv", "onesigma")
     )

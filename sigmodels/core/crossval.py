@@ -48,15 +48,21 @@ class CrossValidation:
         heavy = self._spectral or sample.relearn is not None
         self._cells = len(self.folds) * width * (side if heavy else rows.n_responses)
         self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
-        self._sums = self._sse = np.zeros((0, rows.n_responses))
+        self._sums = np.zeros((0, rows.n_responses))
+        self._sse = np.zeros((len(self.folds), 0, rows.n_responses))
         self._limit = min(rows.n_predictors, self.folds.sizes[:, 0].max() - rows.intercept)
         self.nobs = int(self.folds.sizes[:, 1].sum())
 
+    def fold_sse(self, depth: int) -> Array:
+        """Return each fold's (K, depth + 1, r) sums of squared errors; fewer if they run out."""
+        done = len(self._sums)
+        if done <= min(depth, self._limit):
+            self._deepen(depth if self._keeps else max(depth, 2 * done - 2))
+        return self._sse[:, : depth + 1]
+
     def mse(self, depth: int) -> Array:
-        """Return the (depth + 1, r) mean squared errors; fewer if the folds run out."""
-        if len(self._sse) <= min(depth, self._limit):
-            self._deepen(depth if self._keeps else max(depth, 2 * len(self._sse) - 2))
-        return self._sse[: depth + 1] / self.nobs
+        """Return the (depth + 1, r) mean squared errors."""
+        return np.asarray(self.fold_sse(depth).sum(axis=0) / self.nobs)
 
     def error_sd(self, depth: int) -> Array:
         """Return the (depth + 1, r) standard deviations of the signed errors."""
@@ -80,17 +86,17 @@ class CrossValidation:
         return float(np.sum(self._sample.problem.constant**2))
 
     def _deepen(self, depth: int) -> None:
-        counts = range(len(self._sse), min(depth, self._limit) + 1)
+        counts = range(len(self._sums), min(depth, self._limit) + 1)
 
         def errors(batch: FoldBatch, trace: Trace) -> tuple[int, Array, Array]:
             sums, sse = batch.errors(trace.coefs(counts) / batch.sd[:, None, None])
-            return trace.reach(counts[-1]), sums.sum(axis=0), sse.sum(axis=0)
+            return trace.reach(counts[-1]), sums.sum(axis=0), sse
 
         reached, sums, sse = zip(*self._each(errors))
         if max(reached) < counts[-1]:
             self._limit = max(reached)
         self._sums = np.vstack([self._sums, sum(sums)])[: self._limit + 1]
-        self._sse = np.vstack([self._sse, sum(sse)])[: self._limit + 1]
+        self._sse = np.hstack([self._sse, np.vstack(sse)])[:, : self._limit + 1]
 
     def _each(self, work: Callable[[FoldBatch, Trace], Outcome]) -> Iterator[Outcome]:
         def task(number: int) -> Outcome:

@@ -116,6 +116,12 @@ class Problem:
         x_squares, tall = spread[:p] / sd**2, root is not None
         return cls(x, y, x_squares, mean[:p], mean[p:], sd, constant, weight, rows.nobs, tall)
 
+    def centre(self, block: Array, shift: Array) -> tuple[Array, Array, Array]:
+        """Split whitened rows [1 | X | Y], less ``shift``, into 1 and the problem's X and Y."""
+        offset = np.append(self.x_mean, self.y_mean) - shift
+        x, y = np.split(block[:, 1:] - np.outer(block[:, 0], offset), [len(self.x_mean)], axis=1)
+        return block[:, 0], x / self.x_scale, y
+
     @property
     def df_total(self) -> int:
         """The number of observations, less one for an intercept."""

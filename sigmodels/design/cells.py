@@ -78,11 +78,15 @@ def factorize(values: Any) -> tuple[Index, list[Any]]:
     return codes, levels
 
 
-def refuse_identifier(column: pd.Series, name: str) -> None:
-    """Refuse a column that names or dates its rows, which no one means as a factor."""
+def refuse_identifier(column: pd.Series, name: str, unnamed: bool = False) -> None:
+    """Refuse a column that names or dates its rows, which no one means as a factor.
+
+    If the formula does not name it, so too one that names samples with a few replicates each.
+    """
     codes, levels = factorize(column)
     dated = is_temporal(column) or (bool(levels) and all(_DATE.fullmatch(str(v)) for v in levels))
-    if dated or len(levels) > max(0.6 * np.sum(codes >= 0), 2):
+    rows = np.sum(codes >= 0)
+    if dated or len(levels) > max(0.6 * rows, 2) or (unnamed and len(levels) > max(rows / 5, MOST_CODES)):
         what = "dates" if dated else f"{len(levels)} different labels in {len(column)} rows"
         raise ValueError(
             f"column {name!r} holds {what}; leave it out with - {quoted(name)}, convert it to "

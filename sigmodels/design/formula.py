@@ -37,12 +37,13 @@ _PLACEHOLDER = re.compile(r"\b_column\d+_\b")
 
 @dataclass(frozen=True)
 class Formula:
-    """The terms on each side of a formula."""
+    """The terms on each side of a formula, and the columns that only ``.`` brought in."""
 
     text: str
     responses: list[Term]
     terms: list[Term]
     intercept: bool
+    unnamed: Collection[str]
 
 
 def factors_of(term: Term) -> tuple[Factor, ...]:
@@ -83,7 +84,10 @@ def parse(
         if response in terms:
             name = quoted(response) if isinstance(response, str) else "a response"
             raise ValueError(f"{name} is on both sides of the formula; take it out with - {name}")
-    return Formula(text, responses, terms, intercept)
+    unnamed = reader.dot if "." in sides[1] else {}
+    for token in sides[1] if unnamed else ():
+        unnamed.pop((unquoted(token) or token) if isinstance(token, str) else "", None)
+    return Formula(text, responses, terms, intercept, unnamed)
 
 
 class _Reader:

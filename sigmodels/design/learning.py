@@ -146,6 +146,13 @@ def survey(
     for name in sorted(plain & unusual - set(formula.responses), key=names.index):
         if not cells.holds_numbers(table.column(name), name):
             plain.remove(name)
+            if name in formula.unnamed:
+                cells.refuse_identifier(table.column(name), name, unnamed=True)
+    if "Unnamed: 0" in formula.unnamed:
+        raise ValueError(
+            "the column 'Unnamed: 0' looks like the file's row numbers; read the file with "
+            "index_col=0, or leave it out with - `Unnamed: 0`"
+        )
     for terms in (formula.terms, formula.responses):
         lost.add_plain([term for term in terms if term in plain])
 

@@ -93,12 +93,18 @@ def stream(request: Request, source: Frames) -> Streamed | pd.DataFrame:
     # Workers are sent only those of the caller's variables that the subset names.
     named = re.findall(r"@(\w+)", request.subset or "")
     caller = {name: request.caller[name] for name in named}
-    digester = _learn_transforms(Digester(outline, replace(request, caller=caller)), source)
+    own = _learn_transforms(Digester(outline, replace(request, caller=caller)), source)
+    # Nor do they need patsy's contrasts, which would not pickle.
+    observed = {key: replace(each, contrast=None) for key, each in outline.observed.items()}
+    digester = replace(own, outline=replace(own.outline, observed=observed))
 
     digest = source.reduce(digester, digester.merge, "fitting")
     if not digest.folds:
         raise ValueError("no row of the data is usable: each has a gap or a weight of 0")
-    design = digester.design(digest.met, saturated=False)
+    design = own.design(digest.met, saturated=False)
+    n, width = sum(digest.counts), len(design.x_labels)
+    if source.repeatable and n < ROWS_PER_COLUMN * width and n * width < MOST_GATHERED_CELLS:
+        return pd.concat([frame for frame in source.read("fitting") if len(frame)])  # many levels
     weighting = Weighting.given(request, request.precisions(table))
     return Streamed(source, digester, digest, design, weighting)
 

@@ -33,8 +33,8 @@ def tokenize(formula: str) -> list[Token]:
     for token in _TOKEN.findall(formula):
         tokens = groups[-1].tokens
         if token in _CLOSERS:
-            before = tokens[-1] if tokens and isinstance(tokens[-1], str) else ""
-            called = token == "(" and (before[-1:].isalnum() or before[-1:] == "_")
+            before = text_of(stripped(tokens[-2:])[-1:])
+            called = token == "(" and (before[-1:].isalnum() or before[-1:] in ("_", ")", "]"))
             groups.append(Group(before if called else "", token, []))
             tokens.append(groups[-1])
         elif token in _CLOSERS.values():

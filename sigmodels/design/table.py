@@ -114,6 +114,8 @@ class Table:
             folded = {name.strip().casefold(): name for name in self.labels}
             close = get_close_matches(absent[0].strip().casefold(), list(folded)[:5000], 1, 0.5)
             hint = f"its columns begin {list(self.labels)[:3]}"
+            if len(self.labels) == 1 or "Unnamed: 1" in self.labels:
+                close, hint = [], hint + "; if it is from a file, check sep= and skiprows="
             raise ValueError(
                 f"the data has no column {absent[0]!r}"
                 + (f" (nor {len(absent) - 1} more that are needed)" if absent[1:] else "")

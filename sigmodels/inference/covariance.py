@@ -54,13 +54,6 @@ class Covariance:
         terms, signs = np.concatenate([self.terms, terms]), np.append(self.signs, signs)
         return replace(self, terms=terms, signs=signs)
 
-    def times(self, factors: Array) -> "Covariance":
-        """Multiply each response's coefficients by its factor."""
-        column = factors[:, None]
-        return replace(
-            self, sd=self.sd * column, null_sd=self.null_sd * factors, terms=self.terms * column
-        )
-
     def variances(self, x: Array | None = None) -> Array:
         """Return the (n, r) variances of x b for (n, p) rows x, or of b itself."""
         along = (self.basis.T if x is None else x @ self.basis.T) ** 2

@@ -61,6 +61,8 @@ def hotelling_lawley(r: int, q: float, nu: float) -> ScaledF:
 
 def correlated_f_sum(r: int, effective: float, q: float, nu: float) -> ScaledF:
     """Approximate the sum of r variables q F(q, nu), worth ``effective`` independent ones."""
+    if nu <= 4:  # no variance to match, so take the worst case: they are all the same
+        return ScaledF(r * q, q, nu)
     relative_variance = 2 * (q + nu - 2) / (q * (nu - 4) * effective)
     return _matched_f(r * q * nu / (nu - 2), q * effective, relative_variance * q * effective / 2)
 

@@ -66,7 +66,7 @@ class Estimate:
     def mean_variances(self, about: Uncertainty, centred: Array) -> Array:
         """Return the (n, r) variances of those predictions."""
         slopes = about.covariance.variances(centred / self.x_scale)
-        return slopes + ratio(about.noise, self.weight)
+        return slopes + ratio(about.noise, self.weight) + about.missed
 
     def standard_errors(self, about: Uncertainty) -> Array:
         """Return the standard errors of ``params``."""

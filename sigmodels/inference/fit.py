@@ -18,6 +18,7 @@ from sigmodels.inference.latent import Latent, Monitor
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.quality import Quality, assess
 from sigmodels.inference.restriction import Restriction
+from sigmodels.inference.ridge import Ridge
 from sigmodels.inference.sensitivity import Sensitivity, sensitivity
 from sigmodels.inference.significance import DirectionTests
 from sigmodels.inference.uncertainty import CovType, Uncertainty
@@ -169,27 +170,52 @@ class Fit:
         if kind == "jackknife":
             variances = noise.covariance(fit.resid, self.sensitivity.df_resid)[0]
             return uncertainty.jackknife(fit, self.work.cv.coefs(fit.count), variances, noise)
-        return {
-            "small_bias": uncertainty.small_bias,
-            "classical": uncertainty.classical,
-            "posterior": uncertainty.posterior,
-        }[kind](fit, noise)
+        if kind == "posterior":
+            return uncertainty.posterior(fit, self._ridge, noise)
+        return (uncertainty.classical if kind == "classical" else uncertainty.small_bias)(
+            fit, noise
+        )
 
     @cached_property
     def means(self) -> Uncertainty:
         """The uncertainty of a predicted mean."""
-        if self.settings.cov_type != "auto":
+        fit = self.restriction
+        if self._one_covariance_serves:
             return self.coefficients
-        return intervals.for_means(self.restriction, self.coefficients, self.work.noise)
+        if self.coefficients.kind == "classical":
+            return intervals.for_means_by_least_squares(fit, self._ridge, self.coefficients)
+        return intervals.for_means_without_residuals(fit, self.observations, self.work.noise)
 
     @cached_property
     def observations(self) -> Uncertainty:
         """The uncertainty of a new observation."""
-        if self.settings.cov_type != "auto":
+        fit, work = self.restriction, self.work
+        if self._one_covariance_serves:
             return self.coefficients
-        if not intervals.needs_validation(self.restriction):
-            return self._linearized
-        return intervals.for_observations(self.restriction, self._linearized, self.work.cv)
+        if not intervals.needs_validation(fit.problem, work.noise):
+            return intervals.for_observations(fit, self._ridge, work.noise)
+        if work.sample.regroup is not None:
+            raise ValueError(
+                f"with fewer than {intervals.AMPLE_ROWS} rows for each predictor, the default "
+                'intervals need the data in memory; or use update(cov_type="classical")'
+            )
+        optimism = np.ones(len(fit.coef))
+        if self.selection == "cv":
+            weights = selection.response_weights(fit, work.noise)
+            optimism = selection.optimism(work.cv, len(self.validation.mse) - 1, weights)
+        return intervals.validated(fit, self._ridge, work.noise, work.sample, work.cv, optimism)
+
+    @property
+    def _one_covariance_serves(self) -> bool:
+        """Whether the user has named one, or the fit is least squares and its own are exact."""
+        exact = self.restriction.complete and self.coefficients.kind == "classical"
+        return self.settings.cov_type != "auto" or exact
+
+    @cached_property
+    def _ridge(self) -> Ridge:
+        noise, fit = self.work.noise, self.restriction
+        known = None if noise.variance is None else noise.covariance(fit.resid, 1.0)[0].diagonal()
+        return Ridge.of(fit.problem, known)
 
     @cached_property
     def latent(self) -> Latent:

@@ -1,16 +1,122 @@
-"""The default intervals for means and for new observations."""
+"""The default intervals for new observations and for means, whatever the method.
 
-import numpy as np
+The directions depend on y and the fit is biased, so no formula in W holds its level. Ridge
+regression, at the penalty that the data favour, serves as a yardstick whose errors are known:
+
+    Var(error at x) = s^2 (1 + h(x)) + (x'(b - ridge))^2
+
+Here h is ridge's leverage, which grows both along the scores and off them. Where rows are few,
+s^2 comes from the fit's own cross-validated errors, each divided by its 1 + h.
+"""
+
 from dataclasses import replace
 
+import numpy as np
 
-def for_means(fit, coefs, noise):
-    return replace(coefs, centre=fit.coef)
+from sigmodels.core.arrays import Array, ratio, squares, stack
+from sigmodels.core.crossval import CrossValidation
+from sigmodels.core.folds import Folds
+from sigmodels.core.problem import Problem
+from sigmodels.core.sample import Sample
+from sigmodels.inference.covariance import Covariance
+from sigmodels.inference.noise import NoiseModel
+from sigmodels.inference.restriction import Restriction
+from sigmodels.inference.ridge import Ridge, least_noise
+from sigmodels.inference.uncertainty import Uncertainty
+
+# With this many rows for each dimension, all of the estimation error is 5% of the noise.
+AMPLE_ROWS = 20
 
 
-def needs_validation(fit):
-    return True
+def needs_validation(problem: Problem, model: NoiseModel) -> bool:
+    """Say whether the size of the errors must be measured on held-out rows."""
+    return model.variance is None and problem.df_total < AMPLE_ROWS * problem.full.rank
 
 
-def for_observations(fit, lin, cv):
-    return lin
+def for_observations(fit: Restriction, ridge: Ridge, model: NoiseModel) -> Uncertainty:
+    """Return the uncertainty of a new observation, with ridge's own estimate of s^2."""
+    problem, spectrum = fit.problem, fit.problem.spectrum
+    sd = np.sqrt(ridge.variance)
+    precisions = spectrum.s**2 + ridge.penalty[:, None]
+    covariance = replace(
+        Covariance.kronecker(np.diag(ridge.variance), spectrum.axes, precisions**-0.5),
+        null_sd=sd / np.sqrt(ridge.penalty) * (len(spectrum.s) < fit.coef.shape[1]),
+    ).plus(_distance(fit, ridge))
+    df = np.full(len(sd), np.inf if model.variance else max(problem.df_total, 1.0))
+    return Uncertainty("auto", fit.coef, covariance, sd**2, df, False, 0 * sd)
+
+
+def validated(
+    fit: Restriction,
+    ridge: Ridge,
+    model: NoiseModel,
+    sample: Sample,
+    cv: CrossValidation,
+    optimism: Array,
+) -> Uncertainty:
+    """Return the same with s^2 measured by cross-validation, times its ``optimism``."""
+    problem = fit.problem
+    rows, errors = cv.residuals(fit.count)
+    constant, x, _ = problem.centre(sample.rows.all(), sample.rows.shift)
+    s, axes = problem.spectrum.s, problem.spectrum.axes
+    u = np.column_stack([ratio(constant, np.sqrt(problem.weight)), x @ axes.T / s])
+    values = np.append(np.inf, s**2)  # the constant is never shrunk
+    roots = (u / np.sqrt(1 + penalty / values) for penalty in ridge.penalty)
+    factors = np.column_stack([_held_out_factors(root, cv.folds, rows) for root in roots])
+    studentized = errors**2 / factors
+    total = studentized.mean(axis=0) * optimism
+
+    # Those errors include the distance from ridge, which is about to be added again.
+    counted = np.mean((x[rows] @ _distance(fit, ridge)[0].T) ** 2 / factors, axis=0)
+    variance = np.maximum(total - counted, np.minimum(total, ridge.variance))
+    # Heavy tails make the mean square less certain: Satterthwaite's degrees of freedom.
+    df = ratio(
+        2 * min(len(rows), problem.nobs) * studentized.mean(axis=0) ** 2, studentized.var(axis=0)
+    )
+    own = for_observations(fit, replace(ridge, variance=variance), model)
+    return replace(own, df=np.where(df > 0, np.clip(df, 1.0, own.df), own.df))
+
+
+def for_means_by_least_squares(
+    fit: Restriction, ridge: Ridge, classical: Uncertainty
+) -> Uncertainty:
+    """Return least squares' uncertainty, plus the fit's distance from ridge for its bias."""
+    covariance = classical.covariance.plus(_distance(fit, ridge))
+    return replace(classical, centre=fit.coef, covariance=covariance)
+
+
+def for_means_without_residuals(
+    fit: Restriction, new: Uncertainty, model: NoiseModel
+) -> Uncertainty:
+    """Return a new observation's uncertainty, less what is certainly noise.
+
+    Without residuals, signal that the fit has missed looks like noise. All of s^2 above a lower
+    confidence bound for the noise is therefore charged to the mean.
+    """
+    if model.variance is not None:
+        return new
+    problem = fit.problem
+    mean_weight = np.sum(problem.constant**2) / problem.nobs
+    return replace(new, missed=np.maximum(new.noise - least_noise(problem), 0.0) / mean_weight)
+
+
+def _distance(fit: Restriction, ridge: Ridge) -> Array:
+    spectrum = fit.problem.spectrum
+    slopes = spectrum.z.T * spectrum.s / (spectrum.s**2 + ridge.penalty[:, None])
+    return np.asarray(fit.coef - slopes @ spectrum.axes)[None]
+
+
+def _held_out_factors(root: Array, folds: Folds, rows: np.ndarray) -> Array:
+    """Return each held-out row's 1 + h, for a smoother H = root root': diag (I - H_ff)^-1."""
+    if folds.trains is not None:  # no partition, so take leave-one-out's
+        return ratio(1.0, np.maximum(1 - squares(root), 1e-12))[rows]
+    parts = stack([root[test] for test in folds.tests])
+    _, length, m = parts.shape
+    if length <= m:
+        inverse = np.linalg.inv((1 + 1e-12) * np.eye(length) - parts @ parts.mT)
+        factors = np.diagonal(inverse, axis1=1, axis2=2)
+    else:
+        factors = 1 + np.vecdot(
+            parts @ np.linalg.inv((1 + 1e-12) * np.eye(m) - parts.mT @ parts), parts
+        )
+    return np.asarray(np.maximum(factors, 1.0)[np.arange(length) < folds.sizes[:, 1:]])

@@ -1,6 +1,6 @@
 """The covariance of the errors across responses, and the whitening that it calls for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -30,10 +30,22 @@ class NoiseModel:
         Their covariance up to a factor s^2; None if it is all to be estimated.
     variance : float or None
         s^2, if it is known.
+    inflation, wobble : float
+        Where P was estimated: the factor that this puts on the coefficients' variance, and the
+        relative variance that it adds to the estimate of that variance.
     """
 
     shape: Array | None
     variance: float | None
+    inflation: float = 1.0
+    wobble: float = 0.0
+
+    def reduced_df(self, df: float, r: int) -> float:
+        """Return Satterthwaite's degrees of freedom for the full model's error covariance."""
+        if not self.wobble or np.isinf(df):
+            return df
+        copies, least = (r, r + MIN_TEST_DF - 1) if self.shape is None else (1, 1)
+        return max(1 / (1 / df + copies * self.wobble / 2), min(df, least))
 
     def covariance(self, resid: Array, df: Array | float) -> tuple[Array, Array]:
         """Return the (r, r) error covariance and its (r,) degrees of freedom."""
@@ -48,13 +60,12 @@ class NoiseModel:
 
     def has_error_df(self, problem: Problem) -> bool:
         """Say whether tau can be measured against the full model's error variance."""
-        if self.variance is not None or problem.testable:
-            return True
-        return self.shape is not None and not problem.wide
+        return self.variance is not None or problem.testable or not problem.wide
 
     def of_full_model(self, problem: Problem) -> "Noise":
         """Return the yardstick for tau that the least-squares residuals give."""
-        return self.estimate(problem, problem.full.resid, problem.full.df)
+        noise = self.estimate(problem, problem.full.resid * self.inflation**0.5, problem.full.df)
+        return replace(noise, df=self.reduced_df(noise.df, noise.rank))
 
     def mixing(self, problem: Problem) -> Mixing:
         """Return the whitening under which directions are chosen."""

@@ -1,7 +1,7 @@
-"""Ridge regression as a normal model, averaged over its penalty by marginal likelihood.
+"""Ridge regression as a normal model, with its penalty weighed by marginal likelihood.
 
 With coefficients drawn from N(0, s^2 / penalty), each z = U'y is N(0, s^2 (1 + S^2 / penalty)).
-This is the model to fall back on where least squares leaves no residuals.
+This model has something to say even where least squares leaves no residuals.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sigmodels.core.arrays import Array, ratio, squares
+from sigmodels.core.arrays import Array, squares
 from sigmodels.core.problem import Problem
 
 GRID_POINTS = 80
@@ -26,6 +26,8 @@ class Ridge:
         S^2 / (S^2 + penalty).
     variances, probabilities : (L, r) arrays
         Each response's error variance at each penalty, and the posterior of that penalty.
+    penalty, variance : (r,) arrays
+        The posterior geometric mean of the penalty, and the error variance there.
     evidence : float
         The log marginal likelihood, up to a constant.
     df : int
@@ -36,29 +38,34 @@ class Ridge:
     shrinkage: Array
     variances: Array
     probabilities: Array
+    penalty: Array
+    variance: Array
     evidence: float
     df: int
 
     @classmethod
     def of(
-        cls, problem: Problem, variance: Array | None = None, like: Problem | None = None
+        cls, problem: Problem, known: Array | None = None, like: Problem | None = None
     ) -> "Ridge":
-        """Fit each response, with its error ``variance`` if known, on the prior of ``like``."""
+        """Fit each response, with its error variance if ``known``, on the prior of ``like``."""
         penalties, prior = _prior(like or problem)
         values, z = problem.spectrum.s**2, problem.spectrum.z
+        pure, df = _pure_error(problem)
         left = penalties[:, None] / (values + penalties[:, None])
-        rss, df = left @ z**2, len(z)
-        if problem.testable or not problem.wide:  # else they may be mere repeats of rows
-            rss, df = rss + squares(problem.full.resid.T), problem.df_total
-        if variance is None:
-            misfit = df * np.log(np.where(rss > 0, rss, 1.0))
-            variances = rss / max(df, 1)
-        else:
-            misfit, variances = rss / variance, np.broadcast_to(variance, rss.shape)
+        rss, df = left @ z**2 + pure, df + len(z)
+        misfit = df * np.log(np.where(rss > 0, rss, 1.0)) if known is None else rss / known
         log_posterior = (np.log(prior) + np.log(left).sum(axis=1) / 2)[:, None] - misfit / 2
         evidence = special.logsumexp(log_posterior, axis=0)
+        probabilities = np.exp(log_posterior - evidence)
+        penalty = np.exp(np.log(penalties) @ probabilities)
+        variances, variance = (
+            rss / max(df, 1),
+            (np.sum(z**2 / (1 + values[:, None] / penalty), axis=0) + pure) / max(df, 1),
+        )
+        if known is not None:
+            variances, variance = np.broadcast_to(known, rss.shape), known
         return cls(
-            penalties, 1 - left, variances, np.exp(log_posterior - evidence), evidence.sum(), df
+            penalties, 1 - left, variances, probabilities, penalty, variance, evidence.sum(), df
         )
 
     def mean(self, values: Array) -> Array:
@@ -66,10 +73,41 @@ class Ridge:
         return np.tensordot(self.probabilities, values, axes=(0, 0))
 
 
+def least_noise(problem: Problem) -> Array:
+    """Return a lower 95% likelihood bound on each response's error variance.
+
+    Only noise keeps z the same size as S shrinks. The bound uses the minor half of the components
+    alone, so that large ones which happen to be irrelevant cannot vouch for the rest.
+    """
+    minor = slice(len(problem.spectrum.s) // 2, None)
+    values, z = problem.spectrum.s[minor] ** 2, problem.spectrum.z[minor]
+    pure, df = _pure_error(problem)
+    df += len(z)
+    penalties = _prior(problem)[0][:, None]
+    left = penalties / (values + penalties)
+    rss = left @ z**2 + pure
+    deviance = df * np.log(np.where(rss > 0, rss, 1.0)) - np.log(left).sum(axis=1, keepdims=True)
+    room = deviance.min(axis=0) + special.ndtri(0.95) ** 2 - deviance
+    # At each penalty that is not ruled out, spend the deviance left on a smaller variance.
+    lowest = rss / max(df, 1) * np.exp(-np.sqrt(2 * np.abs(room) / max(df, 1)))
+    return np.asarray(np.where(room >= 0, lowest, np.inf).min(axis=0))
+
+
+def _pure_error(problem: Problem) -> tuple[Array, int]:
+    """Return least squares' RSS and its degrees of freedom, unless they are mere repeats of rows."""
+    real = problem.testable or not problem.wide
+    return squares(problem.full.resid.T) * real, problem.full.df * real
+
+
 def _prior(problem: Problem) -> tuple[Array, Array]:
-    """Return penalties, and a prior on them that is uniform in the degrees of freedom fitted."""
+    """Return penalties, and a prior on them that is uniform in log(1 + df fitted)."""
     values = problem.spectrum.s**2 if problem.full.rank else np.ones(1)
-    penalties = np.geomspace(values[-1] / 300, values[0] * 300, GRID_POINTS)
-    shrinkage = values / (values + penalties[:, None])
-    density = np.sum(shrinkage * (1 - shrinkage), axis=1)
-    return penalties, ratio(density, density.sum())
+    # Where least squares fits closely, so must the least penalty.
+    pure, df = _pure_error(problem)
+    closeness = (
+        np.min(pure[pure > 0] / problem.y_squares[pure > 0] / df, initial=1.0) if df else 1.0
+    )
+    penalties = np.geomspace(values[-1] * closeness / 300, values[0] * 300, GRID_POINTS)
+    kept, left = (part / (values + penalties[:, None]) for part in (values, penalties[:, None]))
+    density = np.sum(kept * left, axis=1) / (1 + kept.sum(axis=1))
+    return penalties, density / density.sum()

@@ -60,6 +60,18 @@ def least_error(mse: Array, weights: Array) -> int:
     return int(np.argmax(errors <= errors.min() * (1 + 1e-9) + 1e-20 * errors[0]))
 
 
+def optimism(cv: CrossValidation, depth: int, weights: Array) -> Array:
+    """Return how much each response's least error is flattered by having been the least.
+
+    Each fold is scored at the count that the other folds would have chosen.
+    """
+    sse = cv.fold_sse(depth)
+    total = sse.sum(axis=0)
+    chosen = np.argmin((total - sse) @ weights, axis=1)
+    honest = sse[np.arange(len(sse)), chosen].sum(axis=0)
+    return np.maximum(ratio(honest, total[least_error(total, weights)]), 1.0)
+
+
 def one_sigma(cv: CrossValidation, mse: Array, weights: Array) -> int:
     """Return the least count whose RMSECV is within a standard error of the best, as R pls does."""
     lower = np.sqrt(mse) - cv.error_sd(len(mse) - 1) / np.sqrt(cv.nobs)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from sigmodels.core.arrays import Array, ratio, squares, times
-from sigmodels.core.problem import MIN_TEST_DF
+from sigmodels.core.problem import Problem
 from sigmodels.inference.distributions import quadratic_ratio_sf
 from sigmodels.inference.noise import LEAST_RESIDUAL, Noise, NoiseModel
 from sigmodels.inference.restriction import Restriction
@@ -100,7 +100,7 @@ def gain_test(before: Restriction, noise: Noise | None, model: NoiseModel) -> Ve
     problem, after = before.problem, before.at(before.count + 1)
     if noise is None:
         df = problem.df_total - after.count
-        if df < (1 if model.shape is not None else MIN_TEST_DF):
+        if df < 1:
             return Verdict(np.nan, np.nan, np.nan)
         noise = model.estimate(problem, after.resid, df)
     tau = float(np.sum(((before.resid - after.resid) @ noise.mixing.forward) ** 2))
@@ -126,29 +126,46 @@ def score_test(before: Restriction) -> Verdict:
     The statistic is given as a multiple of its mean under the null.
     """
     problem, k = before.problem, before.count
-    s, dimension = problem.spectrum.s, problem.df_total - k
+    s, z = problem.spectrum.s, problem.spectrum.z
     scores = _common_scores(before)
-    lack = problem.spectrum.z - s[:, None] * (problem.spectrum.axes @ before.coef.T)
-    e = np.vstack([lack - scores @ (scores.T @ lack), problem.full.resid])
-    lengths = np.sqrt(squares(e.T))
-    left = lengths > LEAST_RESIDUAL * np.sqrt(problem.y_squares)
-    if not left.any() or dimension < 2:
-        return Verdict(0.0, dimension, 1.0)
-    e = e[:, left] / lengths[left]
-    statistic = float(np.mean(s**2 @ e[: len(s)] ** 2))
-
+    lack = z - s[:, None] * (problem.spectrum.axes @ before.coef.T)
     rest = np.diag(s) - scores @ (scores.T * s)
     values = np.maximum(np.linalg.eigvalsh(rest @ rest.T)[k:], 0.0) if k else s**2
+    verdict = _sphericity(problem, lack - scores @ (scores.T @ lack), values)
+    if not k or not verdict.pvalue < 1:
+        return verdict
+
+    # k directions can suffice only if the signal lies along k principal axes. Noise in the
+    # directions can leave some of it behind, so it must also be beyond the best k axes to explain.
+    others, z = np.ones(len(s), bool), z.copy()
+    for _ in range(k):
+        shares = ratio(z**2, squares(z.T) + squares(problem.full.resid.T))
+        excess = np.sum((s[:, None] ** 2 - s**2 @ shares) * shares, axis=1)
+        best = np.argmax(np.where(others, excess, -np.inf))
+        others[best], z[best] = False, 0.0
+    return verdict._replace(
+        pvalue=max(verdict.pvalue, _sphericity(problem, z, s[others] ** 2).pvalue)
+    )
+
+
+def _sphericity(problem: Problem, lack: Array, values: Array) -> Verdict:
+    """Test a (m, r) lack of fit that lies in a subspace where X X' has these eigenvalues."""
+    dimension = len(values) + problem.full.df
+    e = np.vstack([lack, problem.full.resid])
+    lengths = np.sqrt(squares(e.T))
+    left = lengths > LEAST_RESIDUAL * np.sqrt(problem.y_squares)
+    if not left.any() or dimension < 2 or not values.any():
+        return Verdict(0.0, dimension, 1.0)
+    e = e[:, left] / lengths[left]
+    statistic = float(np.mean(problem.spectrum.s**2 @ e[: len(lack)] ** 2))
     counts = np.ones(len(values))
     if problem.full.df:
         values, counts = np.append(values, 0.0), np.append(counts, problem.full.df)
     # Given their correlations, several responses act as so many independent copies of one.
-    r = e.shape[1]
-    overlap = (dimension * np.sum((e.T @ e) ** 2) / r**2 - 1) / (dimension - 1)
+    overlap = (dimension * np.mean((e.T @ e) ** 2) - 1) / (dimension - 1)
     copies = ((dimension + 2) / max(overlap, 1e-9) - 2) / dimension
-    mean = float(values @ counts / dimension)
-    pvalue = quadratic_ratio_sf(statistic, values, copies * counts) if mean else 1.0
-    return Verdict(float(ratio(statistic, mean)), dimension, pvalue)
+    pvalue = quadratic_ratio_sf(statistic, values, copies * counts)
+    return Verdict(statistic * dimension / float(values @ counts), dimension, pvalue)
 
 
 def _common_scores(fit: Restriction) -> Array:

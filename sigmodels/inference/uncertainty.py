@@ -34,6 +34,8 @@ class Uncertainty:
         The degrees of freedom for t; infinite for the normal.
     pooled : bool
         Whether one estimate of the error variance serves all responses.
+    missed : (r,) array
+        A variance added to every predicted mean, for signal that the fit may have missed.
     """
 
     kind: str
@@ -42,11 +44,7 @@ class Uncertainty:
     noise: Array
     df: Array
     pooled: bool
-
-    def inflated(self, factors: Array) -> "Uncertainty":
-        """Multiply each response's variances by its factor."""
-        covariance = self.covariance.times(np.sqrt(factors))
-        return replace(self, covariance=covariance, noise=self.noise * factors)
+    missed: Array
 
 
 def identified(problem: Problem, model: NoiseModel) -> bool:
@@ -58,7 +56,7 @@ def identified(problem: Problem, model: NoiseModel) -> bool:
 def classical(fit: Restriction, model: NoiseModel) -> Uncertainty:
     """Return the exact inference of least squares, which restriction does not alter (section 2)."""
     problem = fit.problem
-    if not (model.has_error_df(problem) or identified(problem, model)):
+    if not model.has_error_df(problem):
         raise ValueError(
             f'cov_type="classical" needs residual degrees of freedom, and {problem.nobs} rows '
             f'leave too few for {problem.x.shape[1]} predictors; use "posterior" or "auto"'
@@ -71,7 +69,7 @@ def classical(fit: Restriction, model: NoiseModel) -> Uncertainty:
 def small_bias(fit: Restriction, model: NoiseModel) -> Uncertainty:
     """Return the paper's formula, which takes W as fixed and the bias as nil."""
     fixed, problem = with_fixed_directions(fit), fit.problem
-    if problem.testable or not problem.wide:
+    if model.has_error_df(problem):
         noise, df = _full_model_noise(problem, model)
     else:
         noise, df = model.covariance(fit.resid, fixed.df_resid)
@@ -94,11 +92,9 @@ def jackknife(fit: Restriction, fold_coefs: Array, noise: Array, model: NoiseMod
     return replace(_make("jackknife", fit.coef, covariance, noise, df, model), pooled=True)
 
 
-def posterior(fit: Restriction, model: NoiseModel) -> Uncertainty:
+def posterior(fit: Restriction, ridge: Ridge, model: NoiseModel) -> Uncertainty:
     """Return the fit's mean squared error under the ridge posterior, null space included."""
     problem, spectrum = fit.problem, fit.problem.spectrum
-    known = None if model.variance is None else model.covariance(fit.resid, 1.0)[0].diagonal()
-    ridge = Ridge.of(problem, known)
     per_z = ridge.shrinkage / spectrum.s
     weighted = ridge.probabilities * ridge.variances
     mean = ridge.mean(per_z)
@@ -112,16 +108,19 @@ def posterior(fit: Restriction, model: NoiseModel) -> Uncertainty:
         null_sd=np.sqrt(weighted.T @ (1 / ridge.penalties))
         * (problem.full.rank < fit.coef.shape[1]),
     ).plus((fit.coef - (mean * spectrum.z.T) @ spectrum.axes)[None])
-    df = np.full(len(mean), np.inf if known is not None else max(ridge.df, 1.0))
+    df = np.full(len(mean), np.inf if model.variance else max(ridge.df, 1.0))
     return _make("posterior", fit.coef, covariance, np.diag(weighted.sum(axis=0)), df, model)
 
 
 def _full_model_noise(problem: Problem, model: NoiseModel) -> tuple[Array, Array]:
     floor = np.diag(LEAST_RESIDUAL * np.sqrt(problem.y_squares))
-    return model.covariance(np.vstack([problem.full.resid, floor]), problem.full.df)
+    resid = np.vstack([problem.full.resid * model.inflation**0.5, floor])
+    noise, df = model.covariance(resid, problem.full.df)
+    return noise, np.full(len(df), model.reduced_df(df[0], len(df)))
 
 
 def _make(
     kind: str, centre: Array, covariance: Covariance, noise: Array, df: Array, model: NoiseModel
 ) -> Uncertainty:
-    return Uncertainty(kind, centre, covariance, noise.diagonal(), df, model.shape is not None)
+    pooled = model.shape is not None
+    return Uncertainty(kind, centre, covariance, noise.diagonal(), df, pooled, np.zeros(len(df)))

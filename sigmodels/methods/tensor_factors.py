@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
 from sigmodels.core.arrays import Array, ratio
 from sigmodels.core.method import Method
 from sigmodels.core.path import Path
+from sigmodels.core.tensors import mode_vectors, outer
 from sigmodels.methods.factors import FACTORS
 
 Shape = tuple[int, ...]
@@ -49,17 +49,6 @@ def tensor_factors(x_shape: Shape, y_shape: Shape, invertible: bool) -> Method:
     )
 
 
-def mode_vectors(tensor: Array) -> list[Array]:
-    """Return each mode's leading singular vector, signed to agree with the tensor."""
-    unfoldings = (
-        np.moveaxis(tensor, j, 0).reshape(size, -1) for j, size in enumerate(tensor.shape)
-    )
-    vectors = [np.linalg.svd(matrix, full_matrices=False)[0][:, 0] for matrix in unfoldings]
-    vectors = [v * np.sign(v[np.abs(v).argmax()]) for v in vectors]
-    vectors[0] = vectors[0] * (np.sign(_outer(vectors) @ tensor.ravel()) or 1.0)
-    return vectors
-
-
 def _best_factor(
     effect: Array, variance: Array | None, starts: list[Array], x_shape: Shape, y_shape: Shape
 ) -> tuple[Array, Array]:
@@ -67,7 +56,7 @@ def _best_factor(
     best, ny = (-1.0, np.empty(0), np.empty(0)), len(y_shape)
     for start in starts[: 1 if variance is None else None]:
         modes = mode_vectors(start.reshape(*y_shape, *x_shape))
-        outputs, inputs, w = modes[:ny], modes[ny:], _outer(modes[ny:])
+        outputs, inputs, w = modes[:ny], modes[ny:], outer(modes[ny:])
         for _ in range(MAX_SWEEPS):
             c = _sweep(outputs, effect @ w, None)
             before, w = w, _sweep(inputs, c @ effect, variance)
@@ -83,15 +72,13 @@ def _sweep(modes: list[Array], effect: Array, variance: Array | None) -> Array:
     for j, mode in enumerate(modes):
         # The outer product is linear in this mode: span' u.
         span = np.einsum(
-            "a,ij,b->iajb", _outer(modes[:j]), np.eye(len(mode)), _outer(modes[j + 1 :])
+            "a,ij,b->iajb", outer(modes[:j]), np.eye(len(mode)), outer(modes[j + 1 :])
         )
         span = span.reshape(len(mode), math.prod(map(len, modes)))
         u = span @ effect
         if variance is not None:
             u = np.linalg.lstsq(span @ variance @ span.T, u, rcond=1e-12)[0]
         modes[j] = ratio(u, float(np.linalg.norm(u)))
-    return _outer(modes)
+    return outer(modes)
 
 
-def _outer(vectors: list[Array]) -> Array:
-    return np.asarray(reduce(np.multiply.outer, vectors, np.ones(1)).ravel())

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array, ratio, squares
-from sigmodels.methods.tensor_factors import mode_vectors
+from sigmodels.core.tensors import mode_vectors
 from sigmodels.results.observations import project
 from sigmodels.results.view import View
 

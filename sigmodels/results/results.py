@@ -90,7 +90,7 @@ class Results(Statistics, Coefficients, Predictions, Diagnostics):
             or "outliers" (T2 against Q). Of several responses, the first is drawn.
         ax : matplotlib Axes, optional
         **options
-            ``alpha`` for coefficients, scores and outliers; ``new``, data to add to predicted,
+            ``alpha`` for coefficients and outliers; ``new``, data to add to predicted,
             scores and outliers; ``directions`` for scores and loadings.
         """
         from sigmodels.results.plots import plot

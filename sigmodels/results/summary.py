@@ -225,9 +225,8 @@ def _notes(result: "Results") -> list[str]:
         if about.weighting.kind == "none"
         else "errors that follow the weighting above"
     )
-    estimated = ", and take its estimate as known" * bool(about.weighting.labels)
     notes.append(
-        f"Tests and intervals assume a linear model with normal, {errors}{estimated}.".replace(
+        f"Tests and intervals assume a linear model with normal, {errors}.".replace(
             "normal, errors", "normal errors"
         )
     )
