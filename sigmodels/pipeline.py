@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sigmodels.core.arrays import Index
 from sigmodels.core.folds import Folds
@@ -14,6 +16,7 @@ from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
 from sigmodels.core.rows import Rows
 from sigmodels.core.sample import Sample
+from sigmodels.core.threads import suited_blas
 from sigmodels.core.whitening import Independent, Whitener
 from sigmodels.design.encoding import Design
 from sigmodels.design.row_arguments import fold_maker
@@ -36,13 +39,20 @@ def fit_model(make_method: MethodMaker, data: Any, request: Request, options: Op
     source = source_of(data)
     if source is not None:
         data = stream(request, source)
-    ready: _InMemory | _InParts
     if isinstance(data, Streamed):
-        ready = _InParts(data, data.design, data.weighting, data.digest.census, request.cv)
-    else:
-        table = Table.of(data)
+        parts = _InParts(data, data.design, data.weighting, data.digest.census, request.cv)
+        return _result(parts, make_method, options, _work(parts, make_method, options))
+    table, work = Table.of(data), None
+    if request.can_trust:  # most data has no gaps, and compressing it will find any that there are
+        with suppress(ValueError):
+            ready = _InMemory.of(
+                prepare(request, table, trusting=True), table, request.cv, options.scale
+            )
+            work = _work(ready, make_method, options)
+    if work is None:
         ready = _InMemory.of(prepare(request, table), table, request.cv, options.scale)
-    return _result(ready, make_method, options, _work(ready, make_method, options))
+        work = _work(ready, make_method, options)
+    return _result(ready, make_method, options, work)
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,10 @@ class _InMemory:
         return cls(training, design, weighting, training.census, whitener, rows, make_folds, found)
 
     def with_folds(self, cv: Any) -> "_InMemory":
-        return replace(self, make_folds=fold_maker(cv, self.training.table, self.training.used))
+        table = Table(pd.DataFrame(index=self.training.all_rows))
+        if isinstance(cv, str) and cv != "loo":
+            raise ValueError(f"a result does not keep the data's columns; pass cv=data[{cv!r}]")
+        return replace(self, make_folds=fold_maker(cv, table, self.training.used))
 
     def sample(self, scale: bool, validates: bool) -> Sample:
         relearn = None if self.training.reencode is None else self._relearn
@@ -143,13 +156,15 @@ def _work(ready: _InMemory | _InParts, make_method: MethodMaker, options: Option
     sample = ready.sample(
         options.scale, options.ncomp is None and options.select in ("cv", "onesigma")
     )
-    return Work(sample, make_method(ready.design, sample.problem), noise)
+    with suited_blas(sample.rows.length, sample.rows.width):
+        return Work(sample, make_method(ready.design, sample.problem), noise)
 
 
 def _result(
     ready: _InMemory | _InParts, make_method: MethodMaker, options: Options, work: Work
 ) -> Results:
-    fit = Fit(work, options.settings(work.method))
+    with suited_blas(work.sample.rows.length, work.sample.rows.width):
+        fit = Fit(work, options.settings(work.method))
     if options.ncomp is not None and fit.estimate.count < options.ncomp:
         at_rank = fit.estimate.count >= work.start.problem.full.rank
         why = (

@@ -53,13 +53,17 @@ def test_false_alarms(n, p):
         data = collinear(n + 200, p, seed=seed)
         res = sg.pls("y1 ~ .", data[:n], ncomp=2)
         tables = res.diagnostics(), res.diagnostics(data[n:])
-        rates.append([np.mean(table[s] > table[f"{s}_limit"]) for table in tables for s in ("t2", "q")])
+        rates.append(
+            [np.mean(table[s] > table[f"{s}_limit"]) for table in tables for s in ("t2", "q")]
+        )
     assert (np.mean(rates, axis=0) < 0.08).all() and np.mean(rates, axis=0)[3] > 0.02
 
 
 def test_ldpes_fault_is_caught():
     data = dataset("ldpe")
-    res = sg.pls("conv + mn + mw + lcb + scb ~ . - fault", data, subset="fault == 0", scale=True, ncomp=3)
+    res = sg.pls(
+        "conv + mn + mw + lcb + scb ~ . - fault", data, subset="fault == 0", scale=True, ncomp=3
+    )
     table = res.diagnostics(data[50:], alpha=0.01)
     assert table.q.is_monotonic_increasing and (table.q > table.q_limit)[-2:].all()
     assert res.contributions(data[50:]).iloc[-1].idxmax() == "z2"

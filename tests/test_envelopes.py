@@ -7,7 +7,15 @@ import sigmodels as sg
 from tests import oracle
 from tests.support import close, collinear, dataset, formula_of, reference
 
-SETS = ["wheatprotein", "fiberpaper", "concrete_slump", "ldpe_raw", "ldpe_std", "tecator10_protein", "tecator15_protein"]
+SETS = [
+    "wheatprotein",
+    "fiberpaper",
+    "concrete_slump",
+    "ldpe_raw",
+    "ldpe_std",
+    "tecator10_protein",
+    "tecator15_protein",
+]
 
 
 def load(name):
@@ -25,10 +33,15 @@ def test_reaches_the_best_known_likelihood(name):
     for u in range(1, p):
         assert fits[u].llf >= best[str(u)]["loglik"] - 0.01
         x, y = data[ref["x_columns"]].to_numpy(), data[ref["y_columns"]].to_numpy()
-        assert fits[u].llf == pytest.approx(oracle.envelope_loglik(x, y, fits[u].x_weights.to_numpy()), abs=1e-4)
+        assert fits[u].llf == pytest.approx(
+            oracle.envelope_loglik(x, y, fits[u].x_weights.to_numpy()), abs=1e-4
+        )
     assert (np.diff([fit.llf for fit in fits]) > -1e-6).all()
     for u in (0, p):
-        close([fits[u].llf, fits[u].aic, fits[u].bic], [ref["u_xenv"][key][u] for key in ("loglik", "aic", "bic")])
+        close(
+            [fits[u].llf, fits[u].aic, fits[u].bic],
+            [ref["u_xenv"][key][u] for key in ("loglik", "aic", "bic")],
+        )
     assert start.update(select="bic").ncomp == np.argmin([fit.bic for fit in fits])
     assert start.update(select="aic").ncomp == np.argmin([fit.aic for fit in fits])
 
@@ -51,13 +64,20 @@ def test_fifty_tecator_columns_and_wide_data():
 
 def simulated(rng, n, variances, u):
     x = rng.normal(size=(n, len(variances))) * np.sqrt(variances)
-    turn = np.linalg.qr(np.cos(np.arange(len(variances) ** 2.0) ** 2).reshape(len(variances), -1))[0]
+    turn = np.linalg.qr(np.cos(np.arange(len(variances) ** 2.0) ** 2).reshape(len(variances), -1))[
+        0
+    ]
     return {"x": x @ turn, "y": x[:, :u].sum(axis=1) + rng.normal(size=n)}
 
 
 def test_standard_errors_match_simulation():
     rng = np.random.default_rng(0)
-    fits = [sg.envelope("y ~ x", simulated(rng, 1000, [5, 0.2, 0.3, 0.1], 1), ncomp=1, cov_type="linearized") for _ in range(300)]
+    fits = [
+        sg.envelope(
+            "y ~ x", simulated(rng, 1000, [5, 0.2, 0.3, 0.1], 1), ncomp=1, cov_type="linearized"
+        )
+        for _ in range(300)
+    ]
     observed = np.std([fit.params[1:] for fit in fits], axis=0)
     np.testing.assert_allclose(np.mean([fit.bse[1:] for fit in fits], axis=0), observed, rtol=0.12)
     gain = np.std([fit.params_unbiased[1:] for fit in fits], axis=0) / observed
@@ -67,7 +87,10 @@ def test_standard_errors_match_simulation():
 
 def test_the_likelihood_ratio_test_finds_the_dimension():
     rng, variances = np.random.default_rng(0), [8, 2, *np.geomspace(0.1, 20, 10)]
-    found = [sg.envelope("y ~ x", simulated(rng, 400, variances, 2), select="lrt", alpha=0.05).ncomp for _ in range(60)]
+    found = [
+        sg.envelope("y ~ x", simulated(rng, 400, variances, 2), select="lrt", alpha=0.05).ncomp
+        for _ in range(60)
+    ]
     assert np.mean(np.equal(found, 2)) >= 0.85
 
 

@@ -41,12 +41,18 @@ def test_score_test_against_its_permutation_free_null():
 
 def restricted_likelihood(x, y, p):
     fit = sm.GLS(y, sm.add_constant(x), p).fit()
-    return fit.df_resid * np.log(fit.ssr) + np.linalg.slogdet(p)[1] - np.linalg.slogdet(fit.normalized_cov_params)[1]
+    return (
+        fit.df_resid * np.log(fit.ssr)
+        + np.linalg.slogdet(p)[1]
+        - np.linalg.slogdet(fit.normalized_cov_params)[1]
+    )
 
 
 def test_ar1_is_restricted_maximum_likelihood_across_gaps():
     data = collinear(120, 3, noise=0)
-    data["y1"] += np.linalg.cholesky(ar1_matrix(120, 0.6)) @ np.random.default_rng(0).normal(size=120)
+    data["y1"] += np.linalg.cholesky(ar1_matrix(120, 0.6)) @ np.random.default_rng(0).normal(
+        size=120
+    )
     data.loc[[10, 11, 70], "x1"] = np.nan
     kept = data.dropna()
     x, y = arrays(kept)
@@ -54,7 +60,11 @@ def test_ar1_is_restricted_maximum_likelihood_across_gaps():
     def matrix(rho):
         return ar1_matrix(120, rho)[np.ix_(kept.index, kept.index)]
 
-    rho = optimize.minimize_scalar(lambda v: restricted_likelihood(x, y, matrix(v)), bounds=(-0.9, 0.95), options={"xatol": 1e-8}).x
+    rho = optimize.minimize_scalar(
+        lambda v: restricted_likelihood(x, y, matrix(v)),
+        bounds=(-0.9, 0.95),
+        options={"xatol": 1e-8},
+    ).x
     res = sg.sr("y1 ~ .", data, sigma="ar1", ncomp=2)
     close(res.sigma_params.estimate["rho"], rho, 1e-5)
     known = sg.sr("y1 ~ .", kept, sigma=matrix(rho), ncomp=2)
@@ -71,11 +81,19 @@ def test_variance_formula_is_restricted_maximum_likelihood():
     z = np.column_stack([data.g == "b", data.z])
     data["y1"] += rng.normal(size=150) * np.exp(z @ [0.5, 0.4])
     x, y = arrays(data)
-    slopes = optimize.minimize(lambda g: restricted_likelihood(x, y, np.diag(np.exp(z @ g))), [0, 0]).x
+    slopes = optimize.minimize(
+        lambda g: restricted_likelihood(x, y, np.diag(np.exp(z @ g))), [0, 0]
+    ).x
     res = sg.sr("y1 ~ x1 + x2 + x3", data, sigma="~ z + g", ncomp=2)
     close(res.sigma_params.estimate[["g[T.b]", "z"]], slopes, 1e-4)
     weights = np.exp(-(z - z.mean(axis=0)) @ slopes)
-    close(res.get_prediction(data).se_obs, sg.sr("y1 ~ x1 + x2 + x3", data, weights=weights, ncomp=2).get_prediction(data, weights).se_obs, 1e-3)
+    close(
+        res.get_prediction(data).se_obs,
+        sg.sr("y1 ~ x1 + x2 + x3", data, weights=weights, ncomp=2)
+        .get_prediction(data, weights)
+        .se_obs,
+        1e-3,
+    )
 
 
 def test_new_rows_weights():
@@ -98,7 +116,9 @@ def test_a_row_off_the_training_rows_span_is_less_certain():
     assert "not identified" in str(res.summary())
 
 
-@pytest.mark.parametrize("number", [8, 11, 16, 22], ids=lambda i: f"{DESIGNS[i].name} {DESIGNS[i].p}")
+@pytest.mark.parametrize(
+    "number", [8, 11, 16, 22], ids=lambda i: f"{DESIGNS[i].name} {DESIGNS[i].p}"
+)
 def test_defaults_hold_their_level_roughly(number):
     found = calibration.simulate(("sr", number), replicates=80, seed=0)
     assert 0.92 < found["new"] < 0.98 and found["means"] > 0.9

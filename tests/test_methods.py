@@ -59,7 +59,9 @@ def test_stepwise_takes_the_best_predictor_each_time(p):
     data, chosen = collinear(p=p), []
     for _ in range(4):
         rest = [c for c in data.columns[1:] if c not in chosen]
-        chosen.append(min(rest, key=lambda c: sm.OLS(data.y1, sm.add_constant(data[[*chosen, c]])).fit().ssr))
+        chosen.append(
+            min(rest, key=lambda c: sm.OLS(data.y1, sm.add_constant(data[[*chosen, c]])).fit().ssr)
+        )
     res = sg.stepwise("y1 ~ .", data, ncomp=4)
     assert res.x_weights.idxmax().tolist() == chosen
     assert (res.params[1:] != 0).sum() == 4
@@ -69,10 +71,18 @@ def test_stepwise_takes_the_best_predictor_each_time(p):
 
 def test_continuum_runs_from_ols_through_pls_to_pcr():
     data = collinear()
-    close(sg.continuum("y1 ~ .", data, gamma=0, ncomp=1).params, sg.sr("y1 ~ .", data, ncomp=6).params)
-    close(sg.continuum("y1 ~ .", data, gamma=1, ncomp=3).params, sg.pls("y1 ~ .", data, ncomp=3).params)
+    close(
+        sg.continuum("y1 ~ .", data, gamma=0, ncomp=1).params, sg.sr("y1 ~ .", data, ncomp=6).params
+    )
+    close(
+        sg.continuum("y1 ~ .", data, gamma=1, ncomp=3).params,
+        sg.pls("y1 ~ .", data, ncomp=3).params,
+    )
     for gamma in (200, np.inf):
-        close(sg.continuum("y1 ~ .", data, gamma=gamma, ncomp=3).params, sg.pcr("y1 ~ .", data, ncomp=3).params)
+        close(
+            sg.continuum("y1 ~ .", data, gamma=gamma, ncomp=3).params,
+            sg.pcr("y1 ~ .", data, ncomp=3).params,
+        )
     x, y = centred(data)
     u, s, _ = np.linalg.svd(x, full_matrices=False)
     powered = sg.pls("y ~ x", {"x": u * s**2.5, "y": data.y1}, ncomp=3)
@@ -92,8 +102,12 @@ def test_each_factor_attains_the_maximum_of_tau(response_cov):
     for i in range(5):
         free = linalg.null_space(w[:, :i].T) if i else np.eye(7)
         effect = free.T @ unbiased
-        most = linalg.eigvalsh(effect @ np.linalg.solve(noise, effect.T), free.T @ inverse @ free)[-1]
-        own = (w[:, i] @ unbiased @ c[:, i]) ** 2 / (w[:, i] @ inverse @ w[:, i] * (c[:, i] @ noise @ c[:, i]))
+        most = linalg.eigvalsh(effect @ np.linalg.solve(noise, effect.T), free.T @ inverse @ free)[
+            -1
+        ]
+        own = (w[:, i] @ unbiased @ c[:, i]) ** 2 / (
+            w[:, i] @ inverse @ w[:, i] * (c[:, i] @ noise @ c[:, i])
+        )
         close([own, res.directions.tau[i + 1]], [most, most])
 
 
@@ -120,7 +134,9 @@ def test_an_n_way_factor_maximises_tau_among_outer_products():
         return (w @ unbiased @ c) ** 2 / (w @ inverse @ w * (c @ c))
 
     best = max(-optimize.minimize(lambda v: -tau(v), rng.normal(size=11)).fun for _ in range(5))
-    close(tau(np.concatenate([mode[1] for side in res.modes.values() for mode in side])), best, 1e-6)
+    close(
+        tau(np.concatenate([mode[1] for side in res.modes.values() for mode in side])), best, 1e-6
+    )
 
 
 def test_bread():
@@ -139,13 +155,22 @@ def test_bread():
 
 @pytest.mark.parametrize(
     ("fit", "r", "p"),
-    [(sg.sr, 1, 6), (sg.sr, 3, 6), (sg.sr, 1, 40), (sg.pls, 3, 6), (sg.sr_factors, 2, 6), (lambda *a, **k: sg.continuum(*a, gamma=2, **k), 1, 6)],
+    [
+        (sg.sr, 1, 6),
+        (sg.sr, 3, 6),
+        (sg.sr, 1, 40),
+        (sg.pls, 3, 6),
+        (sg.sr_factors, 2, 6),
+        (lambda *a, **k: sg.continuum(*a, gamma=2, **k), 1, 6),
+    ],
 )
 def test_linearization_is_the_jacobian(fit, r, p):
     x, y = arrays(collinear(25, p, r))
 
     def refit(values):
-        return fit("y ~ x", {"x": x, "y": values}, ncomp=2, response_cov="pooled", cov_type="linearized")
+        return fit(
+            "y ~ x", {"x": x, "y": values}, ncomp=2, response_cov="pooled", cov_type="linearized"
+        )
 
     res = refit(y)
     slopes = oracle.jacobian(lambda values: refit(values).params.to_numpy(), y)
@@ -170,7 +195,10 @@ def test_compare_uses_the_same_folds():
     close(table.rmsecv, [first.cv.rmsep.y1[first.ncomp], expected])
     close(sg.compare([second, first], cv=data.fold).rmsecv[1], expected)
     weighted = sg.sr("y1 ~ .", data, cv="fold", weights=np.linspace(1, 50, 60))
-    close(sg.compare(first, weighted).rmsecv[2], np.sqrt(np.mean((data.y1 - weighted.cv.predictions) ** 2)))
+    close(
+        sg.compare(first, weighted).rmsecv[2],
+        np.sqrt(np.mean((data.y1 - weighted.cv.predictions) ** 2)),
+    )
     with pytest.raises(ValueError, match="same rows"):
         sg.compare(first, sg.sr("y1 ~ .", data[1:]))
 

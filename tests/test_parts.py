@@ -29,7 +29,11 @@ def pieces(data):
     return [data[:0], *(data[i : i + 300] for i in range(0, len(data), 300)), data[:0]]
 
 
-FORMS = {"list": pieces, "iterator": lambda data: iter(pieces(data)), "dask": lambda data: dd.from_map(lambda part: part, pieces(data), meta=data[:0])}
+FORMS = {
+    "list": pieces,
+    "iterator": lambda data: iter(pieces(data)),
+    "dask": lambda data: dd.from_map(lambda part: part, pieces(data), meta=data[:0]),
+}
 
 
 def same(res, expected, new):
@@ -45,16 +49,25 @@ def same(res, expected, new):
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS.keys())
-@pytest.mark.parametrize("options", [{}, {"weights": "w", "scale": True, "subset": "x3 < 2"}, {"cv": "fold", "select": "onesigma"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"weights": "w", "scale": True, "subset": "x3 < 2"}, {"cv": "fold", "select": "onesigma"}],
+)
 def test_equals_the_fit_in_memory(form, options):
     data = frame()
-    same(sg.sr(FORMULA, form(data), **options), sg.sr(FORMULA, data, **options), data.dropna().query("w > 0")[::100])
+    same(
+        sg.sr(FORMULA, form(data), **options),
+        sg.sr(FORMULA, data, **options),
+        data.dropna().query("w > 0")[::100],
+    )
 
 
 @every_method
 def test_consecutive_folds(fit):
     data = frame().drop(columns=["g", "h"])
-    res, expected = (fit("y1 ~ .", each, ncomp=3, cv=7, weights="w") for each in (pieces(data), data))
+    res, expected = (
+        fit("y1 ~ .", each, ncomp=3, cv=7, weights="w") for each in (pieces(data), data)
+    )
     close(res.cv.rmsep, expected.cv.rmsep)
     close(res.update(cov_type="jackknife").bse, expected.update(cov_type="jackknife").bse, 1e-6)
 
@@ -66,7 +79,9 @@ def test_transforms_learn_from_every_part():
 
 def test_ill_conditioned_chunks_of_a_file(tmp_path):
     rng, meat = np.random.default_rng(0), sg.datasets.tecator()
-    mixtures = pd.DataFrame(rng.dirichlet(np.full(215, 0.02), 4000) @ meat.to_numpy(), columns=meat.columns)
+    mixtures = pd.DataFrame(
+        rng.dirichlet(np.full(215, 0.02), 4000) @ meat.to_numpy(), columns=meat.columns
+    )
     mixtures.to_csv(tmp_path / "meat.csv", index=False)
     with pd.read_csv(tmp_path / "meat.csv", chunksize=90) as chunks:
         res = sg.sr("fat ~ x001 + ... + x100", chunks, ncomp=20)
@@ -99,7 +114,9 @@ def test_what_cannot_work_is_refused(formula, options, message):
 def test_predict_is_lazy():
     data, read = frame(), []
     res = sg.sr(FORMULA, data)
-    lazy = res.predict(dd.from_map(lambda part: read.append(1) or part, pieces(data), meta=data[:0]))
+    lazy = res.predict(
+        dd.from_map(lambda part: read.append(1) or part, pieces(data), meta=data[:0])
+    )
     assert not read
     pd.testing.assert_frame_equal(lazy.compute(), res.predict(data))
 
@@ -115,7 +132,16 @@ def die_once(part, marker, caller):
 def test_a_cluster_that_loses_a_worker_part_way(tmp_path):
     data, options = frame(), {"weights": "w", "select": "cv"}
     marker, expected = str(tmp_path / "died"), sg.sr(FORMULA, data, **options)
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", local_directory=tmp_path) as cluster, Client(cluster):
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            local_directory=tmp_path,
+        ) as cluster,
+        Client(cluster),
+    ):
         parts = FORMS["dask"](data).map_partitions(die_once, marker, os.getpid(), meta=data[:0])
         res = sg.sr(FORMULA, parts, **options)
         assert Path(marker).exists()

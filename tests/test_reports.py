@@ -44,7 +44,9 @@ def test_summary_stays_narrow_and_short(size):
     assert "20 of 700 predictors" in text and "max_terms=None" in text
     everything = res["y1"].summary(max_terms=None)
     assert max(map(len, str(everything).splitlines())) <= 100
-    np.testing.assert_allclose([float(row[1]) for row in everything.tables[-1].data[1:]], res.params.y1, rtol=1e-3)
+    np.testing.assert_allclose(
+        [float(row[1]) for row in everything.tables[-1].data[1:]], res.params.y1, rtol=1e-3
+    )
 
 
 def test_users_text_stays_text():
@@ -55,7 +57,9 @@ def test_users_text_stays_text():
     latex = summary.as_latex()
     assert r"a \& b\_c" in latex and r"50\% \$a\$" in latex and r"\input" not in latex
     cells = [cell for row in csv.reader(io.StringIO(summary.as_csv())) for cell in row]
-    assert {"'=SUM(A1)", 'say "1,5"'} <= set(cells) and not any(cell.startswith("=") for cell in cells)
+    assert {"'=SUM(A1)", 'say "1,5"'} <= set(cells) and not any(
+        cell.startswith("=") for cell in cells
+    )
 
 
 def test_tidy_glance_and_augment():
@@ -70,8 +74,13 @@ def test_tidy_glance_and_augment():
 
 def test_statsmodels_tools_take_our_results():
     data = collinear(r=2)
-    ours, theirs = sg.sr("y1 + y2 ~ x1 + x2", data, ncomp=2)["y1"], smf.ols("y1 ~ x1 + x2", data).fit()
-    table = summary_col([ours, theirs], stars=True, info_dict={"N": lambda res: int(res.nobs)}).tables[0]
+    ours, theirs = (
+        sg.sr("y1 + y2 ~ x1 + x2", data, ncomp=2)["y1"],
+        smf.ols("y1 ~ x1 + x2", data).fit(),
+    )
+    table = summary_col(
+        [ours, theirs], stars=True, info_dict={"N": lambda res: int(res.nobs)}
+    ).tables[0]
     assert table.iloc[:, 0].tolist() == table.iloc[:, 1].tolist()
     for test in (
         lambda res: stattools.durbin_watson(res.resid),
@@ -92,7 +101,9 @@ def plt():
 
 @pytest.mark.parametrize(("p", "ncomp"), [(3, 0), (3, 1), (700, 3)])
 def test_overview(plt, p, ncomp):
-    figure = sg.sr("y1 + y2 ~ .", collinear(30, p, 2).rename(columns={"y1": "$x^$"}).assign(y1=0), ncomp=ncomp).plot()
+    figure = sg.sr(
+        "y1 + y2 ~ .", collinear(30, p, 2).rename(columns={"y1": "$x^$"}).assign(y1=0), ncomp=ncomp
+    ).plot()
     figure.canvas.draw()
     assert len(figure.axes) == 8
 
@@ -100,7 +111,15 @@ def test_overview(plt, p, ncomp):
 def test_plots_draw_the_results_on_the_axes_given(plt):
     meat = sg.datasets.tecator()
     res = sg.sr("fat ~ snv(x011 + ... + x060)", meat[:150], ncomp=4)
-    for kind, expected in {"cv": res.cv.rmsep, "coefficients": res.params[1:], "predicted": res.fittedvalues, "residuals": res.studentized_resid, "scores": res.scores[2], "loadings": res.x_loadings[1], "outliers": res.diagnostics().q}.items():
+    for kind, expected in {
+        "cv": res.cv.rmsep,
+        "coefficients": res.params[1:],
+        "predicted": res.fittedvalues,
+        "residuals": res.studentized_resid,
+        "scores": res.scores[2],
+        "loadings": res.x_loadings[1],
+        "outliers": res.diagnostics().q,
+    }.items():
         ax = plt.figure().add_subplot()
         assert res.plot(kind, ax=ax) is ax
         close(ax.lines[0].get_ydata(), expected)
@@ -108,12 +127,17 @@ def test_plots_draw_the_results_on_the_axes_given(plt):
     close(res.plot("outliers", new=meat[150:]).lines[1].get_xdata(), res.diagnostics(meat[150:]).t2)
     region = res.conf_region(terms=["snv(x011)", "snv(x012)"])
     edge = region.plot().patches[0].get_xy() - region.center.to_numpy()
-    assert all(region.contains(region.center + 0.99 * e) and not region.contains(region.center + 1.01 * e) for e in edge)
+    assert all(
+        region.contains(region.center + 0.99 * e) and not region.contains(region.center + 1.01 * e)
+        for e in edge
+    )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_check_estimator():
-    assert all(outcome["status"] != "failed" for outcome in check_estimator(SignificanceRegressor()))
+    assert all(
+        outcome["status"] != "failed" for outcome in check_estimator(SignificanceRegressor())
+    )
 
 
 def test_pipeline_and_grid_search():

@@ -31,10 +31,21 @@ def test_tall_data_is_not_copied():
     data = collinear(200_000, 50)
     data.iloc[7, 3] = np.nan
     with threadpool_limits(2):
-        assert peak_bytes(lambda: sg.sr("y1 ~ .", data, weights=np.ones(200_000), select="cv")) < data.size * 8 / 4
+        assert (
+            peak_bytes(lambda: sg.sr("y1 ~ .", data, weights=np.ones(200_000), select="cv"))
+            < data.size * 8 / 4
+        )
 
 
-@pytest.mark.parametrize(("n", "p", "options"), [(20, 8000, {}), (20, 8000, {"scale": True}), (8000, 5, {"sigma": "ar1"}), (8000, 5, {"sigma": "~ x1"})])
+@pytest.mark.parametrize(
+    ("n", "p", "options"),
+    [
+        (20, 8000, {}),
+        (20, 8000, {"scale": True}),
+        (8000, 5, {"sigma": "ar1"}),
+        (8000, 5, {"sigma": "~ x1"}),
+    ],
+)
 def test_nothing_is_square_in_the_long_side(n, p, options):
     data = collinear(n, p)
 
@@ -81,10 +92,15 @@ LAYERS = ["core", "methods", "inference", "design", "results"]
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_those_before_it(layer):
-    banned = {f"sigmodels.{later}" for later in [*LAYERS[LAYERS.index(layer) + 1 :], "pipeline", "fitting", "options"]}
+    banned = {
+        f"sigmodels.{later}"
+        for later in [*LAYERS[LAYERS.index(layer) + 1 :], "pipeline", "fitting", "options"]
+    }
     banned |= {"pandas", "patsy"} if layer in LAYERS[:3] else {"sigmodels.methods"}
     for path in (ROOT / "sigmodels" / layer).glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 name = getattr(node, "module", None) or node.names[0].name
-                assert not any(name == ban or name.startswith(ban + ".") for ban in banned), f"{path.name}: {name}"
+                assert not any(name == ban or name.startswith(ban + ".") for ban in banned), (
+                    f"{path.name}: {name}"
+                )

@@ -15,7 +15,9 @@ import sigmodels as sg
 from tests.support import ROOT, close, collinear
 
 FIXTURES = ROOT / "tests" / "fixtures"
-FORMULA = "y1 + np.log(y2 + 50) ~ msc(x1 + ... + x4) + C(g, Sum) * center(x5) + cr(x6, df=3) + I(x5 * k)"
+FORMULA = (
+    "y1 + np.log(y2 + 50) ~ msc(x1 + ... + x4) + C(g, Sum) * center(x5) + cr(x6, df=3) + I(x5 * k)"
+)
 
 
 def frame():
@@ -49,7 +51,10 @@ pd.to_pickle([(m.get_prediction(data).summary_frame(), m.diagnostics(data), str(
 
 
 def test_format_1_opens_whole():
-    res, expected = sg.load(FIXTURES / "format1.json"), pd.read_csv(FIXTURES / "format1_expected.csv")
+    res, expected = (
+        sg.load(FIXTURES / "format1.json"),
+        pd.read_csv(FIXTURES / "format1_expected.csv"),
+    )
     found = res.augment(expected.loc[expected.response == "y1", "x1":"z"])
     close(found.loc[:, "mean":], expected.loc[:, "mean":], 1e-10)
     assert (res.ncomp, res.nobs, len(res.tidy()), len(res.cv.rmsep)) == (3, 80, 28, 4)
@@ -74,7 +79,9 @@ def test_a_pickle_keeps_each_rows_results_but_not_the_frame():
     blob = pickle.dumps(res)
     assert b"do not ship" not in blob and len(blob) < 0.3 * 2000 * 60 * 8
     pd.testing.assert_frame_equal(pickle.loads(blob).augment(), res.augment())
-    assert pickle.loads(pickle.dumps(sg.sr("y1 ~ I(x1 * math.pi)", data))).predict(data).notna().all()
+    assert (
+        pickle.loads(pickle.dumps(sg.sr("y1 ~ I(x1 * math.pi)", data))).predict(data).notna().all()
+    )
 
 
 def test_the_callers_own_function_must_be_passed(tmp_path):
@@ -89,14 +96,27 @@ def test_the_callers_own_function_must_be_passed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "call", ["open('ran', 'w')", "__import__('pathlib').Path('ran').touch()", "np.save('ran', 1)", "np.exp.__class__", "(lambda: 1)()", "eval"]
+    "call",
+    [
+        "open('ran', 'w')",
+        "__import__('pathlib').Path('ran').touch()",
+        "np.save('ran', 1)",
+        "np.exp.__class__",
+        "(lambda: 1)()",
+        "eval",
+    ],
 )
 @pytest.mark.parametrize("field", ["code", "formula"])
 def test_code_in_a_file_is_refused(saved, call, field, monkeypatch):
     monkeypatch.chdir(saved.parent)
     before = '"code": "np.exp(' if field == "code" else '"formula": "y1 ~ np.exp('
     assert before in saved.read_text()
-    saved.write_text(saved.read_text().replace(before, before.replace("np.exp(", f"{call}(") if field == "formula" else f"{before}{call} + "))
+    saved.write_text(
+        saved.read_text().replace(
+            before,
+            before.replace("np.exp(", f"{call}(") if field == "formula" else f"{before}{call} + ",
+        )
+    )
     with pytest.raises(ValueError, match=r"known transform|cannot use|more than arithmetic"):
         sg.load(saved)
     assert [path.name for path in saved.parent.iterdir()] == ["model.json"]

@@ -1,7 +1,8 @@
 """Array types, and the few array idioms that every layer shares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,16 @@ EPS = float(np.finfo(float).eps)
 MAX_BYTES = 4 * 2**30
 
 
+class NotFiniteError(ValueError):
+    """A sum of squares is not a number."""
+
+
+def require_finite(sums_of_squares: Array) -> None:
+    """Refuse data with gaps, infinities or values whose squares overflow."""
+    if not np.isfinite(sums_of_squares).all():
+        raise NotFiniteError("the data's squares overflow; rescale values larger than 1e150")
+
+
 def ratio(top: Array | float, bottom: Array | float) -> Array:
     """Divide elementwise, giving 0 where the denominator is 0."""
     return np.asarray(top / np.where(bottom == 0, np.inf, bottom))
@@ -24,10 +35,22 @@ def squares(a: Array) -> Array:
     return np.asarray(np.vecdot(a, a))
 
 
+def column_squares(matrix: Array) -> Array:
+    """Sum the squares down each column, reading in the order of memory."""
+    by_column = matrix.strides[0] < matrix.strides[1]
+    return squares(matrix.T) if by_column else np.asarray(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def outer(column: Array, row: Array) -> Array:
+    """Return an outer product, as a single row if the column is constant."""
+    return column[0] * row if (column == column[0]).all() else np.outer(column, row)
+
+
 def times(vectors: Array, matrix: Array) -> Array:
     """Multiply a batch of row vectors by one matrix, in a single product."""
-    *batch, width = vectors.shape
-    return (vectors.reshape(math.prod(batch), width) @ matrix).reshape(*batch, matrix.shape[1])
+    if vectors.ndim != 3 or len(vectors) <= 1 or not (vectors.size and matrix.size):
+        return vectors @ matrix
+    return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(len(vectors), -1, matrix.shape[1])
 
 
 def stack(arrays: Sequence[Array], length: int = 0) -> Array:
@@ -39,6 +62,14 @@ def stack(arrays: Sequence[Array], length: int = 0) -> Array:
     for slot, array in zip(out, arrays):
         slot[: len(array)] = array
     return out
+
+
+@contextmanager
+def unbuffered() -> Iterator[None]:
+    """Keep numpy from copying the short rows of a view into a buffer, which halves its speed."""
+    with np.errstate():  # which restores the buffer's size on the way out
+        np.setbufsize(256)
+        yield
 
 
 def refuse_if_huge(what: str, shape: tuple[int, ...], way_out: str) -> None:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, Index
+from sigmodels.core.arrays import Array, Index, unbuffered
 from sigmodels.core.threads import in_parallel
 
 Selection = slice | Index
@@ -37,7 +37,7 @@ def count(rows: Selection) -> int:
 
 def as_slice(rows: Index) -> Selection:
     """Turn consecutive row numbers into a slice, which reads without gathering."""
-    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
         return slice(int(rows[0]), int(rows[-1]) + 1)
     return rows
 
@@ -77,6 +77,7 @@ class Columns:
         by_row = widest.ndim == 2 and widest.strides[0] > widest.strides[1]
         return np.empty((length, self.width + extra), order="C" if by_row else "F")
 
+    @unbuffered()
     def read(self, rows: Selection, shift: Array | None = None, out: Array | None = None) -> Array:
         """Return some rows as float64, less ``shift``."""
         if out is None:
@@ -118,5 +119,10 @@ class Columns:
 
     def typical_row(self) -> Array:
         """Return a rough centre: a median is robust, and exact for a constant column."""
-        sample = self.read(np.arange(1, 10, 2) * len(self) // 10)
-        return np.sort(sample, axis=0)[2]
+        at = np.arange(1, 10, 2) * len(self) // 10
+        at = at if self.keep is None else self.keep[at]
+        first, second, third, fourth, fifth = np.column_stack([piece[at] for piece in self.pieces])
+        # The median of five, by comparisons: sorting many short columns is slow.
+        low = np.maximum(np.minimum(first, second), np.minimum(third, fourth))
+        high = np.minimum(np.maximum(first, second), np.maximum(third, fourth))
+        return np.asarray(np.clip(fifth, np.minimum(low, high), np.maximum(low, high)), dtype=float)

@@ -1,20 +1,20 @@
 """Many rows Z to one triangle R with R'R = Z'Z: the only step that reads all of the data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from sigmodels.core.arrays import Array, ratio
+from sigmodels.core.arrays import Array, ratio, require_finite
 from sigmodels.core.columns import Selection, block_length, blocks, count
-from sigmodels.core.threads import in_parallel, serial_blas
+from sigmodels.core.threads import WORTH_THREADS, in_parallel, serial_blas, workers
 from sigmodels.core.whitening import Reader
 
 # A Gram matrix loses digits as eps over the least eigenvalue of its unit-diagonal form.
 ONE_PASS_EIGENVALUE = 1e-6
-BLOCKS_PER_TASK = 8
+BLOCKS_PER_TASK = 16
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Compression:
         Upper triangular, with root'root = Z'Z.
     grams : (groups, q, q) array
         Group g has cross-products ``basis' grams[g] basis``.
+    total : (q, q) array
+        Their sum.
     basis : (q, q) array or None
         Upper triangular; None, for the identity, where the data is well conditioned.
     sums, squares : (groups, q) arrays
@@ -35,14 +37,10 @@ class Compression:
 
     root: Array
     grams: Array
+    total: Array
     basis: Array | None
     sums: Array
     squares: Array
-
-    @cached_property
-    def total(self) -> Array:
-        """The sum of the grams."""
-        return np.asarray(self.grams.sum(axis=0))
 
     @cached_property
     def inverse_basis(self) -> Array:
@@ -52,29 +50,41 @@ class Compression:
 
 
 def compress(read: Reader, width: int, groups: Sequence[Selection]) -> Compression:
-    """Compress rows in one pass, or in two where their conditioning calls for it."""
-    grams = _grams(read, width, groups)
+    """Compress groups of rows, reading them a block at a time."""
+    return _compress(lambda change: _grams(lambda rows: change(read(rows)), width, groups), width)
+
+
+def compress_block(block: Array) -> Compression:
+    """Compress rows that are already in one array, leaving the threads to BLAS."""
+
+    def gram(change: Callable[[Array], Array]) -> Array:
+        changed = change(block)
+        return (changed.T @ changed)[None]
+
+    return _compress(gram, block.shape[1])
+
+
+def _compress(one_pass: Callable[[Callable[[Array], Array]], Array], width: int) -> Compression:
+    """Make one pass, or two where the rows' conditioning calls for it."""
+    grams = one_pass(lambda block: block)
     margins = grams[:, 0].copy(), np.diagonal(grams, axis1=1, axis2=2).copy()
-    total = grams.sum(axis=0)
+    total = grams.sum(axis=0) if len(grams) > 1 else grams[0]
     norms = np.sqrt(total.diagonal())
-    if not np.isfinite(norms).all():
-        raise ValueError("the data's squares overflow; rescale values larger than 1e150")
     units = np.where(norms > 0, norms, 1.0)
-    total /= units
-    total /= units[:, None]
-    np.fill_diagonal(total, 1.0)
-    root = _well_conditioned_root(total)
+    root = _well_conditioned_root(total if norms.all() else total + np.diag(norms == 0), units)
     if root is not None:
-        return Compression(root * norms, grams, None, *margins)
+        root[:, norms == 0] = 0.0
+        return Compression(root, grams, total, None, *margins)
 
     # Shifted CholeskyQR2. The rough triangle makes the columns nearly orthonormal, and their Gram
     # matrix then holds what the first one lost. The shifts let dependent columns through.
-    shift = np.eye(width) * max(width, 100)
-    basis = np.linalg.cholesky(total + 1e-14 * shift, upper=True) * units
+    shift = max(width, 100)
+    basis = np.linalg.cholesky(total + np.diag(1e-14 * shift * units**2), upper=True)
     inverse = invert_triangle(basis)
-    grams = _grams(lambda rows: _times_triangle(read(rows), inverse), width, groups)
-    root = np.linalg.cholesky(grams.sum(axis=0) + 1e-15 * shift, upper=True) @ basis
-    return Compression(root * (norms > 0), grams, basis, *margins)
+    grams = one_pass(lambda block: _times_triangle(block, inverse))
+    total = grams.sum(axis=0)
+    root = np.linalg.cholesky(total + 1e-15 * shift * np.eye(width), upper=True) @ basis
+    return Compression(root * (norms > 0), grams, total, basis, *margins)
 
 
 def resolution(width: int) -> float:
@@ -88,10 +98,15 @@ def invert_triangle(triangle: Array) -> Array:
         return np.asarray(lapack.dtrtri(triangle.T, lower=1)[0].T)
 
 
-def least_singular_value(triangle: Array) -> float:
-    """Estimate the least singular value of an upper triangle, in O(q^2)."""
-    reciprocal_condition = lapack.dpocon(triangle.T, 1.0, uplo="L")[0]
-    return float(np.sqrt(reciprocal_condition))
+def least_singular_value(triangle: Array, units: Array | float = 1.0) -> float:
+    """Estimate the least singular value of an upper triangle / ``units``, by inverse iteration."""
+    lower, vector = np.asfortranarray(triangle.T), np.cos(np.arange(len(triangle)) ** 2.0)
+    with np.errstate(all="ignore"):
+        for _ in range(2):
+            vector = blas.dtrsv(lower, units * vector / np.sqrt(vector @ vector), lower=1)
+            vector = units * blas.dtrsv(lower, vector, lower=1, trans=1)
+        estimate = float((vector @ vector) ** -0.25)
+    return estimate if estimate > 0 else 0.0
 
 
 def gram_root(gram: Array, units: Array) -> Array:
@@ -106,12 +121,12 @@ def gram_root(gram: Array, units: Array) -> Array:
     return np.asarray(root * units)
 
 
-def _well_conditioned_root(gram: Array) -> Array | None:
+def _well_conditioned_root(gram: Array, units: Array | float = 1.0) -> Array | None:
     try:
         root = np.linalg.cholesky(gram, upper=True)
     except np.linalg.LinAlgError:
         return None
-    return root if least_singular_value(root) ** 2 > ONE_PASS_EIGENVALUE else None
+    return root if least_singular_value(root, units) ** 2 > ONE_PASS_EIGENVALUE else None
 
 
 def _times_triangle(block: Array, triangle: Array) -> Array:
@@ -125,22 +140,29 @@ def _times_triangle(block: Array, triangle: Array) -> Array:
 
 
 def _grams(read: Reader, width: int, groups: Sequence[Selection]) -> Array:
-    length = max(block_length(width), 2 * width)  # fewer rows would not repay adding q x q
-    total = sum(count(group) for group in groups)
-    per_task = int(np.clip(-(-total // 4), min(length, 2 * width), BLOCKS_PER_TASK * length))
-    if total * width < 2**17:
-        per_task = max(total, 1)
+    length = max(2 * block_length(width), 4 * width)  # fewer rows would not repay adding q x q
+    total = sum(map(count, groups))
+    flops = total * width * (width + 50)
+    # Equal tasks, enough to share among the threads and to show progress.
+    pieces = (1 if flops < WORTH_THREADS else workers()) * (1 + total // (length * BLOCKS_PER_TASK))
+    per_task = -(-total // min(pieces, max(total // width, 1)))
     tasks = [(g, rows) for g, group in enumerate(groups) for rows in blocks(group, per_task)]
+    grams = np.empty((len(groups), width, width))
+    first = {group: number for number, (group, _) in reversed(list(enumerate(tasks)))}
 
-    def gram(task: tuple[int, Selection]) -> tuple[int, Array]:
-        group, rows = task
-        products = (block.T @ block for block in map(read, blocks(rows, length)))
-        result = next(products)
-        for product in products:
-            result += product
-        return group, result
+    def gram(number: int) -> Array:
+        group, rows = tasks[number]
+        result = grams[group] if first[group] == number else np.empty((width, width))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for step, block in enumerate(map(read, blocks(rows, length))):
+                if step:
+                    result += block.T @ block
+                else:
+                    np.matmul(block.T, block, out=result)
+                require_finite(result.diagonal())
+        return result
 
-    grams = np.zeros((len(groups), width, width))
-    for group, result in in_parallel(gram, tasks, total * width * (width + 50), "Reading rows"):
-        grams[group] += result
+    for number, result in enumerate(in_parallel(gram, range(len(tasks)), flops, "Reading rows")):
+        if first[tasks[number][0]] != number:
+            grams[tasks[number][0]] += result
     return grams

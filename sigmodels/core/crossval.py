@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from sigmodels.core.arrays import Array, Index
-from sigmodels.core.fold_batches import FoldBatch, row_numbers
+from sigmodels.core.fold_batches import FoldBatch
 from sigmodels.core.method import Method
 from sigmodels.core.sample import Sample
 from sigmodels.core.system import Spectra
@@ -50,8 +50,8 @@ class CrossValidation:
         self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
         self._sums = np.zeros((0, rows.n_responses))
         self._sse = np.zeros((len(self.folds), 0, rows.n_responses))
-        self._limit = min(rows.n_predictors, self.folds.sizes[:, 0].max() - rows.intercept)
-        self.nobs = int(self.folds.sizes[:, 1].sum())
+        self._limit = min(rows.n_predictors, int(self.folds.n_train.max()) - rows.intercept)
+        self.nobs = int(self.folds.n_test.sum())
 
     def fold_sse(self, depth: int) -> Array:
         """Return each fold's (K, depth + 1, r) sums of squared errors; fewer if they run out."""
@@ -73,13 +73,15 @@ class CrossValidation:
     def residuals(self, count: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their whitened errors."""
         errors = self._each(lambda batch, trace: batch.residuals(_coef(batch, trace, count)))
-        return row_numbers(self.folds.tests), np.vstack(list(errors))
+        return self.folds.test_rows, np.vstack(list(errors))
 
     def coefs(self, count: int) -> Array:
         """Return each fold's (K, r, p) coefficients in original units."""
         if self._rotated:
             return CrossValidation(self._sample, self._method, self._metric, False).coefs(count)
-        return np.concatenate(list(self._each(lambda batch, trace: _coef(batch, trace, count))))
+        return np.concatenate(
+            list(self._each(lambda batch, trace: _coef(batch, trace, count)[:, 0]))
+        )
 
     @cached_property
     def _weight(self) -> float:
@@ -88,8 +90,12 @@ class CrossValidation:
     def _deepen(self, depth: int) -> None:
         counts = range(len(self._sums), min(depth, self._limit) + 1)
 
+        length = max(KEEP_CELLS * len(self._batches) // self._cells, 1)  # counts scored at once
+
         def errors(batch: FoldBatch, trace: Trace) -> tuple[int, Array, Array]:
-            sums, sse = batch.errors(trace.coefs(counts) / batch.sd[:, None, None])
+            runs = (counts[start : start + length] for start in range(0, len(counts), length))
+            found = [batch.errors(batch.in_original_units(trace.coefs(run))) for run in runs]
+            sums, sse = (np.concatenate(part, axis=1) for part in zip(*found))
             return trace.reach(counts[-1]), sums.sum(axis=0), sse
 
         reached, sums, sse = zip(*self._each(errors))
@@ -118,4 +124,4 @@ class CrossValidation:
 
 
 def _coef(batch: FoldBatch, trace: Trace, count: int) -> Array:
-    return np.asarray(trace.coefs([count])[:, 0] / batch.sd[:, None])
+    return batch.in_original_units(trace.coefs([count]))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from sigmodels.core.arrays import Index
-from sigmodels.core.columns import Selection, as_slice, count
+from sigmodels.core.columns import Selection, as_slice
 
 
 @dataclass(frozen=True)
@@ -15,44 +17,57 @@ class Folds:
 
     Attributes
     ----------
-    tests : sequence of selections
-        The rows held out.
-    trains : sequence of selections, or None
+    test_rows, lengths : arrays
+        The rows held out, fold after fold, and how many each fold has.
+    trains : sequence of arrays, or None
         The rows fitted. None means that the tests partition the rows, and each fold fits the rest.
-    sizes : (K, 2) array
-        The numbers of observations fitted and held out.
+    n_train, n_test : (K,) arrays
+        The numbers of observations, which are more than the rows if those are compressed.
     description : str
         For a summary.
     """
 
-    tests: Sequence[Selection]
-    trains: Sequence[Selection] | None
-    sizes: Index
+    test_rows: Index
+    lengths: Index
+    trains: Sequence[Index] | None
+    n_train: Index
+    n_test: Index
     description: str
 
     def __len__(self) -> int:
-        return len(self.tests)
+        return len(self.lengths)
+
+    @cached_property
+    def edges(self) -> list[int]:
+        """Where each fold begins in ``test_rows``, and where the last one ends."""
+        return [0, *self.lengths.cumsum().tolist()]
+
+    @cached_property
+    def tests(self) -> list[Selection]:
+        """The rows that each fold holds out."""
+        return [as_slice(self.test_rows[a:b]) for a, b in pairwise(self.edges)]
 
     @classmethod
     def partition(
-        cls, tests: Sequence[Selection], description: str, held_out: Sequence[int] | None = None
+        cls, rows: Index, lengths: Index, description: str, nobs: Index | None = None
     ) -> "Folds":
-        """Hold out each part in turn. Give ``held_out`` where the rows are compressed."""
-        sizes = np.array([count(test) for test in tests] if held_out is None else held_out)
-        return cls(tests, None, np.column_stack([sizes.sum() - sizes, sizes]), description)
+        """Hold out each run of ``rows`` in turn. Give ``nobs`` where the rows are compressed."""
+        nobs = lengths if nobs is None else nobs
+        return cls(rows, lengths, None, nobs.sum() - nobs, nobs, description)
 
     @classmethod
     def consecutive(cls, n: int, k: int) -> "Folds":
-        """Make k runs of rows, the longer ones first."""
-        edges = [i * (n // k) + min(i, n % k) for i in range(k + 1)]
+        """Make k runs of rows."""
         description = "leave-one-out" if k == n else f"{k} consecutive folds"
-        return cls.partition(list(map(slice, edges, edges[1:])), description)
+        return cls.partition(np.arange(n), run_lengths(n, k), description)
 
     @classmethod
     def labelled(cls, codes: Index) -> "Folds":
         """Make a fold of the rows with each code 0, 1, ..."""
-        parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        return cls.partition([as_slice(part) for part in parts], f"{len(parts)} labelled folds")
+        lengths = np.bincount(codes)
+        return cls.partition(
+            np.argsort(codes, kind="stable"), lengths, f"{len(lengths)} labelled folds"
+        )
 
     @classmethod
     def from_splits(cls, splits: Iterable[tuple[Index, Index]], n: int, name: str) -> "Folds":
@@ -63,15 +78,23 @@ class Folds:
             tests.append(np.asarray(test))
             complements &= _covers_once([train, test], n)
         description = f"{len(tests)} splits by {name}"
+        rows, lengths = np.concatenate(tests), np.array([len(test) for test in tests])
         if complements and _covers_once(tests, n):
-            return cls.partition([as_slice(test) for test in tests], description)
-        sizes = np.array([[len(train), len(test)] for train, test in zip(trains, tests)])
-        return cls(tests, trains, sizes, description)
+            return cls.partition(rows, lengths, description)
+        return cls(
+            rows, lengths, trains, np.array([len(train) for train in trains]), lengths, description
+        )
 
     def train(self, fold: int, n: int) -> Index:
         """Return the rows that a fold fits."""
-        rows = np.arange(n)
-        return np.delete(rows, self.tests[fold]) if self.trains is None else rows[self.trains[fold]]
+        return (
+            np.delete(np.arange(n), self.tests[fold]) if self.trains is None else self.trains[fold]
+        )
+
+
+def run_lengths(n: int, k: int) -> Index:
+    """Return the lengths of k runs of n rows, the longer ones first."""
+    return n // k + (np.arange(k) < n % k)
 
 
 def _covers_once(parts: Sequence[Index], n: int) -> bool:

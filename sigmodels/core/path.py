@@ -5,24 +5,29 @@ This one kernel serves every method, and the fit, the folds and the jackknife al
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, Mask, ratio, squares
+from sigmodels.core.arrays import Array, ratio, squares
 from sigmodels.core.system import System
 
 
-class _Stack:
-    """A (B, k, p) array that grows along k."""
+class _Basis:
+    """(B, k, p) orthogonal vectors that grow along k, with the reciprocals of their squares."""
 
     def __init__(self, batch: int, width: int) -> None:
-        self._room = np.empty((batch, 12, width))
-        self.rows = self._room[:, :0]
+        self._room, self._scales = np.empty((batch, 16, width)), np.empty((batch, 1, 16))
+        self.rows, self.scales = self._room[:, :0], self._scales[:, :, :0]
 
-    def append(self, row: Array) -> None:
+    def append(self, row: Array, scale: Array | float = 1.0) -> None:
         k = self.rows.shape[1]
         if k == self._room.shape[1]:
             self._room = np.empty((len(row), 2 * k, row.shape[2]))
             self._room[:, :k] = self.rows
-        self._room[:, k : k + 1] = row
-        self.rows = self._room[:, : k + 1]
+            self._scales = np.tile(self._scales, 2)
+        self._room[:, k : k + 1], self._scales[:, :, k : k + 1] = row, scale
+        self.rows, self.scales = self._room[:, : k + 1], self._scales[:, :, : k + 1]
+
+    def remove_from(self, vectors: Array, dual: "_Basis | None" = None) -> Array:
+        """Take from vectors their components along this basis, as measured by ``dual``."""
+        return vectors - (vectors @ (dual or self).rows.mT * self.scales) @ self.rows
 
 
 class Path:
@@ -39,84 +44,86 @@ class Path:
         b.
     gradient : (B, r, p) array
         X'(Y - X b); exactly 0 once nothing is left to fit.
+    spent : bool
+        Whether that is so of the whole batch.
     loading : (B, 1, p) array
-        X't, where t is the newest score, of unit length.
+        After ``add``: X't, where t is the newest score, of unit length.
     outputs : list of (B, 1, r) arrays
         Where a rule picks a mix of the responses for each direction, it may note it here.
     """
 
     def __init__(self, system: System) -> None:
         batch, _, p = system.cross.shape
-        self.system = system
-        self.coef = np.zeros_like(system.cross)
-        self.gradient = system.cross.copy()
-        self.loading = self._rotation = np.zeros((batch, 1, p))
+        self.system, self.spent = system, False
+        self.coef, self.gradient = np.zeros(system.cross.shape), system.cross.copy()
+        self.loading = self._conjugate = np.zeros((batch, 1, p))
         self.outputs: list[Array] = []
-        self._weights, self._rotations, self._loadings = (_Stack(batch, p) for _ in range(3))
-        self._per_unit = ratio(1.0, system.x_squares)[:, None]
+        self._weights, self._rotations, self._loadings = (_Basis(batch, p) for _ in range(3))
+        self._per_square: Array | float = 0.0
         self._floor = (1e-24 if system.squared else 1e-26) * p * system.y_squares
-        self._least_variance = 1e-14 if system.squared else 1e-22
-        self._zero_if_spent()
+        self._clear = (self._floor * system.x_squares.max(axis=1, keepdims=True))[..., None]
+        self._settle(None)
 
     @property
     def weights(self) -> Array:
-        """(B, k, p) orthonormal directions: the rows of W'."""
+        """After ``add``: (B, k, p) orthonormal directions, the rows of W'."""
         return self._weights.rows
 
-    def add(self, direction: Array) -> Mask:
-        """Add (B, 1, p) directions to W. Return where the fit could use them."""
-        weights = self.weights
+    def add(self, direction: Array) -> bool:
+        """Add (B, 1, p) directions to W. Return whether any fit could use its own."""
         # Each projection is made twice: once leaves rounding that grows from step to step.
-        w = _less(_less(direction, weights, weights), weights, weights)
-        w *= (squares(w) > 1e-26 * squares(direction))[..., None]
-        w = _unit(w)
-        rotations, loadings = self._rotations.rows, self._loadings.rows
-        used = self._advance(w, _less(_less(w, rotations, loadings), rotations, loadings))
-        self._rotations.append(self._rotation)
+        w = self._weights.remove_from(self._weights.remove_from(direction))
+        length = np.sqrt(squares(w))
+        w *= ratio(length > 1e-13 * np.sqrt(squares(direction)), length)[..., None]
+        rotation = w
+        for _ in range(2):  # so that its score is orthogonal to those before
+            rotation = self._rotations.remove_from(rotation, self._loadings)
+        loading = self.system.product(rotation)
+        variance = np.vecdot(rotation, loading)
+        # A direction in the null space of X has a score of rounding errors.
+        least = 1e-14 if self.system.squared else 1e-22
+        used = variance > least * np.vecdot(rotation**2, self.system.x_squares[:, None])
+        per_length = (np.where(used, variance, np.inf) ** -0.5)[..., None]
+        rotation, self.loading = rotation * per_length, loading * per_length
+        self._weights.append(w * used[..., None])
+        self._rotations.append(rotation)
         self._loadings.append(self.loading)
-        return used
+        self._move(np.vecdot(self.gradient, rotation)[..., None], rotation, self.loading)
+        return bool(used.any())
 
-    def add_gradient(self) -> Mask:
+    def add_gradient(self) -> bool:
         """Add the gradient of a single response: a step of conjugate gradients.
 
         It is already orthogonal to W, and its score to every score but the last.
         """
-        w = _unit(self.gradient)
-        return self._advance(w, w - self._rotation * np.vecdot(self.loading, w)[..., None])
+        square = self._square
+        self._conjugate = self.gradient + square * self._per_square * self._conjugate
+        loading = self.system.product(self._conjugate)
+        variance = np.vecdot(self._conjugate, loading)[..., None]
+        if variance.min() > 0:
+            self._per_square, step = 1 / square, square / variance
+        else:
+            self._per_square, step = ratio(1.0, square), ratio(square, np.maximum(variance, 0.0))
+        self._weights.append(self.gradient, self._per_square)
+        self._move(step, self._conjugate, loading)
+        return True
 
-    def _advance(self, w: Array, rotation: Array) -> Mask:
-        """Regress on the score X ``rotation``, which is orthogonal to those before it."""
-        loading = self.system.product(rotation)
-        variance = np.vecdot(rotation, loading)
-        scale = np.vecdot(rotation * rotation, self.system.x_squares[:, None])
-        used = variance > self._least_variance * scale
-        if not used.all():  # a direction in the null space of X has a score of rounding errors
-            w, variance = w * used[..., None], np.where(used, variance, np.inf)
-        per_length = (variance**-0.5)[..., None]
-        self._rotation, self.loading = rotation * per_length, loading * per_length
-        self._weights.append(w)
+    def _move(self, step: Array, rotation: Array, loading: Array) -> None:
+        before = self.gradient
+        self.coef = self.coef + step * rotation
+        self.gradient = self._weights.remove_from(before - step * loading)
+        self._settle(before)
 
-        slope = np.vecdot(self.gradient, self._rotation)[..., None]
-        self.coef = self.coef + slope * self._rotation
-        self.gradient = _less(self.gradient - slope * self.loading, self.weights, self.weights)
-        self._zero_if_spent()
-        return used[:, 0]
-
-    def _zero_if_spent(self) -> None:
+    def _settle(self, before: Array | None) -> None:
         """Stop where the residual's correlation with every predictor is down to rounding."""
-        size = np.vecdot(self.gradient * self.gradient, self._per_unit)
-        spent = size <= self._floor
-        if spent.any():
-            self.gradient[spent.all(axis=1)] = 0.0
-        if self.system.definite:
+        self._square = np.vecdot(self.gradient, self.gradient)[..., None]
+        if (self._square - self._clear).min() > 0:
+            return
+        per_unit = ratio(1.0, self.system.x_squares)[:, None]
+        floor = self._floor
+        if self.system.definite and before is not None:
             # With no null space to gather rounding, only a collapse in one step is the end.
-            self._floor = np.maximum(1e-26 * size, 1e-250 * self.system.y_squares)
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors * ratio(1.0, np.sqrt(squares(vectors)))[..., None]
-
-
-def _less(vectors: Array, basis: Array, dual: Array) -> Array:
-    """Take from the vectors their components along ``basis``, as measured by ``dual``."""
-    return vectors - (vectors @ dual.mT) @ basis
+            floor = np.clip(1e-26 * np.vecdot(before**2, per_unit), 1e-100 * floor, floor)
+        spent = (np.vecdot(self.gradient**2, per_unit) <= floor).all(axis=1)
+        self.gradient[spent] = self._square[spent] = 0.0
+        self.spent = bool(spent.all())

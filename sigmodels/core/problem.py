@@ -5,8 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
-from sigmodels.core.arrays import EPS, Array, squares
-from sigmodels.core.compress import compress, invert_triangle, least_singular_value, resolution
+from sigmodels.core.arrays import (
+    EPS,
+    Array,
+    column_squares,
+    outer,
+    require_finite,
+    squares,
+    unbuffered,
+)
+from sigmodels.core.compress import (
+    compress,
+    compress_block,
+    invert_triangle,
+    least_singular_value,
+    resolution,
+)
 from sigmodels.core.rows import Rows, merge
 
 MIN_TEST_DF = 5  # the fewest residual degrees of freedom on which an F test is worth making
@@ -100,9 +114,11 @@ class Problem:
         uncentred = None if rows.intercept else merge([block[:, 1:]])
         constant = block[:, 0].copy()
         weight = float(constant @ constant)
-        offset, data = _centre(constant, block[:, 1:])
+        with np.errstate(invalid="ignore", over="ignore"):
+            offset, data = _centre(constant, block[:, 1:])
+            spread = column_squares(data)
+        require_finite(spread)
         mean = rows.shift + offset
-        spread = np.einsum("ij,ij->j", data, data)
         flat = spread <= weight * (4 * EPS * np.abs(mean) + 1e-11 * np.abs(offset)) ** 2
         sd = np.where(flat | (not scale), 1.0, np.sqrt(spread / max(rows.nobs - 1, 1)))
         if uncentred is None:
@@ -119,7 +135,7 @@ class Problem:
     def centre(self, block: Array, shift: Array) -> tuple[Array, Array, Array]:
         """Split whitened rows [1 | X | Y], less ``shift``, into 1 and the problem's X and Y."""
         offset = np.append(self.x_mean, self.y_mean) - shift
-        x, y = np.split(block[:, 1:] - np.outer(block[:, 0], offset), [len(self.x_mean)], axis=1)
+        x, y = np.split(block[:, 1:] - outer(block[:, 0], offset), [len(self.x_mean)], axis=1)
         return block[:, 0], x / self.x_scale, y
 
     @property
@@ -158,7 +174,7 @@ class Problem:
         p = self.x.shape[1]
         if not (self.triangular and 0 < p <= self.df_total):
             return False
-        return least_singular_value(self.x[:p] / self._rounding) > 1
+        return least_singular_value(self.x[:p], self._rounding) > 1
 
     @cached_property
     def square_x(self) -> Array:
@@ -166,7 +182,7 @@ class Problem:
         n, p = self.x.shape
         if p <= n:
             return self.x
-        return compress(lambda columns: self.x.T[columns], n, [slice(0, p)]).root.T
+        return compress_block(self.x.T).root.T
 
     @cached_property
     def full(self) -> FullModel:
@@ -230,6 +246,7 @@ class Problem:
         return u[:, s > 1][:, : self.df_total]
 
 
+@unbuffered()
 def _centre(constant: Array, data: Array) -> tuple[Array, Array]:
     """Return the means, and the data off the constant, in place and in one row fewer.
 
@@ -241,12 +258,14 @@ def _centre(constant: Array, data: Array) -> tuple[Array, Array]:
     rest = constant[1:]
     if rest.any():
         step = (along + data[0]) / (norm + constant[0])
-        data[1:] -= rest[0] * step if (rest == rest[0]).all() else np.outer(rest, step)
+        data[1:] -= outer(rest, step)
     return along / norm, data[1:]
 
 
-def restore_rows(constant: Array, centred: Array) -> Array:
+@unbuffered()
+def restore_rows(constant: Array, centred: Array, out: Array) -> None:
     """Undo the reflection that centred a problem, giving one centred row per observation."""
     norm = np.copysign(np.linalg.norm(constant), constant[0])
     along = constant[1:] @ centred / norm
-    return np.vstack([-along, centred - np.outer(constant[1:], along / (norm + constant[0]))])
+    out[0] = -along
+    np.subtract(centred, outer(constant[1:], along / (norm + constant[0])), out=out[1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -73,10 +74,14 @@ class Rows:
 
     def replaced_by(self, block: Array, nobs: int) -> "Rows":
         """Return other rows of the same columns."""
-        return replace(self, read=lambda rows: np.array(block[rows]), length=len(block), nobs=nobs)
+        return replace(self, read=partial(_fresh, block), length=len(block), nobs=nobs)
 
 
 def merge(blocks: Sequence[Array]) -> Array:
     """Return rows, no more than there are columns, with the cross-products of all the blocks."""
     stacked = np.vstack(blocks)
     return np.linalg.qr(stacked, mode="r") if len(stacked) > stacked.shape[1] else stacked
+
+
+def _fresh(block: Array, rows: Selection) -> Array:
+    return np.array(block[rows]) if isinstance(rows, slice) else block[rows]

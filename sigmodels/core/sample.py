@@ -1,12 +1,12 @@
 """A data set ready for fitting: its rows, their compressed problem, and their folds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from sigmodels.core.arrays import Index
+from sigmodels.core.arrays import Array, Index
 from sigmodels.core.compress import Compression, compress
 from sigmodels.core.fold_batches import FoldBatch, LessGrams, LessRows, Masked, centred
 from sigmodels.core.folds import Folds
@@ -74,7 +74,7 @@ class Sample:
         if self.relearn is not None:
             return [partial(self._relearned, fold) for fold in range(len(folds))], False
         reduce = reduce and not self.scale and rows.n_predictors > rows.length
-        make: Callable[[Folds, Sequence[int], bool], FoldBatch]
+        make: Callable[[Folds, slice, bool], FoldBatch]
         if self._has_large_folds:
             make = partial(LessGrams, rows, self._by_fold)
         elif folds.trains is None and rows.length > 1.5 * rows.width and len(folds) > 20:
@@ -86,8 +86,12 @@ class Sample:
         size = max(2**15 // rows.width, 16)
         if spectral:
             size = min(size, max(2**19 // (rows.width * min(rows.width, rows.length)), 1))
-        parts = np.array_split(np.arange(len(folds)), -(-len(folds) // size))
-        return [partial(make, folds, part.tolist(), self.scale) for part in parts], reduce
+        count = -(-len(folds) // size)
+        count = min(count + count % 2 * (count > 1), len(folds))  # even, to share among threads
+        edges = [len(folds) * i // count for i in range(count + 1)]
+        return [
+            partial(make, folds, part, self.scale) for part in map(slice, edges, edges[1:])
+        ], reduce
 
     @cached_property
     def _has_large_folds(self) -> bool:
@@ -108,18 +112,21 @@ class Sample:
     def _by_fold(self) -> Compression:
         return compress(self.rows.read, self.rows.width, self.folds.tests)
 
-    def _reduced(self) -> tuple[Rows, np.ndarray]:
+    def _reduced(self) -> tuple[Rows, Array]:
         """Replace wide X by the square matrix with the same distances between rows."""
         problem = self.problem
-        block = np.hstack([problem.square_x, problem.y])
-        constant = problem.constant
-        if self.rows.intercept:
-            block = restore_rows(constant, block)
-        rows = replace(self.rows, shift=np.zeros(block.shape[1]))
-        block = np.column_stack([constant, block])
+        parts = problem.square_x, problem.y
+        block = np.empty((self.rows.length, 1 + sum(part.shape[1] for part in parts)), order="F")
+        block[:, 0] = problem.constant
+        for part, out in zip(parts, np.split(block[:, 1:], [parts[0].shape[1]], axis=1)):
+            if self.rows.intercept:
+                restore_rows(problem.constant, part, out)
+            else:
+                out[:] = part
+        rows = replace(self.rows, shift=np.zeros(block.shape[1] - 1))
         return rows.replaced_by(block, rows.nobs), block
 
     def _relearned(self, fold: int) -> FoldBatch:
         assert self.relearn is not None
         rows, block = centred(self.relearn(self.folds.train(fold, self.rows.length)))
-        return Masked(rows, block, self.folds, [fold], self.scale)
+        return Masked(rows, block, self.folds, slice(fold, fold + 1), self.scale)

@@ -9,6 +9,8 @@ from sigmodels.core.arrays import Array, ratio, squares, stack, times
 from sigmodels.core.problem import Problem
 from sigmodels.core.rows import merge
 
+Product = Callable[[Array], Array]
+
 
 @dataclass(frozen=True)
 class Spectra:
@@ -67,7 +69,7 @@ class System:
         Where the coordinates are the eigenbasis, its description.
     """
 
-    product: Callable[[Array], Array]
+    product: Product
     cross: Array
     x_squares: Array
     y_squares: Array
@@ -78,10 +80,10 @@ class System:
     @classmethod
     def of(cls, problem: Problem, y: Array | None = None) -> "System":
         """Return the equations of a problem, or of its X with (B, r, rows) other responses."""
-        x = problem.x
+        x, transposed = problem.x, problem.x.T
         y = problem.y.T[None] if y is None else y
         return cls(
-            product=lambda w: times(times(w, x.T), x),
+            product=lambda w: times(times(w, transposed), x),
             cross=times(y, x),
             x_squares=np.broadcast_to(problem.x_squares, (len(y), x.shape[1])),
             y_squares=squares(y),

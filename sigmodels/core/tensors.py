@@ -14,10 +14,10 @@ def mode_vectors(tensor: Array) -> list[Array]:
     )
     vectors = [np.linalg.svd(matrix, full_matrices=False)[0][:, 0] for matrix in unfoldings]
     vectors = [v * np.sign(v[np.abs(v).argmax()]) for v in vectors]
-    vectors[0] = vectors[0] * (np.sign(outer(vectors) @ tensor.ravel()) or 1.0)
+    vectors[0] = vectors[0] * (np.sign(flat_outer(vectors) @ tensor.ravel()) or 1.0)
     return vectors
 
 
-def outer(vectors: list[Array]) -> Array:
+def flat_outer(vectors: list[Array]) -> Array:
     """Return the outer product, flattened."""
     return np.asarray(reduce(np.multiply.outer, vectors, np.ones(1)).ravel())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, Mask, ratio
+from sigmodels.core.arrays import Array, ratio
 from sigmodels.core.method import Method
 from sigmodels.core.path import Path
 from sigmodels.core.problem import Problem
@@ -76,12 +76,13 @@ class Trace:
     def coefs(self, counts: Sequence[int]) -> Array:
         """Return the (B, len(counts), r, p) coefficients; past its end a trace stays put."""
         last = self.reach(max(counts))
-        coefs = self._lift(np.stack([self._coefs[min(k, last)] for k in counts], axis=1))
+        coefs = self._lift(np.array([self._coefs[min(k, last)] for k in counts]).swapaxes(0, 1))
         return coefs if self._mixing is None else self._mixing.back.mT[..., None, :, :] @ coefs
 
     def coef(self, count: int) -> Array:
         """Return the (r, p) coefficients of a single problem."""
-        return np.asarray(self.coefs([count])[0, 0])
+        coef = self._lift(self._coefs[self.reach(count)][:, None])[0, 0]
+        return coef if self._mixing is None else self._mixing.back.T @ coef
 
     def weights(self, count: int) -> Array:
         """Return a single problem's unit directions: (1, k, p) if shared, else (r, k, p)."""
@@ -101,11 +102,11 @@ class Trace:
 
     def _step(self) -> bool:
         fixed = self._method.dependence == "none"
-        while fixed or not self._method.nested or self._path.gradient.any():
+        while fixed or not self._method.nested or not self._path.spent:
             direction = next(self._directions, None)
             if direction is None:
                 break
-            if self._add(direction).any():
+            if self._add(direction):
                 if self._batch == 1:
                     self._taken.append(direction)
                 return True
@@ -114,12 +115,12 @@ class Trace:
         self._directions = iter(())
         return False
 
-    def _add(self, direction: Array) -> Mask:
+    def _add(self, direction: Array) -> bool:
         if direction is self._path.gradient:
             return self._path.add_gradient()
         if not self._method.nested:
             self._path = Path(self._system)
-        return np.any([self._path.add(row[:, None]) for row in direction.swapaxes(0, 1)], axis=0)
+        return sum(self._path.add(row[:, None]) for row in direction.swapaxes(0, 1)) > 0
 
     def _lift(self, vectors: Array) -> Array:
         """Take (batch, k, responses, coordinates) from the path back to the predictors."""

@@ -86,7 +86,11 @@ def refuse_identifier(column: pd.Series, name: str, unnamed: bool = False) -> No
     codes, levels = factorize(column)
     dated = is_temporal(column) or (bool(levels) and all(_DATE.fullmatch(str(v)) for v in levels))
     rows = np.sum(codes >= 0)
-    if dated or len(levels) > max(0.6 * rows, 2) or (unnamed and len(levels) > max(rows / 5, MOST_CODES)):
+    if (
+        dated
+        or len(levels) > max(0.6 * rows, 2)
+        or (unnamed and len(levels) > max(rows / 5, MOST_CODES))
+    ):
         what = "dates" if dated else f"{len(levels)} different labels in {len(column)} rows"
         raise ValueError(
             f"column {name!r} holds {what}; leave it out with - {quoted(name)}, convert it to "

@@ -6,6 +6,7 @@ indicator, and any later coding is a linear map of those columns.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import astuple, dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import pandas as pd
 from sigmodels.core.arrays import Array, Mask
 from sigmodels.core.columns import Selection, count
 from sigmodels.core.compress import compress
-from sigmodels.core.folds import Folds
+from sigmodels.core.folds import Folds, run_lengths
 from sigmodels.core.rows import Rows, merge
 from sigmodels.core.whitening import Independent
 from sigmodels.design import row_arguments
@@ -84,8 +85,7 @@ class Digester:
         lost, weights = Gaps(table, self.request.missing), self.request.precisions(table)
         if weights is not None:
             lost.add(np.isnan(weights), "weights")
-        for terms in (self.outline.formula.terms, self.outline.formula.responses):
-            lost.add_plain([term for term in terms if term in self.outline.plain])
+        lost.add_plain(self.outline.formula, self.outline.special)
         values = {}
         for key, variable in self.outline.variables.items():
             if isinstance(variable.source, Expression) and variable.source.learns:
@@ -138,9 +138,9 @@ class Digester:
     def _parts(self, table: Table, rows: Mask, number: int) -> dict[Hashable, Selection]:
         n = int(rows.sum())
         if self.starts:
-            tests: Any = Folds.consecutive(self.starts[-1], self.n_folds).tests
-            edges = np.clip([[t.start, t.stop] for t in tests] - np.intp(self.starts[number]), 0, n)
-            return {fold: slice(a, b) for fold, (a, b) in enumerate(edges.tolist()) if a < b}
+            ends = np.append(0, run_lengths(self.starts[-1], self.n_folds).cumsum())
+            edges = pairwise(np.clip(ends - self.starts[number], 0, n).tolist())
+            return {fold: slice(a, b) for fold, (a, b) in enumerate(edges) if a < b}
         if isinstance(self.request.cv, str):
             codes, labels = row_arguments.fold_codes(table.column(self.request.cv)[rows])
             return dict(zip(labels, Folds.labelled(codes).tests))

@@ -127,7 +127,7 @@ def arrange(
     for kind, run in groupby(terms, key=type):
         if kind is str:
             names: list[Any] = list(run)
-            arranged.append(Plain(names, [labels[name] for name in names]))
+            arranged.append(Plain(names, list(map(labels.__getitem__, names))))
         else:
             arranged.extend(products.get(term) or Product.saturated(term) for term in run)  # type: ignore[arg-type]
     return arranged

@@ -76,7 +76,7 @@ def parse(
         raise ValueError(f"{text!r} is not a formula of the form {example}")
     reader = _Reader(table, caller)
     responses = [] if one_sided else reader.responses(sides[0])
-    reader.dot = dict.fromkeys(reader.dot)
+    reader.dot = table.labels.copy()
     for name in (*columns_of(responses), *reserved):
         reader.dot.pop(name, None)
     terms, intercept = reader.terms(sides[1])
@@ -98,6 +98,7 @@ class _Reader:
         self.dot: dict[str, Any] = table.labels
         self._keys: dict[str | tuple[str, ...], str] = {}
         self._inputs: dict[str, tuple[str | list[str], str]] = {}
+        self._interactions: dict[frozenset[Factor], Term] = {}
         self._expressions: dict[str, Expression] = {}
 
     def responses(self, tokens: list[Token]) -> list[Term]:
@@ -114,27 +115,23 @@ class _Reader:
         return responses
 
     def terms(self, tokens: list[Token]) -> tuple[list[Term], bool]:
-        terms: dict[Any, Term] = {}
+        terms: dict[Term, Any] = {}
         intercept = True
         for sign, names, rest in self._summands(tokens, strict=True):
             if stripped(rest) in (["0"], ["1"]):
                 intercept = (stripped(rest) == ["1"]) != (sign == "-")
                 continue
-            found: dict[Any, Term] = dict(zip(names, names))
-            if rest:
-                found = {
-                    frozenset(t) if isinstance(t, tuple) else t: t for t in self._by_patsy(rest)
-                }
+            found: Any = self._by_patsy(rest) if rest else names
             if sign == "-":
-                for key in found:
-                    terms.pop(key, None)
+                for term in found:
+                    terms.pop(term, None)
             else:
-                terms.update({k: t for k, t in found.items() if k not in terms} if rest else found)
-        return list(terms.values()), intercept
+                terms.update(found if isinstance(found, dict) else dict.fromkeys(found))
+        return list(terms), intercept
 
     def _summands(
         self, tokens: list[Token], strict: bool
-    ) -> Iterator[tuple[str, list[str], list[Token]]]:
+    ) -> Iterator[tuple[str, Collection[str], list[Token]]]:
         """Yield each summand's sign, then either the columns that it names or its tokens."""
         parts = split(tokens, ("+", "-"))
         for i, (sign, part) in enumerate(parts):
@@ -146,7 +143,7 @@ class _Reader:
                 self.table.require(ends)
                 yield sign, between(ends[0], ends[1], self.table.labels), []
             elif words == ["."]:
-                yield sign, list(self.dot), []
+                yield sign, self.dot, []
             elif (
                 len(words) == 1
                 and (
@@ -198,7 +195,11 @@ class _Reader:
             raise ValueError(f"cannot read {text!r} in the formula: {error.message}") from None
         products = [[self._factor(f.code) for f in term.factors] for term in described.rhs_termlist]
         return [
-            factors[0] if len(factors) == 1 else tuple(factors) for factors in products if factors
+            self._interactions.setdefault(frozenset(factors), tuple(factors))
+            if factors[1:]
+            else factors[0]
+            for factors in products
+            if factors
         ]
 
     def _code(self, tokens: list[Token], mode: str) -> str:
@@ -241,7 +242,7 @@ class _Reader:
         if not ranged:
             return self._code(tokens, mode)
         return "".join(
-            sign + (self._code(rest, mode) if rest else self._balanced(names))
+            sign + (self._code(rest, mode) if rest else self._balanced(list(names)))
             for sign, names, rest in summands
             if names or rest
         )

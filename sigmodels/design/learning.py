@@ -42,11 +42,13 @@ class Gaps:
         self.rows |= rows
         self._worst = max(self._worst, (count or int(rows.sum()), str(name)))
 
-    def add_plain(self, names: list[Any]) -> None:
-        """Note the rows that any of some numeric columns lack."""
-        if names:
-            rows, counts = screen(Columns(self._table.numeric(names)), names, self._table)
-            self.add(rows, names[counts.argmax()], int(counts.max()))
+    def add_plain(self, formula: Formula, special: set[Term]) -> None:
+        """Note the rows that any of a formula's plain columns lack."""
+        for terms in (formula.terms, formula.responses):
+            names: list[Any] = [term for term in terms if term not in special]
+            if names:
+                rows, counts = screen(Columns(self._table.numeric(names)), names, self._table)
+                self.add(rows, names[counts.argmax()], int(counts.max()))
 
     def require(self, usable: Mask) -> None:
         """Refuse too few usable rows, and name the likeliest cause."""
@@ -65,11 +67,14 @@ class Gaps:
 
 @dataclass(frozen=True)
 class Outline:
-    """A formula's terms, once the kinds of their variables are known but not yet the levels."""
+    """A formula's terms, once the kinds of their variables are known but not yet the levels.
+
+    The ``special`` terms are those that are not plain columns of numbers.
+    """
 
     formula: Formula
     labels: Mapping[str, Hashable]
-    plain: set[str]
+    special: set[Term]
     variables: dict[tuple[Factor, bool], Variable]
     observed: dict[tuple[Factor, bool], Observed]
 
@@ -84,10 +89,12 @@ class Outline:
         contrasts = {variables[key]: observed.contrast for key, observed in self.observed.items()}
 
         def side(terms: list[Term], left: bool) -> list[Any]:
-            resolved: list[Any] = [
-                t if t in self.plain else tuple(variables[f, left] for f in factors_of(t))
-                for t in terms
-            ]
+            resolved: list[Any] = terms
+            if self.special:
+                resolved = [
+                    tuple(variables[f, left] for f in factors_of(t)) if t in self.special else t
+                    for t in terms
+                ]
             return arrange(
                 resolved, self.labels, {} if left else contrasts, self.formula.intercept, saturated
             )
@@ -99,7 +106,7 @@ class Outline:
             side(formula.terms, False),
             formula.intercept,
         )
-        if not saturated and (variables or "Intercept" in self.plain):
+        if not saturated and (variables or "Intercept" in self.labels):
             refuse_repeats(["Intercept"] * design.intercept + design.x_labels)
         return design, variables
 
@@ -114,9 +121,11 @@ class Learned:
     rows: Mask
 
 
-def learn(formula: Formula, table: Table, lost: Gaps, wanted: Mask) -> Learned:
+def learn(
+    formula: Formula, table: Table, lost: Gaps, wanted: Mask, trusting: bool = False
+) -> Learned:
     """Learn a design from the ``wanted`` rows, less those found to have gaps."""
-    outline, values = survey(formula, table, lost, wanted)
+    outline, values = survey(formula, table, lost, wanted, trusting)
     return encode_rows(outline, values, table, wanted & ~lost.rows, saturated=False)
 
 
@@ -136,34 +145,27 @@ def encode_rows(
 
 
 def survey(
-    formula: Formula, table: Table, lost: Gaps, wanted: Mask
+    formula: Formula, table: Table, lost: Gaps, wanted: Mask, trusting: bool = False
 ) -> tuple[Outline, dict[Any, Array | Observed]]:
     """Evaluate each variable, to find its kind and add its gaps to those ``lost``."""
-    unusual, everything = table.unusual(), [*formula.terms, *formula.responses]
-    names: list[Any] = [term for term in everything if type(term) is str]
-    table.require(names)
-    plain = set(names) - table.arrays.keys()
-    for name in sorted(plain & unusual - set(formula.responses), key=names.index):
-        if not cells.holds_numbers(table.column(name), name):
-            plain.remove(name)
-            if name in formula.unnamed:
-                cells.refuse_identifier(table.column(name), name, unnamed=True)
+    unusual, special = table.unusual(), set[Term]()
+    # A variable is known by its factor and its side: on the left, anything is read as numbers.
+    keys: dict[tuple[Factor, bool], None] = {}
+    for terms, left in ((formula.terms, False), (formula.responses, True)):
+        for term in [term for term in terms if type(term) is not str or term in unusual]:
+            if not _is_plain(term, table, left):
+                special.add(term)
+                keys.update(dict.fromkeys((factor, left) for factor in factors_of(term)))
+                if term in formula.unnamed and term not in table.arrays:
+                    cells.refuse_identifier(table.column(str(term)), str(term), unnamed=True)
     if "Unnamed: 0" in formula.unnamed:
         raise ValueError(
             "the column 'Unnamed: 0' looks like the file's row numbers; read the file with "
             "index_col=0, or leave it out with - `Unnamed: 0`"
         )
-    for terms in (formula.terms, formula.responses):
-        lost.add_plain([term for term in terms if term in plain])
+    if special or not trusting:
+        lost.add_plain(formula, special)
 
-    # A variable is known by its factor and its side: on the left, anything is read as numbers.
-    keys = {
-        (factor, left): 0
-        for terms, left in ((formula.terms, False), (formula.responses, True))
-        for term in terms
-        if term not in plain
-        for factor in factors_of(term)
-    }
     sources = {key: key[0] if isinstance(key[0], str) else key[0].typed(table) for key in keys}
     stateful = {key: s for key, s in sources.items() if isinstance(s, Expression) and s.learns}
     values: dict[Any, Array | Observed] = {}
@@ -191,4 +193,10 @@ def survey(
             )
         else:
             variables[key] = Variable(sources[key], None, value.shape[1:])
-    return Outline(formula, table.labels, plain, variables, observed), values
+    return Outline(formula, table.labels, special, variables, observed), values
+
+
+def _is_plain(term: Term, table: Table, response: bool) -> bool:
+    if not isinstance(term, str) or term in table.arrays:
+        return False
+    return response or cells.holds_numbers(table.column(term), term)

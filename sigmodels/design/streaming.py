@@ -60,11 +60,11 @@ class Streamed:
             )
         if len(digest.folds) < 2:
             raise ValueError("cv must label at least two folds")
-        rows, edges = self._stacked(digest)
-        sizes = [nobs for _, nobs in digest.folds.values()]
-        return rows, Folds.partition(list(map(slice, edges, edges[1:])), description, sizes)
+        rows, lengths = self._stacked(digest)
+        nobs = np.array([nobs for _, nobs in digest.folds.values()])
+        return rows, Folds.partition(np.arange(rows.length), lengths, description, nobs)
 
-    def _stacked(self, digest: Digest) -> tuple[Rows, list[int]]:
+    def _stacked(self, digest: Digest) -> tuple[Rows, Index]:
         shift, folds = self.digester.recode(digest, self.design)
         blocks = [block for block, _ in folds.values()]
         stacked, r = np.vstack(blocks), len(self.design.y_labels)
@@ -76,7 +76,7 @@ class Streamed:
             r,
             self.design.intercept,
         )
-        return rows, np.cumsum([0, *map(len, blocks)]).tolist()
+        return rows, np.array([len(block) for block in blocks])
 
 
 def stream(request: Request, source: Frames) -> Streamed | pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Index
+from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.design import cells
 
 # From pandas 3 on, a shallow copy is safe from later edits of the original.
@@ -29,17 +29,19 @@ class Table:
     ----------
     labels : dict
         From each name to the label that the user gave it, in the user's order.
+    guards : list
+        Whoever holds these keeps the arrays that have been read safe from the user's edits.
     """
 
     def __init__(self, frame: pd.DataFrame, arrays: Mapping[str, Array] | None = None) -> None:
         self.frame, self.arrays = frame, dict(arrays or {})
         labels = frame.columns.tolist()
         self._names = labels if frame.columns.inferred_type == "string" else [*map(name_of, labels)]
-        self._positions = dict(zip(self._names, range(len(labels))))
         self.labels: dict[str, Hashable] = dict(zip(self._names, labels))
+        self._repeats = len(self.labels) < len(labels)
         self.labels.update({name: name for name in self.arrays})
-        self._guards: list[object] = []
-        self._read: dict[tuple[str, ...], list[Array]] = {}
+        self.guards: list[object] = []
+        self._read: list[tuple[Sequence[str], list[Array]]] = []
 
     @classmethod
     def of(cls, data: Any) -> "Table":
@@ -89,27 +91,20 @@ class Table:
         """Return the table as it now is, whatever the user goes on to do to theirs."""
         return Table(self.frame.copy(deep=not COPY_ON_WRITE), self.arrays)
 
-    def skeleton(self, read_from: "Table") -> "Table":
-        """Return the rows' labels alone, still keeping safe the arrays read from a table."""
-        table = Table(pd.DataFrame(index=self.index, columns=pd.RangeIndex(0)))
-        table._guards = read_from._guards
-        return table
-
     def adopt(self, name: str, values: Any) -> None:
         """Add one of the caller's own arrays, which has a value for each row."""
         if np.ndim(values) > 1:
             self.arrays[name] = _array(values, name)
         else:
             self.frame = self.frame.assign(**{name: values})
-            self._positions[name] = len(self._names)
             self._names = [*self._names, name]
-            for cached in ("_plain", "_whole"):
+            for cached in ("_plain", "_whole", "_positions"):
                 vars(self).pop(cached, None)
         self.labels[name] = name
 
     def require(self, names: Sequence[str]) -> None:
         """Refuse names that are absent, or that more than one column has."""
-        if not self.labels.keys() >= set(names):
+        if not all(map(self.labels.__contains__, names)):
             absent = [name for name in names if name not in self.labels]
             folded = {name.strip().casefold(): name for name in self.labels}
             close = get_close_matches(absent[0].strip().casefold(), list(folded)[:5000], 1, 0.5)
@@ -121,7 +116,7 @@ class Table:
                 + (f" (nor {len(absent) - 1} more that are needed)" if absent[1:] else "")
                 + f"; {f'the closest is {folded[close[0]]!r}' if close else hint}"
             )
-        if len(self._positions) < len(self._names):
+        if self._repeats:
             counts = Counter(self._names)
             for name in names:
                 if counts[name] > 1:
@@ -143,15 +138,16 @@ class Table:
         return self.frame.iloc[:, self._positions[name]]
 
     @cached_property
-    def _plain(self) -> np.ndarray:
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self._names, range(len(self._names))))
+
+    @cached_property
+    def _plain(self) -> Mask:
         """Whether each of the frame's columns is of a numpy integer or float dtype."""
         dtypes = self.frame.dtypes.tolist()
-        plain = {kind: isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(dtypes)}
-        return (
-            np.ones(len(dtypes), bool)
-            if all(plain.values())
-            else np.array([plain[k] for k in dtypes])
-        )
+        if dtypes.count(np.dtype(float)) == len(dtypes):
+            return np.ones(len(dtypes), bool)
+        return np.array([isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in dtypes])
 
     def unusual(self) -> set[str]:
         """Return the names of all that is not plainly a column of numbers."""
@@ -159,18 +155,25 @@ class Table:
 
     def numeric(self, names: Sequence[str]) -> list[Array]:
         """Return columns of numbers as arrays side by side, safe from the user's later edits."""
-        key = tuple(names)
-        if key not in self._read:
-            self._read[key] = self._numeric(names)
-        return self._read[key]
+        for asked, pieces in self._read:
+            if asked == names:
+                return pieces
+        self._read.append((names, self._numeric(self._locate(names))))
+        return self._read[-1][1]
 
-    def _numeric(self, names: Sequence[str]) -> list[Array]:
+    def _locate(self, names: Sequence[str]) -> Index:
+        if not self._repeats and names[0] in self.labels and names[0] not in self.arrays:
+            first = self._names.index(names[0])
+            if self._names[first : first + len(names)] == names:  # a run, as ``.`` often gives
+                return np.arange(first, first + len(names))
+        for name in self.arrays.keys() & names:
+            self.column(name)
         self.require(names)
-        if self.arrays.keys() & names:
-            self.column(next(name for name in names if name in self.arrays))
-        positions = np.array([self._positions[name] for name in names])
+        return np.array([self._positions[name] for name in names])
+
+    def _numeric(self, positions: Index) -> list[Array]:
         plain = self._plain[positions]
-        small = len(self) * len(names) <= SMALL_CELLS or len(self) < len(names)
+        small = len(self) * len(positions) <= SMALL_CELLS or len(self) < len(positions)
         if small and plain.all():
             return [self._gather(positions)]
         breaks = np.flatnonzero((np.diff(positions) != 1) | ~plain[1:] | ~plain[:-1]) + 1
@@ -185,7 +188,11 @@ class Table:
     def _gather(self, positions: Index) -> Array:
         run = bool((np.diff(positions) == 1).all())
         columns = slice(positions[0], positions[-1] + 1) if run else positions
-        if self._plain.all() and self.frame.shape[1] < 2 * len(positions) + 100:
+        if self._plain.all() and (
+            self.frame.size <= SMALL_CELLS
+            or len(self._names) < 2 * len(positions)
+            or "_whole" in vars(self)
+        ):
             return self._whole[:, columns]  # far quicker than selecting from many blocks
         return self._guarded(self.frame.iloc[:, columns], float)
 
@@ -200,10 +207,12 @@ class Table:
         return [self._guarded(part.iloc[:, j], None) for j in range(len(run))]
 
     def _guarded(self, part: Any, dtype: type | None) -> Array:
-        values = part.to_numpy(dtype=dtype, copy=not COPY_ON_WRITE)
+        values = part.to_numpy(
+            dtype=dtype, copy=not COPY_ON_WRITE or self.frame.size < SMALL_CELLS / 16
+        )
         if not values.flags.writeable:
             # A view. While pandas knows of another holder, it copies before the user's edit.
-            self._guards.append(part.copy(deep=False))
+            self.guards.append(part.copy(deep=False))
         return np.asarray(values)
 
 

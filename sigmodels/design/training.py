@@ -1,13 +1,13 @@
 """A table in memory, made ready for fitting."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Index
+from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.core.columns import Columns
 from sigmodels.core.whitening import Dense, Independent, Whitener
 from sigmodels.design import row_arguments
@@ -43,6 +43,11 @@ class Request:
         if isinstance(self.sigma, str):
             return "ar1" if self.sigma == "ar1" else "formula" if "~" in self.sigma else "variances"
         return "matrix" if np.ndim(self.sigma) == 2 else "variances"
+
+    @property
+    def can_trust(self) -> bool:
+        """Whether a first try that meets a gap will waste little, and leave nothing used up."""
+        return self.sigma is None and not isinstance(self.cv, Iterator)
 
     def parse(self, table: Table) -> Formula:
         """Read the formula, keeping the columns of weights and folds out of ``.``."""
@@ -140,9 +145,10 @@ class Training:
         For a P that was given.
     covariates : (n, j) array or None
         Those of a variance formula, centred.
-    table, used : Table and (n,) array
-        The data's rows without their columns, and the positions of those used. The table keeps
-        ``columns`` safe from the user's edits.
+    all_rows, used : Index and (n,) array
+        The labels of all the data's rows, and the positions of those used.
+    guards : list
+        What keeps ``columns`` safe from the user's edits.
     index : Index
         The labels of the rows used.
     reencode : callable or None
@@ -155,14 +161,18 @@ class Training:
     columns: Columns
     whitener: Whitener | None
     covariates: Array | None
-    table: Table
+    all_rows: pd.Index
     used: Index
+    guards: list[object]
     index: pd.Index
     reencode: Callable[[Index], Columns] | None
 
 
-def prepare(request: Request, whole: Table) -> Training:
-    """Learn the design, and cut the weights and ``sigma`` with the rows."""
+def prepare(request: Request, whole: Table, trusting: bool = False) -> Training:
+    """Learn the design, and cut the weights and ``sigma`` with the rows.
+
+    If ``trusting``, a formula of plain columns is taken to have no gaps, which saves a pass.
+    """
     formula, kind = request.parse(whole), request.sigma_kind
     variance = (
         parse(request.sigma, whole, request.caller, one_sided=True) if kind == "formula" else None
@@ -181,7 +191,7 @@ def prepare(request: Request, whole: Table) -> Training:
         wanted = precisions != 0
     if variance is not None:
         survey(variance, table, lost, wanted)  # for its gaps
-    learned = learn(formula, table, lost, wanted)
+    learned = learn(formula, table, lost, wanted, trusting)
     rows = learned.rows
     used = chosen if rows.all() else chosen[rows]
 
@@ -203,7 +213,7 @@ def prepare(request: Request, whole: Table) -> Training:
         max(len(whole) - len(table), 0), int(lost.rows.sum()), int((~wanted & ~lost.rows).sum())
     )
     index = whole.index if len(used) == len(whole) and request.subset is None else whole.index[used]
-    reencode = _reencoder(learned.design, table, np.flatnonzero(rows))
+    reencode = _reencoder(learned.design, table, rows)
     return Training(
         learned.design,
         weighting,
@@ -211,15 +221,16 @@ def prepare(request: Request, whole: Table) -> Training:
         learned.columns,
         whitener,
         covariates,
-        whole.skeleton(table),
+        whole.index,
         used,
+        table.guards,
         index,
         reencode,
     )
 
 
 def _variance_model(
-    formula: Formula, table: Table, lost: Gaps, rows: Any
+    formula: Formula, table: Table, lost: Gaps, rows: Mask
 ) -> tuple[Weighting, Array]:
     learned = learn(formula, table, lost, rows)
     z = (
@@ -235,10 +246,10 @@ def _variance_model(
     return Weighting("formula", None, None, learned.design, centre, labels), z - centre
 
 
-def _reencoder(design: Design, table: Table, rows: Index) -> Callable[[Index], Columns] | None:
+def _reencoder(design: Design, table: Table, rows: Mask) -> Callable[[Index], Columns] | None:
     if not any(expression.learns_per_fold for expression in design.expressions):
         return None
-    kept = table.take(rows).frozen()
+    kept = table.take(np.flatnonzero(rows)).frozen()
 
     def reencode(train: Index) -> Columns:
         own = design.relearned(kept, train)

@@ -167,7 +167,7 @@ def gaps(values: Array | Observed) -> Mask:
     """Return the rows that lack a value."""
     if isinstance(values, Observed):
         return values.codes < 0
-    return np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
+    return np.isnan(np.einsum(values, range(values.ndim), [0]))
 
 
 def _observed(column: pd.Series) -> Observed:
@@ -180,6 +180,6 @@ def _observed(column: pd.Series) -> Observed:
 
 
 def _finite(values: Array, name: str, table: Table) -> Array:
-    if np.isinf(values).any():
+    if not np.isfinite(np.einsum(values, range(values.ndim), [])) and np.isinf(values).any():
         raise infinite(name, table, int(np.argwhere(np.isinf(values))[0, 0]))
     return values

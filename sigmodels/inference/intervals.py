@@ -119,4 +119,4 @@ def _held_out_factors(root: Array, folds: Folds, rows: np.ndarray) -> Array:
         factors = 1 + np.vecdot(
             parts @ np.linalg.inv((1 + 1e-12) * np.eye(m) - parts.mT @ parts), parts
         )
-    return np.asarray(np.maximum(factors, 1.0)[np.arange(length) < folds.sizes[:, 1:]])
+    return np.asarray(np.maximum(factors, 1.0)[np.arange(length) < folds.lengths[:, None]])

@@ -82,7 +82,7 @@ def lack_of_fit_test(before: Restriction, noise: Noise) -> Verdict:
     It is exact for the first direction. Later ones are conservative, because the directions
     before have already taken some of the noise.
     """
-    tau = float(np.sum((before.lack @ noise.mixing.forward) ** 2))
+    tau = float(squares((before.lack @ noise.mixing.forward).ravel()))
     spent = before.count * (1 if before.method.layout == "stacked" else noise.rank)
     n_free = len(before.lack) * noise.rank - spent
     return Verdict(tau, n_free, noise.trace_null(n_free).sf(tau))

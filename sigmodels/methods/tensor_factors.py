@@ -9,7 +9,7 @@ import numpy as np
 from sigmodels.core.arrays import Array, ratio
 from sigmodels.core.method import Method
 from sigmodels.core.path import Path
-from sigmodels.core.tensors import mode_vectors, outer
+from sigmodels.core.tensors import flat_outer, mode_vectors
 from sigmodels.methods.factors import FACTORS
 
 Shape = tuple[int, ...]
@@ -56,7 +56,7 @@ def _best_factor(
     best, ny = (-1.0, np.empty(0), np.empty(0)), len(y_shape)
     for start in starts[: 1 if variance is None else None]:
         modes = mode_vectors(start.reshape(*y_shape, *x_shape))
-        outputs, inputs, w = modes[:ny], modes[ny:], outer(modes[ny:])
+        outputs, inputs, w = modes[:ny], modes[ny:], flat_outer(modes[ny:])
         for _ in range(MAX_SWEEPS):
             c = _sweep(outputs, effect @ w, None)
             before, w = w, _sweep(inputs, c @ effect, variance)
@@ -72,13 +72,11 @@ def _sweep(modes: list[Array], effect: Array, variance: Array | None) -> Array:
     for j, mode in enumerate(modes):
         # The outer product is linear in this mode: span' u.
         span = np.einsum(
-            "a,ij,b->iajb", outer(modes[:j]), np.eye(len(mode)), outer(modes[j + 1 :])
+            "a,ij,b->iajb", flat_outer(modes[:j]), np.eye(len(mode)), flat_outer(modes[j + 1 :])
         )
         span = span.reshape(len(mode), math.prod(map(len, modes)))
         u = span @ effect
         if variance is not None:
             u = np.linalg.lstsq(span @ variance @ span.T, u, rcond=1e-12)[0]
         modes[j] = ratio(u, float(np.linalg.norm(u)))
-    return outer(modes)
-
-
+    return flat_outer(modes)

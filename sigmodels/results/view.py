@@ -87,7 +87,7 @@ class View:
         """Label (n, r) values; (n, 1) values that the responses share stay one Series."""
         if values.shape[1] == 1 or len(self._shown) == 1:
             column = self._shown[0] if values.shape[1] > 1 else 0
-            name = self._responses[0] if len(self._shown) == 1 else None
+            name = self._about.design.y_labels[self._shown[0]] if len(self._shown) == 1 else None
             return pd.Series(values[:, column], index=index, name=name, copy=True)
         return pd.DataFrame(values, index=index, columns=self._responses, copy=True)
 
