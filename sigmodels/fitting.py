@@ -123,7 +123,7 @@ def sr(
     >>> import sigmodels as sg
     >>> res = sg.sr("fat ~ x001 + ... + x100", sg.datasets.tecator(), ncomp=10)
     >>> round(res.rsquared, 3)
-    0.961
+    0.962
     """
     arguments = {name: value for name, value in locals().items() if name in Shared.__annotations__}
     return _fit("sr", lambda design, problem: SR, formula, data, arguments)

@@ -18,7 +18,9 @@ SHARED = ROOT.parent / "shared"
 def _shared(*parts):
     path = SHARED.joinpath(*parts)
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs ../shared/{'/'.join(parts)}")
+        (pytest.fail if os.environ.get("SIGMODELS_NEED_SHARED") else pytest.skip)(
+            f"needs ../shared/{'/'.join(parts)}"
+        )
     return path
 
 

@@ -108,3 +108,16 @@ def test_folds_too_many_to_keep_in_memory_give_the_same(monkeypatch):
     kept = sg.sr("y1 ~ .", data, select="cv", cv="loo")
     monkeypatch.setattr("sigmodels.core.crossval.KEEP_CELLS", 0)
     close(sg.sr("y1 ~ .", data, select="cv", cv="loo").cv.rmsep, kept.cv.rmsep)
+
+
+@pytest.mark.parametrize(("n", "folds"), [(90, 5), (215, 5), (215, 43)])
+@pytest.mark.parametrize("left", ["y1 + y2", "y1 + I(3 - y1)"])
+def test_large_folds_of_several_responses(n, folds, left):
+    data = sg.datasets.tecator()[:n].rename(columns={"fat": "y1", "protein": "y2"})
+    formula = f"{left} ~ x001 + ... + x100"
+    res = sg.sr(formula, data, cv=folds, select="cv").update(ncomp=25)
+    fits = [
+        (sg.sr(formula, data.iloc[train], ncomp=25), data.iloc[test])
+        for train, test in KFold(folds).split(data)
+    ]
+    close(res.cv.predictions, np.vstack([fit.predict(held_out) for fit, held_out in fits]), 1e-6)

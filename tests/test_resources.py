@@ -28,11 +28,11 @@ def peak_bytes(work):
 
 @pytest.mark.skipif(not COPY_ON_WRITE, reason="before pandas 3 a fit must copy the data")
 def test_tall_data_is_not_copied():
-    data = collinear(200_000, 50)
+    data = collinear(400_000, 50)
     data.iloc[7, 3] = np.nan
     with threadpool_limits(2):
         assert (
-            peak_bytes(lambda: sg.sr("y1 ~ .", data, weights=np.ones(200_000), select="cv"))
+            peak_bytes(lambda: sg.sr("y1 ~ .", data, weights=np.ones(400_000), select="cv"))
             < data.size * 8 / 4
         )
 

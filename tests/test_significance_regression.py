@@ -119,7 +119,25 @@ def test_every_direction_gives_statsmodels(kind, cov_type, intercept):
     res = sg.sr(
         "y1 ~ ." if intercept else "y1 ~ 0 + .", data, ncomp=6, cov_type=cov_type, **options
     )
-    for name in "params bse tvalues pvalues fittedvalues resid wresid ssr rsquared rsquared_adj nobs df_model df_resid scale llf aic bic".split():
+    for name in [
+        "params",
+        "bse",
+        "tvalues",
+        "pvalues",
+        "fittedvalues",
+        "resid",
+        "wresid",
+        "ssr",
+        "rsquared",
+        "rsquared_adj",
+        "nobs",
+        "df_model",
+        "df_resid",
+        "scale",
+        "llf",
+        "aic",
+        "bic",
+    ]:
         close(getattr(res, name), getattr(theirs, name))
     close(res.conf_int(0.1), theirs.conf_int(0.1))
     close(res.cov_params(), theirs.cov_params())

@@ -1,5 +1,6 @@
 """Saved and pickled models."""
 
+import base64
 import json
 import math  # noqa: F401 (a formula uses it)
 import pickle
@@ -68,7 +69,9 @@ def test_no_training_row_is_saved(tmp_path, p):
     text = (tmp_path / "model.json").read_text()
     arrays = json.loads(text)["arrays"]
     assert "patient" not in text and not any(37 in array["shape"] for array in arrays)
-    assert not np.isin(data, [value for array in arrays for value in array["values"]]).any()
+    assert not np.isin(
+        data, np.frombuffer(b"".join(base64.b64decode(array["float64"]) for array in arrays))
+    ).any()
     with pytest.raises(ValueError, match="no training rows"):
         _ = sg.load(tmp_path / "model.json").resid
 

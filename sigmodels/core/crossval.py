@@ -8,13 +8,16 @@ import numpy as np
 
 from sigmodels.core.arrays import Array, Index
 from sigmodels.core.fold_batches import FoldBatch
+from sigmodels.core.krylov import KrylovTrace
 from sigmodels.core.method import Method
 from sigmodels.core.sample import Sample
 from sigmodels.core.system import Spectra
 from sigmodels.core.threads import in_parallel
-from sigmodels.core.trace import Metric, Mixing, Trace, needs_spectra
+from sigmodels.core.trace import Mixing, Trace, needs_spectra
 
 Outcome = TypeVar("Outcome")
+AnyTrace = Trace | KrylovTrace
+Metric = Callable[[FoldBatch], Mixing]
 
 KEEP_CELLS = 2**19  # past this, folds are refitted to go deeper rather than kept in memory
 
@@ -39,14 +42,15 @@ class CrossValidation:
     ) -> None:
         self._sample, self._method, self._metric = sample, method, metric
         rows, self.folds = sample.rows, sample.folds
-        self._spectral = needs_spectra(method, rows.n_responses)
+        side, r = min(rows.width, rows.length), rows.n_responses
+        self._krylov = needs_spectra(method, r) and not method.spectral and side > 40 * r
+        self._spectral = needs_spectra(method, r) and not self._krylov
         reduce = reduce and method.isotropic
         self._batches, self._rotated = sample.fold_batches(reduce, self._spectral)
-        self._kept: dict[int, tuple[FoldBatch, Trace]] = {}
-        side = min(rows.width, rows.length)
+        self._kept: dict[int, tuple[FoldBatch, AnyTrace]] = {}
         width = side if self._rotated else rows.width
         heavy = self._spectral or sample.relearn is not None
-        self._cells = len(self.folds) * width * (side if heavy else rows.n_responses)
+        self._cells = len(self.folds) * width * (side if heavy else r * (1 + 3 * self._krylov))
         self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
         self._sums = np.zeros((0, rows.n_responses))
         self._sse = np.zeros((len(self.folds), 0, rows.n_responses))
@@ -92,11 +96,12 @@ class CrossValidation:
 
         length = max(KEEP_CELLS * len(self._batches) // self._cells, 1)  # counts scored at once
 
-        def errors(batch: FoldBatch, trace: Trace) -> tuple[int, Array, Array]:
+        def errors(batch: FoldBatch, trace: AnyTrace) -> tuple[int, Array, Array]:
+            reached = trace.reach(counts[-1])
             runs = (counts[start : start + length] for start in range(0, len(counts), length))
             found = [batch.errors(batch.in_original_units(trace.coefs(run))) for run in runs]
             sums, sse = (np.concatenate(part, axis=1) for part in zip(*found))
-            return trace.reach(counts[-1]), sums.sum(axis=0), sse
+            return reached, sums.sum(axis=0), sse
 
         reached, sums, sse = zip(*self._each(errors))
         if max(reached) < counts[-1]:
@@ -104,7 +109,7 @@ class CrossValidation:
         self._sums = np.vstack([self._sums, sum(sums)])[: self._limit + 1]
         self._sse = np.hstack([self._sse, np.vstack(sse)])[:, : self._limit + 1]
 
-    def _each(self, work: Callable[[FoldBatch, Trace], Outcome]) -> Iterator[Outcome]:
+    def _each(self, work: Callable[[FoldBatch, AnyTrace], Outcome]) -> Iterator[Outcome]:
         def task(number: int) -> Outcome:
             fitted = self._kept.get(number) or self._start(self._batches[number]())
             if self._keeps:
@@ -113,15 +118,14 @@ class CrossValidation:
 
         return in_parallel(task, range(len(self._batches)), 1e3 * self._cells, "Cross-validating")
 
-    def _start(self, batch: FoldBatch) -> tuple[FoldBatch, Trace]:
-        problems = batch.problems() if self._spectral or self._metric else []
-        mixing = None
-        if self._metric:
-            each = [self._metric(problem) for problem in problems]
-            mixing = Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))
-        source = Spectra.of(problems) if self._spectral else batch.system()
+    def _start(self, batch: FoldBatch) -> tuple[FoldBatch, AnyTrace]:
+        mixing = self._metric(batch) if self._metric else None
+        if self._krylov:
+            return batch, KrylovTrace(self._method, batch.system(), mixing)
+        source = Spectra.of(batch.problems) if self._spectral else batch.system()
+        vars(batch).pop("problems", None)  # they have served, and are as large as the data
         return batch, Trace(self._method, source, mixing)
 
 
-def _coef(batch: FoldBatch, trace: Trace, count: int) -> Array:
+def _coef(batch: FoldBatch, trace: AnyTrace, count: int) -> Array:
     return batch.in_original_units(trace.coefs([count]))

@@ -57,7 +57,7 @@ class FoldBatch(ABC):
             product=self._multiplier(self._x),
             cross=cross * ~self._absent[:, self._y, None],
             x_squares=self._squares[:, self._x],
-            y_squares=self._squares[:, self._y],
+            y_squares=self.y_squares,
             squared=self.squared,
         )
         absent = self._absent[:, self._x]
@@ -65,8 +65,14 @@ class FoldBatch(ABC):
             return system
         return system.scaled(~absent * (1.0 if self.sd is None else self.sd))
 
+    @property
+    def y_squares(self) -> Array:
+        """Each fold's (B, r) total sums of squares."""
+        return self._squares[:, self._y]
+
+    @cached_property
     def problems(self) -> list[Problem]:
-        """Return each fold as a problem of its own."""
+        """Each fold as a problem of its own."""
         problems = []
         for member, nobs in enumerate(self.nobs):
             block = self._training_rows(member)

@@ -69,6 +69,16 @@ class Path:
         """After ``add``: (B, k, p) orthonormal directions, the rows of W'."""
         return self._weights.rows
 
+    @property
+    def rotations(self) -> Array:
+        """After ``add``: (B, k, p) combinations of them whose scores T are orthonormal."""
+        return self._rotations.rows
+
+    @property
+    def loadings(self) -> Array:
+        """After ``add``: (B, k, p) T'X."""
+        return self._loadings.rows
+
     def add(self, direction: Array) -> bool:
         """Add (B, 1, p) directions to W. Return whether any fit could use its own."""
         # Each projection is made twice: once leaves rounding that grows from step to step.

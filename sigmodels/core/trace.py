@@ -1,6 +1,6 @@
 """A method's fits with 0, 1, 2, ... directions, computed as far as they are asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,9 +18,6 @@ class Mixing:
 
     forward: Array
     back: Array
-
-
-Metric = Callable[[Problem], Mixing]
 
 
 class Trace:

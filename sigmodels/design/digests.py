@@ -22,7 +22,8 @@ from sigmodels.design import row_arguments
 from sigmodels.design.blocks import Product
 from sigmodels.design.encoding import Design
 from sigmodels.design.expression import Expression
-from sigmodels.design.learning import Gaps, Outline, encode_rows
+from sigmodels.design.gaps import Gaps
+from sigmodels.design.learning import Outline, encode_rows, plain_columns
 from sigmodels.design.table import Table
 from sigmodels.design.training import Census, Request
 from sigmodels.design.variable import gaps, observe
@@ -85,7 +86,8 @@ class Digester:
         lost, weights = Gaps(table, self.request.missing), self.request.precisions(table)
         if weights is not None:
             lost.add(np.isnan(weights), "weights")
-        lost.add_plain(self.outline.formula, self.outline.special)
+        for names in plain_columns(self.outline.formula, self.outline.special):
+            lost.add_columns(names)
         values = {}
         for key, variable in self.outline.variables.items():
             if isinstance(variable.source, Expression) and variable.source.learns:

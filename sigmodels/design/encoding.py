@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from sigmodels.core.arrays import Array, Index, Mask
-from sigmodels.core.columns import Columns, block_length, blocks
+from sigmodels.core.columns import Columns
 from sigmodels.design.blocks import Block, Plain, Product, Values, coded
-from sigmodels.design.expression import Expression, infinite
+from sigmodels.design.expression import Expression
 from sigmodels.design.table import Table
 from sigmodels.design.variable import Variable
 
@@ -133,41 +133,11 @@ def arrange(
     return arranged
 
 
-def screen(columns: Columns, labels: Sequence[Hashable], table: Table) -> tuple[Mask, Array]:
-    """Return the rows with a gap, and each column's number of gaps. Refuse an infinite value."""
-    holes, counts = np.zeros(len(columns), bool), np.zeros(columns.width)
-    start = 0
-    for piece in columns.pieces:
-        matrix = piece[:, None] if piece.ndim == 1 else piece
-        with np.errstate(invalid="ignore", over="ignore"):
-            suspects = (
-                np.flatnonzero(~np.isfinite(_column_sums(matrix)))
-                if piece.dtype.kind == "f"
-                else []
-            )
-        for rows in blocks(
-            slice(0, len(matrix) * bool(len(suspects))), block_length(len(suspects))
-        ):
-            part = matrix[rows][:, suspects]
-            if np.isinf(part).any():
-                row, column = np.argwhere(np.isinf(part))[0]
-                raise infinite(str(labels[start + suspects[column]]), table, rows.start + row)  # type: ignore[union-attr]
-            absent = np.isnan(part)
-            holes[rows] |= absent.any(axis=1)
-            counts[start + np.asarray(suspects)] += absent.sum(axis=0)
-        start += matrix.shape[1]
-    return holes, counts
-
-
 def refuse_repeats(labels: Sequence[Hashable]) -> None:
     """Refuse labels that would not tell the parameters apart."""
     if len(set(labels)) < len(labels):
         label, _ = Counter(labels).most_common(1)[0]
         raise ValueError(f"two of the model's terms would be labelled {label!r}; rename a column")
-
-
-def _column_sums(matrix: Array) -> Array:
-    return np.asarray(np.einsum("ij->j", matrix))
 
 
 def _shape(side: list[Block]) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ import patsy.builtins
 from sigmodels.core.arrays import Index, Mask
 from sigmodels.core.columns import Columns
 from sigmodels.design import cells, spectra
+from sigmodels.design.gaps import screen, screen_array
 from sigmodels.design.table import Table
 
 KNOWN: dict[str, Any] = {
@@ -98,16 +99,18 @@ class Expression:
             if not isinstance(name, str):
                 value = Columns(table.numeric(name)).read(slice(0, len(table)))
             elif name in table.arrays:
-                value = table.arrays[name]
+                value = table.arrays[name].copy()  # the caller's function may write to it
             elif key in self.numeric:
                 value = pd.Series(cells.numbers(table.column(name), name))
             else:
                 value = table.column(name).reset_index(drop=True)
             values[key] = value
-            complete &= ~np.asarray(pd.isna(value)).any(axis=tuple(range(1, value.ndim)))
-            if (value.ndim > 1 or key in self.numeric) and np.isinf(value).any():
-                row, *place = np.argwhere(np.isinf(np.asarray(value)))[0]
-                raise infinite(name if isinstance(name, str) else name[place[0]], table, row)
+            if value.ndim == 1 and key not in self.numeric:
+                complete &= value.notna().to_numpy()
+            elif isinstance(name, str):
+                complete &= ~screen_array(np.asarray(value), name, table)
+            else:
+                complete &= ~screen(Columns([value]), name, table)[0]
         return values, complete
 
     def evaluate(self, table: Table, rows: Mask | None = None) -> tuple[Any, Index]:
@@ -117,7 +120,9 @@ class Expression:
         if not len(at):
             return None, at
         factor, state = self._compiled
-        return self._run(factor.eval, state, _rows_of(values, at)), at
+        return self._run(
+            factor.eval, state, values if len(at) == len(table) else _rows_of(values, at)
+        ), at
 
     def learn(self, chunks: Callable[[], Iterable[tuple[Table, Index]]]) -> "Expression":
         """Fit the stateful transforms to some complete rows of each table that ``chunks`` gives."""
@@ -189,14 +194,6 @@ def context_of(names: Iterable[str], caller: Mapping[str, Any], table: Table) ->
         elif not hasattr(builtins, name):
             table.require([name])
     return context
-
-
-def infinite(name: str, table: Table, row: int) -> ValueError:
-    """Return the error for an infinite value."""
-    return ValueError(
-        f"{name!r} is infinite in row {cells.label_of(table.index, row)}; correct the value, "
-        "or set it to NaN to have the row dropped"
-    )
 
 
 def _rows_of(values: dict[str, Any], rows: Index) -> dict[str, Any]:

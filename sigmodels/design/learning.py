@@ -9,60 +9,12 @@ import numpy as np
 from sigmodels.core.arrays import Array, Mask
 from sigmodels.core.columns import Columns
 from sigmodels.design import cells
-from sigmodels.design.encoding import Design, arrange, assemble, refuse_repeats, screen
+from sigmodels.design.encoding import Design, arrange, assemble, refuse_repeats
 from sigmodels.design.expression import Expression
 from sigmodels.design.formula import Factor, Formula, Term, factors_of
+from sigmodels.design.gaps import Gaps
 from sigmodels.design.table import Table
 from sigmodels.design.variable import Observed, Variable, gaps, observe
-
-LEAST_ROWS = 3
-
-
-class Gaps:
-    """The rows lost to missing values, and the variables that lost them.
-
-    Parameters
-    ----------
-    table : Table
-    missing : {"drop", "raise"}
-    """
-
-    def __init__(self, table: Table, missing: str) -> None:
-        self.rows = np.zeros(len(table), bool)
-        self._table, self._missing = table, missing
-        self._worst = (0, "")
-
-    def add(self, rows: Mask, name: Hashable, count: int | None = None) -> None:
-        """Note the rows that a variable lacks."""
-        if rows.any() and self._missing == "raise":
-            raise ValueError(
-                f"{name!r} has missing values, and row {cells.label_of(self._table.index, int(rows.argmax()))} "
-                'is the first with one; use missing="drop" to leave such rows out'
-            )
-        self.rows |= rows
-        self._worst = max(self._worst, (count or int(rows.sum()), str(name)))
-
-    def add_plain(self, formula: Formula, special: set[Term]) -> None:
-        """Note the rows that any of a formula's plain columns lack."""
-        for terms in (formula.terms, formula.responses):
-            names: list[Any] = [term for term in terms if term not in special]
-            if names:
-                rows, counts = screen(Columns(self._table.numeric(names)), names, self._table)
-                self.add(rows, names[counts.argmax()], int(counts.max()))
-
-    def require(self, usable: Mask) -> None:
-        """Refuse too few usable rows, and name the likeliest cause."""
-        if usable.sum() >= LEAST_ROWS:
-            return
-        count, name = self._worst
-        if count == len(usable) > 0:
-            raise ValueError(
-                f"{name!r} is empty; fill it, or leave it out with - {cells.quoted(name)}"
-            )
-        cause = f"; {name!r} is missing in {count}" if count else ""
-        raise ValueError(
-            f"a fit needs {LEAST_ROWS} rows, but {usable.sum()} of {len(usable)} are usable{cause}"
-        )
 
 
 @dataclass(frozen=True)
@@ -164,7 +116,8 @@ def survey(
             "index_col=0, or leave it out with - `Unnamed: 0`"
         )
     if special or not trusting:
-        lost.add_plain(formula, special)
+        for names in plain_columns(formula, special):
+            lost.add_columns(names)
 
     sources = {key: key[0] if isinstance(key[0], str) else key[0].typed(table) for key in keys}
     stateful = {key: s for key, s in sources.items() if isinstance(s, Expression) and s.learns}
@@ -194,6 +147,14 @@ def survey(
         else:
             variables[key] = Variable(sources[key], None, value.shape[1:])
     return Outline(formula, table.labels, special, variables, observed), values
+
+
+def plain_columns(formula: Formula, special: set[Term]) -> list[list[Term]]:
+    """Return the plain columns among the predictors, and among the responses."""
+    return [
+        [term for term in terms if term not in special]
+        for terms in (formula.terms, formula.responses)
+    ]
 
 
 def _is_plain(term: Term, table: Table, response: bool) -> bool:

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from patsy import stateful_transform
 
-from sigmodels.core.arrays import Array
+from sigmodels.core.arrays import Array, column_squares
 
 
 def snv(spectra: Any) -> Array:
     """Centre each spectrum and divide it by its own n - 1 standard deviation."""
     x = _spectra(spectra, "snv")
     x = x - x.mean(axis=1, keepdims=True)
-    return _divide(x, x.std(axis=1, ddof=1), "snv() met a flat spectrum")
+    return _divide(x, np.sqrt(column_squares(x.T) / (x.shape[1] - 1)), "snv() met a flat spectrum")
 
 
 def savgol(
@@ -65,4 +65,5 @@ def _divide(x: Array, divisors: Array, complaint: str) -> Array:
     flat = (divisors == 0) | (np.ptp(x, axis=1) == 0)
     if flat.any():
         raise ValueError(f"{complaint}, at position {flat.argmax()} of the complete rows")
-    return x / divisors[:, None]
+    x /= divisors[:, None]
+    return x

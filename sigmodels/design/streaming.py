@@ -16,7 +16,8 @@ from sigmodels.design.digests import Digest, Digester
 from sigmodels.design.encoding import Design
 from sigmodels.design.expression import Expression
 from sigmodels.design.formula import columns_of
-from sigmodels.design.learning import Gaps, survey
+from sigmodels.design.gaps import Gaps
+from sigmodels.design.learning import survey
 from sigmodels.design.sources import Frames, second_pass
 from sigmodels.design.table import Table
 from sigmodels.design.training import Request, Weighting

@@ -11,9 +11,10 @@ from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.core.columns import Columns
 from sigmodels.core.whitening import Dense, Independent, Whitener
 from sigmodels.design import row_arguments
-from sigmodels.design.encoding import Design, screen
+from sigmodels.design.encoding import Design
 from sigmodels.design.formula import Formula, parse
-from sigmodels.design.learning import Gaps, learn, survey
+from sigmodels.design.gaps import Gaps, screen
+from sigmodels.design.learning import learn, survey
 from sigmodels.design.table import Table
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.design import cells
-from sigmodels.design.expression import Expression, infinite
+from sigmodels.design.expression import Expression
+from sigmodels.design.gaps import screen_array
 from sigmodels.design.table import Table
 
 
@@ -97,7 +98,7 @@ class Variable:
         values = observe(self.source, table, None, self.levels is not None)
         if isinstance(values, Observed):
             return values
-        if not np.isfinite(values).any():
+        if values.ndim == 1 and np.isnan(values).all():  # no row could be evaluated
             return np.full((len(table), *self.shape), np.nan)
         if math.prod(values.shape[1:]) != self.width or (
             self.shape[1:] and values.shape[1:] != self.shape
@@ -153,8 +154,14 @@ def observe(
             np.ndim(data) == 1 and not cells.holds_numbers(pd.Series(data), source.name)
         )
     if not categorical:
-        numbers = np.full((len(table), *np.shape(data)[1:]), np.nan)
-        numbers[at] = cells.numbers(pd.Series(data), source.name) if np.ndim(data) == 1 else data
+        numbers = (
+            cells.numbers(pd.Series(data), source.name)
+            if np.ndim(data) == 1
+            else np.asarray(data, dtype=float)
+        )
+        if len(at) < len(table):
+            found, numbers = numbers, np.full((len(table), *numbers.shape[1:]), np.nan)
+            numbers[at] = found
         return _finite(numbers, source.name, table)
     observed, codes = _observed(pd.Series(data)), np.full(len(table), -1)
     codes[at] = observed.codes
@@ -180,6 +187,5 @@ def _observed(column: pd.Series) -> Observed:
 
 
 def _finite(values: Array, name: str, table: Table) -> Array:
-    if not np.isfinite(np.einsum(values, range(values.ndim), [])) and np.isinf(values).any():
-        raise infinite(name, table, int(np.argwhere(np.isinf(values))[0, 0]))
+    screen_array(values, name, table)
     return values

@@ -73,6 +73,13 @@ def _matched_f(mean: float, a: float, spread: float) -> ScaledF:
     return ScaledF(mean * (b - 2) / b, a, b)
 
 
+def wilks_sf(statistic: float, r: int, q: int, nu: float) -> float:
+    """Return the tail of minus the log of Wilks' lambda, by Rao's F."""
+    power = np.sqrt((r**2 * q**2 - 4) / (r**2 + q**2 - 5)) if r * q > 2 else 1.0
+    df = (nu - (r - q + 1) / 2) * power - r * q / 2 + 1
+    return float(special.betainc(df / 2, r * q / 2, np.exp(-statistic / power)))
+
+
 def roy_sf(root: float, r: int, q: int, nu: float) -> float:
     """Return the tail of Roy's largest root of nu H E^-1, by Johnstone's (2008) limit."""
     if min(r, q) == 1:

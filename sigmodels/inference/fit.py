@@ -1,7 +1,7 @@
 """A chosen model and everything that follows from it, each part computed on first use."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -63,8 +63,7 @@ class Work:
     def __init__(self, sample: Sample, method: Method, noise: NoiseModel) -> None:
         self.sample, self.method, self.noise = sample, method, noise
         problem = sample.problem
-        self._metric = noise.mixing if method.whitens and problem.y.shape[1] > 1 else None
-        mixing = self._metric(problem) if self._metric else None
+        mixing = noise.mixing(problem) if method.whitens and problem.y.shape[1] > 1 else None
         self.start = Restriction(problem, method, Trace.of(method, problem, mixing), mixing, 0)
 
     @cached_property
@@ -76,7 +75,8 @@ class Work:
     def cv(self) -> CrossValidation:
         """The folds' fits."""
         sample = self.sample.regroup() if self.sample.regroup else self.sample
-        return CrossValidation(sample, self.method, self._metric)
+        metric = partial(self.noise.fold_mixing, self.start.problem)
+        return CrossValidation(sample, self.method, metric if self.start.mixing else None)
 
 
 class Fit:

@@ -33,15 +33,20 @@ def needs_validation(problem: Problem, model: NoiseModel) -> bool:
     return model.variance is None and problem.df_total < AMPLE_ROWS * problem.full.rank
 
 
-def for_observations(fit: Restriction, ridge: Ridge, model: NoiseModel) -> Uncertainty:
-    """Return the uncertainty of a new observation, with ridge's own estimate of s^2."""
+def for_observations(
+    fit: Restriction, ridge: Ridge, model: NoiseModel, blame: Array | float = 1.0
+) -> Uncertainty:
+    """Return the uncertainty of a new observation, with ridge's own estimate of s^2.
+
+    ``blame`` is the share of each response's squared distance from ridge that is the fit's error.
+    """
     problem, spectrum = fit.problem, fit.problem.spectrum
     sd = np.sqrt(ridge.variance)
     precisions = spectrum.s**2 + ridge.penalty[:, None]
     covariance = replace(
         Covariance.kronecker(np.diag(ridge.variance), spectrum.axes, precisions**-0.5),
         null_sd=sd / np.sqrt(ridge.penalty) * (len(spectrum.s) < fit.coef.shape[1]),
-    ).plus(_distance(fit, ridge))
+    ).plus(_distance(fit, ridge) * np.sqrt(np.reshape(blame, (-1, 1))))
     df = np.full(len(sd), np.inf if model.variance else max(problem.df_total, 1.0))
     return Uncertainty("auto", fit.coef, covariance, sd**2, df, False, 0 * sd)
 
@@ -73,7 +78,9 @@ def validated(
     df = ratio(
         2 * min(len(rows), problem.nobs) * studentized.mean(axis=0) ** 2, studentized.var(axis=0)
     )
-    own = for_observations(fit, replace(ridge, variance=variance), model)
+    # Where the fit does better than ridge, the distance between them is partly ridge's error.
+    blame = np.minimum(ratio(total, ridge.variance), 1.0)
+    own = for_observations(fit, replace(ridge, variance=variance), model, blame)
     return replace(own, df=np.where(df > 0, np.clip(df, 1.0, own.df), own.df))
 
 

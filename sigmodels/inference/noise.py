@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from sigmodels.core.arrays import Array, ratio, squares
+from sigmodels.core.fold_batches import FoldBatch
 from sigmodels.core.problem import MIN_TEST_DF, Problem
 from sigmodels.core.trace import Mixing
 from sigmodels.inference.distributions import (
@@ -75,6 +76,15 @@ class NoiseModel:
         if problem.testable:
             return self.of_full_model(problem).mixing
         return _scaling(np.sqrt(problem.y_squares))
+
+    def fold_mixing(self, whole: Problem, batch: FoldBatch) -> Mixing:
+        """Return that whitening for each of a batch of folds of the ``whole``."""
+        if self.shape is not None:
+            return self.mixing(whole)
+        if not whole.testable:  # so neither is any part of it
+            return _scaling(np.sqrt(batch.y_squares))
+        each = [self.mixing(problem) for problem in batch.problems]
+        return Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))
 
     def estimate(self, problem: Problem, resid: Array, df: int) -> "Noise":
         """Return the yardstick for tau that some residuals give."""
@@ -148,4 +158,5 @@ class Noise:
 
 
 def _scaling(sd: Array) -> Mixing:
-    return Mixing(np.diag(ratio(1.0, sd)), np.diag(sd))
+    identity = np.eye(sd.shape[-1])
+    return Mixing(identity * ratio(1.0, sd)[..., None], identity * sd[..., None])

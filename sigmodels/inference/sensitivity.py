@@ -43,9 +43,12 @@ def sensitivity(fit: Restriction) -> Sensitivity:
     """Linearize a fit, in closed form where there is one."""
     if fit.complete or not fit.count or fit.method.dependence == "none":
         return with_fixed_directions(fit)
-    if fit.method.dependence == "polynomial":
-        return _of_polynomial(fit)
-    return _of_envelope(fit) if fit.method.dependence == "likelihood" else _by_probing(fit)
+    if fit.method.dependence == "likelihood":
+        return _of_envelope(fit)
+    found = _of_polynomial(fit) if fit.method.dependence == "polynomial" else _by_probing(fit)
+    # Where z happens to be near 0 the derivative is steep but only local. Left alone it could
+    # claim more degrees of freedom than there are rows, and shrink the error variance tenfold.
+    return replace(found, df_resid=np.minimum(found.df_resid, fit.problem.df_total))
 
 
 def with_fixed_directions(fit: Restriction) -> Sensitivity:

@@ -7,7 +7,7 @@ from scipy import special
 
 from sigmodels.core.arrays import Array, ratio, squares, times
 from sigmodels.core.problem import Problem
-from sigmodels.inference.distributions import quadratic_ratio_sf
+from sigmodels.inference.distributions import quadratic_ratio_sf, wilks_sf
 from sigmodels.inference.noise import LEAST_RESIDUAL, Noise, NoiseModel
 from sigmodels.inference.restriction import Restriction
 
@@ -112,11 +112,16 @@ def gain_test(before: Restriction, noise: Noise | None, model: NoiseModel) -> Ve
 
 
 def likelihood_ratio(before: Restriction) -> Verdict:
-    """Test an envelope against least squares."""
+    """Test an envelope against least squares.
+
+    The statistic tends to chi-square, but that rejects far too often where p is not small beside
+    n. Wilks' distribution has the same limit, and is exact for the first dimension.
+    """
     model, basis = before.joint
     m, r = model.z.shape
-    statistic, df = before.problem.nobs * model.deviance(basis), r * (m - before.count)
-    return Verdict(statistic, df, float(special.chdtrc(df, statistic)) if df else 1.0)
+    deviance, q = model.deviance(basis), m - before.count
+    pvalue = wilks_sf(deviance, r, q, before.problem.df_total - m) if r * q else 1.0
+    return Verdict(before.problem.nobs * deviance, r * q, pvalue)
 
 
 def score_test(before: Restriction) -> Verdict:

@@ -103,7 +103,7 @@ class Diagnostics(View):
 
     @property
     def studentized_resid(self) -> Any:
-        """The whitened residuals over sqrt(``scale`` (1 - ``leverage``))."""
+        """The whitened residuals over their standard errors, with the directions taken as given."""
         return self._by_response(self._studentized, self._rows.index)
 
     def diagnostics(self, new: Any = None, alpha: float = 0.05) -> pd.DataFrame:
@@ -155,7 +155,8 @@ class Diagnostics(View):
 
     @property
     def _studentized(self) -> Array:
-        variances = self._fit.quality.scale * np.maximum(1 - self._rows.leverage, 0.0)
+        left = np.maximum(1 - self._rows.leverage, 0.0)
+        variances = left * ratio(self._fit.quality.rss, left.sum(axis=0))
         return ratio(self._rows.whitened_resid, np.sqrt(variances))
 
     def _by_direction(self, vectors: Array) -> pd.DataFrame:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array
-from sigmodels.design.encoding import Design, screen
+from sigmodels.design.encoding import Design
+from sigmodels.design.gaps import screen
 from sigmodels.design.sources import is_dask
 from sigmodels.design.table import Table
 from sigmodels.inference.distributions import t_quantile

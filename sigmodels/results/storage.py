@@ -1,5 +1,6 @@
 """A model as JSON. Reading builds only the record types listed here, and runs nothing."""
 
+import base64
 import json
 import math
 import os
@@ -102,7 +103,8 @@ def read(
         )
     try:
         arrays = [
-            np.array(a["values"], dtype=float).reshape(a["shape"]) for a in document["arrays"]
+            np.frombuffer(base64.b64decode(a["float64"], validate=True), "<f8").reshape(a["shape"])
+            for a in document["arrays"]
         ]
         about, snapshot, response = _decode(document["model"], arrays, functions)
         designs, shape = _designs(about), snapshot.estimate.coef.shape
@@ -162,10 +164,8 @@ class _Encoder:
     def _number(self, array: np.ndarray) -> int:
         if id(array) not in self._seen:
             self._seen[id(array)] = len(self.arrays), array
-            values = array.ravel().tolist()
-            if not np.isfinite(array).all():
-                values = [v if math.isfinite(v) else str(v) for v in values]
-            self.arrays.append({"shape": array.shape, "values": values})
+            packed = base64.b64encode(array.astype("<f8").tobytes()).decode("ascii")
+            self.arrays.append({"shape": array.shape, "float64": packed})
         return self._seen[id(array)][0]
 
 

@@ -130,10 +130,11 @@ def _selection(result: "Results") -> str:
 
 def _fit(result: "Results", responses: list[int]) -> Table:
     quality, names = result._fit.quality, result._about.design.y_labels
+    estimable = (quality.df_resid >= 1) | (result._about.noise_variance is not None)
     explained = 1 - quality.rss / np.where(quality.tss > 0, quality.tss, np.nan)
     columns = {
         "R-squared": ["" if np.isnan(v) else f"{v:.4f}" for v in explained],
-        "residual sd": [number(v) for v in np.sqrt(quality.scale)],
+        "residual sd": [number(v) for v in np.sqrt(np.where(estimable, quality.scale, np.nan))],
         "df model": [f"{v:.1f}" for v in quality.df_model],
         "df resid": [f"{v:.1f}" for v in quality.df_resid],
     }

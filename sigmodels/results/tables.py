@@ -74,7 +74,10 @@ class Table(SimpleTable):
         """Return the table as HTML."""
 
         def row(cells: list[str], tag: str) -> str:
-            sides = ["left", *["right" if self.head else "left"] * (len(cells) - 1)]
+            sides = [
+                "left",
+                *["right;white-space:nowrap" if self.head else "left"] * (len(cells) - 1),
+            ]
             tags = ["th", *[tag] * (len(cells) - 1)]
             inside = (
                 f'<{t} style="text-align:{s};padding:2px 8px">{_html(c)}</{t}>'
@@ -104,8 +107,8 @@ class Table(SimpleTable):
                 + r" \\"
             )
 
-        long = self._widths()[0] > 24
-        first = r"p{0.24\linewidth}" if long else "l"
+        long = self._widths()[0] > 24 and self.natural_width() > 80
+        first = r"p{0.18\linewidth}" if long else "l"
         columns = first + "r" * (len(self.head) - 1) if self.head else r"lp{0.75\linewidth}"
         head = [row(self.head), r"\midrule"] if self.head else []
         lines = [
@@ -117,10 +120,11 @@ class Table(SimpleTable):
             r"\bottomrule",
             r"\end{tabular}",
         ]
+        size = r"\scriptsize" if self.head and self.natural_width() > 80 else r"\footnotesize"
         around = "center" if center else "flushleft"
         return "\n".join(
             [
-                rf"\begin{{{around}}}\footnotesize\setlength{{\tabcolsep}}{{4pt}}",
+                rf"\begin{{{around}}}{size}\setlength{{\tabcolsep}}{{3pt}}",
                 *lines,
                 rf"\end{{{around}}}",
             ]

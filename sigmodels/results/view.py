@@ -10,7 +10,7 @@ import pandas as pd
 
 from sigmodels.core.arrays import Array
 from sigmodels.core.columns import Columns
-from sigmodels.design.encoding import screen
+from sigmodels.design.gaps import screen
 from sigmodels.design.table import Table
 from sigmodels.inference.fit import Fit
 from sigmodels.results.observations import KeptObservations, Observations

@@ -188,7 +188,7 @@ def main():
                     row(
                         "default", data, clock(lambda: with_params(sg.sr("y0 ~ .", data)))[0], times
                     )
-                )  # noqa: B023
+                )
     found = pd.DataFrame(rows).sort_values("job", kind="stable", key=lambda jobs: jobs != "default")
     print(table(found, ".1f"))
     print(

@@ -31,9 +31,9 @@ def memory():
 
 
 def imports():
-    def seconds(modules):
+    def seconds(modules):  # -P takes the installed copy, with its bytecode, not the checkout
         script = f"import time; start = time.perf_counter(); import {modules}; print(time.perf_counter() - start)"
-        return float(subprocess.check_output([sys.executable, "-c", script]))
+        return float(subprocess.check_output([sys.executable, "-P", "-c", script]))
 
     ours, theirs = np.median(
         [[seconds("sigmodels"), seconds("pandas, scipy.linalg, patsy")] for _ in range(11)], axis=0

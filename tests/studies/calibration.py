@@ -32,7 +32,13 @@ REAL = {
     "wheat protein": ("wheatprotein", "protein ~ nm1680 + ... + nm2310"),
     "LDPE, 5 responses": ("ldpe", "conv + mn + mw + lcb + scb ~ . - fault"),
 }
-METHOD_DESIGNS = [2, 8, 11, 22]
+# With one response these are sr itself, so they are tried with several.
+LIKE_SR = ("nipals", "simpls", "oat", "sr_factors")
+# For these, a truth along d principal axes is not a truth of d directions.
+NO_DIMENSION = ("pcr", "restricted", "stepwise")
+METHOD_JOBS = [
+    (m, i) for m in METHODS if m != "sr" for i in ((22, 23, 24) if m in LIKE_SR else (2, 8, 11, 22))
+]
 
 
 def column(frame, name):
@@ -70,9 +76,6 @@ def replicate(design, fit, rivals, seed):
     res = fit("y ~ x", train, **design.options)
     frame = res.get_prediction(new).summary_frame()
     found = {"new": covered(frame, "obs", new["y"]), "means": covered(frame, "mean", new["mean"])}
-    found["means, width"] = np.mean(
-        column(frame, "mean_se") / res.get_prediction(new).se_obs.to_numpy().reshape(new["y"].shape)
-    )
     found["direction 1"] = rejects(
         fit("y ~ x", design.draw(rng, null=True)[0], ncomp=0, **design.options), 1
     )
@@ -83,6 +86,10 @@ def replicate(design, fit, rivals, seed):
     if res.cov_type == "classical":
         found["region"] = res.conf_region().contains(beta)
     if rivals:
+        halves = (
+            column(frame, f"{kind}_ci_upper") - column(frame, "mean") for kind in ("mean", "obs")
+        )
+        found["mean width / new"] = np.median(np.divide(*halves))
         if "weights" not in design.options:
             new["w"] = np.ones(len(new["w"]))
         plain = res if "sigma" not in design.options else fit("y ~ x", train)
@@ -103,6 +110,7 @@ def simulate(job, replicates, seed):
     design = DESIGNS[number]
     run = partial(replicate, design, METHODS[method or "sr"], method is None)
     found = pd.DataFrame([run([seed, number, i]) for i in range(replicates)]).astype(float).mean()
+    found = found.drop("direction d+1", errors="ignore") if method in NO_DIMENSION else found
     return {
         **({"method": method} if method else {}),
         "design": design.name,
@@ -157,11 +165,7 @@ def main():
     jobs = {
         "simulated": (simulate, [(None, i) for i in range(len(DESIGNS))], args.replicates),
         "real": (split_real, list(REAL), args.replicates // 5),
-        "methods": (
-            simulate,
-            [(m, i) for m in METHODS if m != "sr" for i in METHOD_DESIGNS],
-            args.replicates // 4,
-        ),
+        "methods": (simulate, METHOD_JOBS, args.replicates // 2),
     }
     with ProcessPoolExecutor(initializer=quietly) as pool:
         for part in args.parts:

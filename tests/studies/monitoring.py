@@ -1,0 +1,60 @@
+"""False alarms of the T2 and Q limits at 5% and 1%. Run: python -m tests.studies.monitoring"""
+
+import numpy as np
+import pandas as pd
+
+import sigmodels as sg
+from tests.studies.designs import DESIGNS
+from tests.studies.markdown import table
+from tests.support import SHARED
+
+
+def alarms(res, new):
+    found = {}
+    for rows, data in (("training", None), ("new", new)):
+        tables = [res.diagnostics(data, alpha) for alpha in (0.05, 0.01)]
+        for statistic in ("t2", "q"):
+            found[f"{statistic.upper()}, {rows}"] = [
+                np.mean(t[statistic] > t[f"{statistic}_limit"]) for t in tables
+            ]
+    return found
+
+
+def summarise(name, runs):
+    return {
+        "data": name,
+        **{
+            key: "{:.3f} / {:.3f}".format(*np.mean([run[key] for run in runs], axis=0))
+            for key in runs[0]
+        },
+    }
+
+
+def main():
+    rng, rows = np.random.default_rng(0), []
+    for design in (DESIGNS[i] for i in (2, 6, 8, 10, 11, 12, 15, 17)):
+        draws = (design.draw(rng) for _ in range(400))
+        runs = [alarms(sg.sr("y ~ x", train, ncomp=3), new) for train, new, _ in draws]
+        rows.append(summarise(f"{design.name}, {design.n} x {design.p}", runs))
+    print(table(pd.DataFrame(rows)))
+
+    data = pd.read_csv(SHARED / "data" / "ldpe.csv")
+    res = sg.pls(
+        "conv + mn + mw + lcb + scb ~ . - fault", data, subset="fault == 0", scale=True, ncomp=3
+    )
+    found = res.diagnostics(data[50:], 0.05).assign(
+        largest=res.contributions(data[50:]).idxmax(axis=1)
+    )
+    print(
+        table(
+            found.drop(columns="leverage")
+            .rename(index=lambda i: i + 1)
+            .rename_axis("row")
+            .reset_index(),
+            ".1f",
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()
