@@ -113,7 +113,7 @@ def _same_weighting(one: Results, other: Results) -> bool:
         return True
     if any(_live(result).work.sample.unwhitened is not None for result in (one, other)):
         raise ValueError(
-            "fits with different error correlations hold out different things, and cannot be compared"
+            "fits whose errors correlate differently hold out different things to predict"
         )
     return False
 

@@ -314,7 +314,7 @@ def _basis(basis: Any, terms: list[Hashable]) -> Array:
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.ndim != 2 or len(matrix) != len(terms):
         raise ValueError(
-            f"basis needs a row for each of the {len(terms)} predictors, but has shape {matrix.shape}"
+            f"basis needs a row for each of the {len(terms)} predictors; it is {matrix.shape}"
         )
     if not np.isfinite(matrix).all():
         raise ValueError("basis has missing or infinite entries")

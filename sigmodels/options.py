@@ -70,7 +70,8 @@ class Options:
         uncapped = (
             {"max_ncomp": None} if (changes.get("ncomp") or 0) > (self.max_ncomp or np.inf) else {}
         )
-        return replace(self, **{**freed, **uncapped, **changes})
+        merged: dict[str, Any] = {**freed, **uncapped, **changes}
+        return replace(self, **merged)
 
     def settings(self, method: Method) -> Settings:
         """Return the choices to be made of a method's work."""

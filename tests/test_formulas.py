@@ -28,12 +28,14 @@ def halve(x):
 @pytest.mark.parametrize(
     "right",
     [
-        "x1 + g + x2", "0 + g + x1", "g * h - 1", "x1 * g", "x1:g", "g:h", "g / x1", "x1:x2:g + x1:x2", "(x1 + x2 + g) ** 2",
-        "x1 * x2 - x1", "C(k) + b", "C(g, Treatment('b')) + C(k, Poly)", "C(g, Sum):x1 + x1", "C(g, levels=['c', 'b', 'a'])",
-        "I(x1 ** 2) + np.exp(x2 / 10) + halve(x3)", "I(x1 > 0) + I(x2 * power - 1e-3)", "center(x1) + standardize(x2):h",
-        "bs(x1, df=4) + g", "cr(x1, df=3, constraints='center')", "x1.clip(0, 1)", "np.where(g == 'a', x1, 0)",
+        *("x1 + g + x2", "0 + g + x1", "g * h - 1", "x1 * g", "x1:g", "g:h", "g / x1"),
+        *("x1:x2:g + x1:x2", "(x1 + x2 + g) ** 2", "x1 * x2 - x1", "C(k) + b"),
+        *("C(g, Treatment('b')) + C(k, Poly)", "C(g, Sum):x1 + x1", "C(g, levels=['c', 'b', 'a'])"),
+        *("I(x1 ** 2) + np.exp(x2 / 10) + halve(x3)", "I(x1 > 0) + I(x2 * power - 1e-3)"),
+        *("center(x1) + standardize(x2):h", "bs(x1, df=4) + g", "x1.clip(0, 1)"),
+        *("cr(x1, df=3, constraints='center')", "np.where(g == 'a', x1, 0)"),
     ],
-)  # fmt: skip
+)
 def test_encodes_as_patsy_does(right):
     power = 3  # noqa: F841
     data = frame()

@@ -1,4 +1,4 @@
-"""Null distributions, estimated GLS and the default intervals. tests/studies measures them at length."""
+"""Null distributions, estimated GLS and the default intervals."""
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ def test_largest_roots_against_simulation(r, q, nu):
     assert 0.04 < wishart_root_sf(np.quantile(pooled, 0.95), r, q, nu * r) < 0.07
 
 
-def test_score_test_against_its_permutation_free_null():
+def test_score_test_against_its_simulated_null():
     data = collinear(30, 80, noise=25)
     x, y = (a - a.mean(axis=0) for a in arrays(data))
     draws = np.random.default_rng(0).normal(size=(30, 50000))

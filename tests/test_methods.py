@@ -83,7 +83,7 @@ def test_continuum_runs_from_ols_through_pls_to_pcr():
             sg.continuum("y1 ~ .", data, gamma=gamma, ncomp=3).params,
             sg.pcr("y1 ~ .", data, ncomp=3).params,
         )
-    x, y = centred(data)
+    x, _ = centred(data)
     u, s, _ = np.linalg.svd(x, full_matrices=False)
     powered = sg.pls("y ~ x", {"x": u * s**2.5, "y": data.y1}, ncomp=3)
     close(sg.continuum("y1 ~ .", data, gamma=2.5, ncomp=3).fittedvalues, powered.fittedvalues)

@@ -82,7 +82,8 @@ def test_a_fit_and_its_summary_import_nothing_slow():
     script = """
 import sys, sigmodels as sg
 str(sg.sr("fat ~ x001 + ... + x100", sg.datasets.tecator()).summary())
-print([m for m in ("scipy.stats", "statsmodels.api", "matplotlib", "sklearn", "dask", "tqdm") if m in sys.modules])
+slow = "scipy.stats", "statsmodels.api", "matplotlib", "sklearn", "dask", "tqdm"
+print([name for name in slow if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 

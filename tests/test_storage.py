@@ -42,13 +42,14 @@ def test_a_new_process_gets_the_same(tmp_path):
 import pickle, joblib, pandas as pd, sigmodels as sg
 data = pd.read_pickle("data")
 models = sg.load("model.json"), joblib.load("model.joblib"), pickle.load(open("model.pickle", "rb"))
-pd.to_pickle([(m.get_prediction(data).summary_frame(), m.diagnostics(data), str(m.summary())) for m in models], "out")
+out = [(m.get_prediction(data).summary_frame(), m.diagnostics(data), m.summary()) for m in models]
+pd.to_pickle(out, "out")
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for intervals, diagnostics, summary in pd.read_pickle(tmp_path / "out"):
         close(intervals, res.get_prediction(data).summary_frame(), 1e-12)
         close(diagnostics, res.diagnostics(data), 1e-12)
-        assert summary == str(res.summary())
+        assert str(summary) == str(res.summary())
 
 
 def test_format_1_opens_whole():

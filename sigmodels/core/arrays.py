@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
@@ -25,7 +26,7 @@ def require_finite(sums_of_squares: Array) -> None:
         raise NotFiniteError("the data's squares overflow; rescale values larger than 1e150")
 
 
-def ratio(top: Array | float, bottom: Array | float) -> Array:
+def ratio(top: Array | Mask | float, bottom: Array | float) -> Array:
     """Divide elementwise, giving 0 where the denominator is 0."""
     return np.asarray(top / np.where(bottom == 0, np.inf, bottom))
 
@@ -51,6 +52,11 @@ def times(vectors: Array, matrix: Array) -> Array:
     if vectors.ndim != 3 or len(vectors) <= 1 or not (vectors.size and matrix.size):
         return vectors @ matrix
     return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(len(vectors), -1, matrix.shape[1])
+
+
+def qr_triangle(matrix: Array) -> Array:
+    """Return the R of a QR decomposition: upper triangular, with the same cross-products."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def stack(arrays: Sequence[Array], length: int = 0) -> Array:

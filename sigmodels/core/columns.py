@@ -101,7 +101,7 @@ class Columns:
         return out
 
     def map(self, work: Callable[[Array], Array], shift: Array, cost: int = 1) -> Array:
-        """Stack ``work(rows - shift)`` over blocks of rows; it takes ``cost`` steps for each cell."""
+        """Stack ``work(rows - shift)`` over blocks of rows; it costs ``cost`` for each cell."""
         n = len(self)
         runs = list(blocks(slice(0, n), max(2 * block_length(self.width), 64))) or [slice(0, 0)]
         flops = n * self.width * (cost + 20)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from sigmodels.core.arrays import Array, ratio, require_finite
+from sigmodels.core.arrays import Array, qr_triangle, ratio, require_finite
 from sigmodels.core.columns import Selection, block_length, blocks, count
 from sigmodels.core.threads import WORTH_THREADS, in_parallel, serial_blas, workers
 from sigmodels.core.whitening import Reader
@@ -117,7 +117,7 @@ def gram_root(gram: Array, units: Array) -> Array:
         with serial_blas:
             factor, pivots, rank, _ = lapack.dpstrf(unit_gram, tol=1e-13)
         factor[rank:] = 0.0
-        root = np.linalg.qr(np.triu(factor)[:, np.argsort(pivots)], mode="r")
+        root = qr_triangle(np.triu(factor)[:, np.argsort(pivots)])
     return np.asarray(root * units)
 
 

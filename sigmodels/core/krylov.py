@@ -17,7 +17,7 @@ from sigmodels.core.trace import Mixing, Trace
 
 
 class KrylovTrace:
-    """Gives what a ``Trace`` on the full spectra would, growing the span as counts are asked for."""
+    """Gives what a ``Trace`` on the full spectra would, growing the span as it is needed."""
 
     def __init__(self, method: Method, system: System, mixing: Mixing | None) -> None:
         self._method, self._mixing, self._path = method, mixing, Path(system)

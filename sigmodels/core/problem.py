@@ -238,10 +238,8 @@ class Problem:
     def _range(self) -> Array:
         """An orthonormal basis of the range of x."""
         n, p = self.x.shape
-        if p > n:
-            relative = self.square_x / self._rounding_norm
-        else:
-            relative = self.x / self._rounding  # so that the rank does not depend on units
+        # Where columns can be judged one by one, the rank does not depend on their units.
+        relative = self.square_x / self._rounding_norm if p > n else self.x / self._rounding
         u, s, _ = np.linalg.svd(relative, full_matrices=False)
         return u[:, s > 1][:, : self.df_total]
 

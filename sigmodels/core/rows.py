@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sigmodels.core.arrays import Array
+from sigmodels.core.arrays import Array, qr_triangle
 from sigmodels.core.columns import Columns, Selection, count
 from sigmodels.core.whitening import Reader, Whitener
 
@@ -80,7 +80,7 @@ class Rows:
 def merge(blocks: Sequence[Array]) -> Array:
     """Return rows, no more than there are columns, with the cross-products of all the blocks."""
     stacked = np.vstack(blocks)
-    return np.linalg.qr(stacked, mode="r") if len(stacked) > stacked.shape[1] else stacked
+    return qr_triangle(stacked) if len(stacked) > stacked.shape[1] else stacked
 
 
 def _fresh(block: Array, rows: Selection) -> Array:

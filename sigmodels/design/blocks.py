@@ -87,7 +87,10 @@ class Product:
 
         parts = ([*map(part, self.variables, source.variables, coding)] for coding in self.codings)
         return np.hstack(
-            [np.zeros((len(source.labels), 0)), *(reduce(np.kron, p[::-1]) for p in parts)]
+            [
+                np.zeros((len(source.labels), 0)),
+                *(reduce(lambda fast, slow: np.kron(slow, fast), p) for p in parts),
+            ]
         )
 
 

@@ -30,9 +30,10 @@ class Gaps:
     def add(self, rows: Mask, name: Hashable, count: int | None = None) -> None:
         """Note the rows that a variable lacks."""
         if rows.any() and self._missing == "raise":
+            row = cells.label_of(self._table.index, int(rows.argmax()))
             raise ValueError(
-                f"{name!r} has missing values, and row {cells.label_of(self._table.index, int(rows.argmax()))} "
-                'is the first with one; use missing="drop" to leave such rows out'
+                f"{name!r} has missing values, and row {row} is the first with one; use "
+                'missing="drop" to leave such rows out'
             )
         self.rows |= rows
         self._worst = max(self._worst, (count or int(rows.sum()), str(name)))

@@ -54,7 +54,7 @@ def covariance_matrix(sigma: Any, table: Table) -> Array:
     matrix = np.asarray(sigma, dtype=float)
     if matrix.shape != (len(table),) * 2:
         raise ValueError(
-            f"sigma has the wrong size: its shape is {matrix.shape}, and the data has {len(table)} rows"
+            f"sigma has the wrong size: {matrix.shape}, where the data has {len(table)} rows"
         )
     return matrix
 
@@ -143,7 +143,7 @@ def fold_count(cv: Any, n: int) -> int:
 
 
 def fold_codes(labels: pd.Series) -> tuple[Index, list[Any]]:
-    """Number the folds' labels."""
+    """Return each row's fold as a number, and the folds' labels."""
     codes, levels = cells.factorize(labels)
     if (codes < 0).any():
         raise ValueError(

@@ -103,7 +103,7 @@ class Partitions(Frames):
             results = [
                 delayed(merge)(results[i : i + FAN_IN]) for i in range(0, len(results), FAN_IN)
             ]
-        return results[0].compute()  # type: ignore[no-any-return]
+        return results[0].compute()
 
 
 class _Computed:

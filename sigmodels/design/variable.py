@@ -174,7 +174,7 @@ def gaps(values: Array | Observed) -> Mask:
     """Return the rows that lack a value."""
     if isinstance(values, Observed):
         return values.codes < 0
-    return np.isnan(np.einsum(values, range(values.ndim), [0]))
+    return np.asarray(np.isnan(values.sum(axis=tuple(range(1, values.ndim)))))
 
 
 def _observed(column: pd.Series) -> Observed:

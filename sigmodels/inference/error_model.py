@@ -94,7 +94,7 @@ def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independen
         left, errors = map(np.concatenate, zip(*likelihood.residual_shares(white, problem)))
         information = (basis.T * left**2 / rows.n_responses) @ basis / 2 + prior * np.eye(len(g))
         value = likelihood.deviance(problem, 0.0) + prior * g @ g
-        return (value - start) / size, (basis.T @ (left - errors) + 2 * prior * g) / size
+        return float(value - start) / size, (basis.T @ (left - errors) + 2 * prior * g) / size
 
     start = likelihood.deviance(likelihood.plain, 0.0)
     zero, options = np.zeros(z.shape[1]), {"gtol": 1e-8, "ftol": 1e-14, "maxfun": 100}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sigmodels.core.arrays import Array, ratio, squares, times
+from sigmodels.core.arrays import Array, qr_triangle, ratio, squares, times
 from sigmodels.inference.distributions import ScaledF, check_level
 from sigmodels.inference.restriction import Restriction
 
@@ -115,7 +115,7 @@ class Monitor:
         """Measure the spread from rows x with the cross-products of ``nobs`` ordinary rows."""
         scores = latent.scores(x)
         lengths = np.sqrt(squares(scores.mT))[:, None]
-        triangle = np.linalg.qr(ratio(scores, lengths), mode="r")
+        triangle = qr_triangle(ratio(scores, lengths))
         whitener = np.sqrt(nobs - 1) * ratio(np.linalg.pinv(triangle), lengths.mT)
         df = nobs - 1 - scores.shape[2]
         moments = [_moments(x - t @ p, df, np.sum(x**2)) for t, p in zip(scores, latent.loadings)]

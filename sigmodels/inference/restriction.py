@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, squares, times
+from sigmodels.core.arrays import Array, qr_triangle, ratio, squares, times
 from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
 from sigmodels.core.system import Spectra
@@ -100,7 +100,7 @@ class Restriction:
 def orthonormalise(vectors: Array, images: Array) -> Array:
     """Apply to (d, k, p) vectors the Gram-Schmidt steps that make their images orthonormal."""
     lengths = np.sqrt(squares(images))[..., None]
-    triangle = np.linalg.qr(ratio(images, lengths).mT, mode="r")
+    triangle = qr_triangle(ratio(images, lengths).mT)
     diagonal = np.diagonal(triangle, axis1=1, axis2=2)[..., None]
     new = np.abs(diagonal) > 1e-14
     triangle = np.where(new, triangle * np.sign(diagonal), np.eye(vectors.shape[1]))

@@ -94,7 +94,7 @@ def least_noise(problem: Problem) -> Array:
 
 
 def _pure_error(problem: Problem) -> tuple[Array, int]:
-    """Return least squares' RSS and its degrees of freedom, unless they are mere repeats of rows."""
+    """Return least squares' RSS and degrees of freedom, unless they come from repeated rows."""
     real = problem.testable or not problem.wide
     return squares(problem.full.resid.T) * real, problem.full.df * real
 

@@ -1,4 +1,4 @@
-"""The test of each direction: is there anything left for it to find?"""
+"""The test of each direction: whether there is anything left for it to find."""
 
 from typing import NamedTuple
 

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, stack
+from sigmodels.core.arrays import Array, qr_triangle, ratio, stack
 from sigmodels.core.method import Method
 from sigmodels.core.path import Path
 from sigmodels.core.system import Spectra
@@ -74,7 +74,7 @@ class JointModel:
 
 def _log_gram(columns: Array) -> float:
     """Return log |C'C|, without squaring C."""
-    return float(2 * np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal())).sum())
+    return float(2 * np.log(np.abs(qr_triangle(columns).diagonal())).sum())
 
 
 def most_likely_subspace(path: Path) -> Iterator[Array]:

@@ -134,7 +134,7 @@ class Diagnostics(View):
         return self._frame(np.stack(list(columns.values()), axis=2), index, list(columns))
 
     def contributions(self, new: Any = None, statistic: Literal["t2", "q"] = "q") -> pd.DataFrame:
-        """Return each predictor's contribution to each row's T2 or Q; a row sums to its statistic."""
+        """Return each predictor's share of each row's T2 or Q; a row sums to its statistic."""
         if statistic not in ("t2", "q"):
             raise ValueError(f'statistic must be "t2" or "q", not {statistic!r}')
         estimate, latent = self._fit.estimate, self._fit.latent

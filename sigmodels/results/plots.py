@@ -277,7 +277,7 @@ def _existing(result: "Results", ax: Axes, directions: Sequence[int], title: str
 
 
 def _along_predictors(result: "Results", ax: Axes) -> Array:
-    """Label the x axis, and return each predictor's place: its wavelength, if its name holds one."""
+    """Label the x axis, and return each predictor's place: any wavelength in its name."""
     names = [str(label) for label in result._predictors]
     at = np.arange(len(names), dtype=float)
     if len(names) <= MOST_NAMED:

@@ -1,5 +1,6 @@
 """The result that every fit function returns."""
 
+import textwrap
 from collections.abc import Hashable, Mapping
 from dataclasses import fields, replace
 from os import PathLike
@@ -63,7 +64,7 @@ class Results(Statistics, Coefficients, Predictions, Diagnostics):
             raise ValueError(
                 "a saved or pickled result cannot be updated; fit it again from the data"
             )
-        return replace(self._refit(**changes), _response=self._response)  # type: ignore[no-any-return]
+        return replace(self._refit(**changes), _response=self._response)
 
     def summary(self, alpha: float = 0.05, max_terms: int | None = 20) -> "Summary":
         """Summarise the fit, as text or by ``as_html()``, ``as_latex()`` and ``as_csv()``.
@@ -118,7 +119,8 @@ class Results(Statistics, Coefficients, Predictions, Diagnostics):
         storage.write(path, self._about, Snapshot.of(self._fit), self._response)
 
     def __repr__(self) -> str:
-        return f"<{self._about.title}: {self._about.design.formula[:60]}, ncomp={self.ncomp}, nobs={self.nobs}>"
+        formula = textwrap.shorten(self._about.design.formula, 60)
+        return f"<{self._about.title}: {formula}, ncomp={self.ncomp}, nobs={self.nobs}>"
 
     def _repr_html_(self) -> str:
         return str(self.summary().as_html())

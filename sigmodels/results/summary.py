@@ -2,10 +2,12 @@
 
 import math
 import textwrap
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sigmodels.core.arrays import Array
 from sigmodels.results.tables import Report, Table
 
 if TYPE_CHECKING:
@@ -15,17 +17,27 @@ MOST_RESPONSES = 6
 MOST_DIRECTIONS = 30
 
 COVARIANCE_NOTES = {
-    "classical": '"coef" is the restricted estimate, which predictions use. The standard errors, tests and '
-    'intervals belong to "unbiased", the least-squares estimate: restriction picks a better point '
-    "inside that confidence region, and does not shrink it.",
-    "posterior": "The standard errors come from a ridge posterior, and include the estimate's "
-    "distance from it. They assume that the true coefficients are of like size.",
-    "small_bias": "The standard errors take the directions as fixed and the bias as nil. Where "
-    "directions are chosen from the response they are too small, often by far.",
-    "linearized": "The standard errors allow for the choice of directions, by the delta method, but "
-    "not for the bias of those left out.",
-    "jackknife": "The standard errors are the jackknife's, over the folds. They do not allow for "
-    "the bias of the directions left out.",
+    "classical": (
+        '"coef" is the restricted estimate, which predictions use. The standard errors, tests and '
+        'intervals belong to "unbiased", the least-squares estimate: restriction picks a better '
+        "point inside that confidence region, and does not shrink it."
+    ),
+    "posterior": (
+        "The standard errors come from a ridge posterior, and include the estimate's distance "
+        "from it. They assume that the true coefficients are of like size."
+    ),
+    "small_bias": (
+        "The standard errors take the directions as fixed and the bias as nil. Where directions "
+        "are chosen from the response they are too small, often by far."
+    ),
+    "linearized": (
+        "The standard errors allow for the choice of directions, by the delta method, but not for "
+        "the bias of those left out."
+    ),
+    "jackknife": (
+        "The standard errors are the jackknife's, over the folds. They do not allow for the bias "
+        "of the directions left out."
+    ),
 }
 
 
@@ -104,6 +116,7 @@ def _header(result: "Results") -> Table:
 
 def _weighting(result: "Results") -> str:
     weighting = result._about.weighting
+    formula = weighting.design.formula if weighting.design else ""
     source = "given" if weighting.column is None else f"in column {weighting.column}"
     return {
         "none": "none",
@@ -111,7 +124,7 @@ def _weighting(result: "Results") -> str:
         "variances": f"GLS, with variances {source}",
         "matrix": "GLS, with the error covariance given",
         "ar1": "GLS, with AR(1) errors estimated",
-        "formula": f"GLS, with log variance {weighting.design.formula if weighting.design else ''} estimated",
+        "formula": f"GLS, with log variance {formula} estimated",
     }[weighting.kind]
 
 
@@ -183,7 +196,9 @@ def _coefficients(
     design, estimate = result._about.design, result._fit.estimate
     statistic = "t" if result.use_t else "z"
     limits, terms = result._limits(alpha), ["Intercept"] * design.intercept + design.x_labels
-    columns = {"coef": (estimate.params().T, number)}
+    columns: dict[str, tuple[Array, Callable[[float], str]]] = {
+        "coef": (estimate.params().T, number)
+    }
     if result.cov_type == "classical":
         columns["unbiased"] = (result._tested, number)
     columns["std err"] = (result._bse, number)
@@ -219,16 +234,10 @@ def _notes(result: "Results") -> list[str]:
     if fit.quality.rank < varying:
         notes.append(
             f"Single coefficients are not identified: {varying} predictors span only "
-            f"{fit.quality.rank} dimensions in these rows. Predictions for like rows are not affected."
+            f"{fit.quality.rank} dimensions in these rows. Like rows can still be predicted."
         )
-    errors = (
-        "independent errors of equal variance"
-        if about.weighting.kind == "none"
-        else "errors that follow the weighting above"
-    )
-    notes.append(
-        f"Tests and intervals assume a linear model with normal, {errors}.".replace(
-            "normal, errors", "normal errors"
-        )
-    )
+    errors = "independent normal errors of equal variance"
+    if about.weighting.kind != "none":
+        errors = "normal errors that follow the weighting above"
+    notes.append(f"Tests and intervals assume a linear model with {errors}.")
     return notes

@@ -85,7 +85,8 @@ class Table(SimpleTable):
             )
             return f"<tr>{''.join(inside)}</tr>"
 
-        caption = f'<caption style="text-align:left;font-weight:bold;caption-side:top">{_html(self.title)}</caption>'
+        style = "text-align:left;font-weight:bold;caption-side:top"
+        caption = f'<caption style="{style}">{_html(self.title)}</caption>'
         head = (
             [f'<thead style="border-bottom:1px solid">{row(self.head, "th")}</thead>']
             if self.head

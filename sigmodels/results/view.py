@@ -54,7 +54,7 @@ class View:
     def _rows(self) -> Observations | KeptObservations:
         if self._observations is None:
             raise ValueError(
-                "this result holds no training rows, as it was loaded from a file or fitted on data "
+                "this result holds no training rows, being loaded from a file or fitted on data "
                 "in parts; pass data to predict(), diagnostics() or augment() instead"
             )
         return self._observations

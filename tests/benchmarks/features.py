@@ -1,4 +1,4 @@
-"""Every public feature, small and large, on shapes that the targets do not name. Times are in ms."""
+"""Every public feature, small and large, in ms, on shapes that no target names."""
 
 import argparse
 import pickle

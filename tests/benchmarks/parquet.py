@@ -38,14 +38,16 @@ def main():
         ):
             data, size = dd.read_parquet(name), FILES * ROWS * (PREDICTORS + 1) * 8
             print(
-                f"{FILES * ROWS:,} x {PREDICTORS}: {size / 1e9:.1f} GB, on two workers limited to {LIMIT / 1e9:g} GB each"
+                f"{FILES * ROWS:,} x {PREDICTORS}: {size / 1e9:.1f} GB, "
+                f"on two workers limited to {LIMIT / 1e9:g} GB each"
             )
             for select in ("test", "cv"):
                 start = time.perf_counter()
                 res = sg.sr("y ~ .", data, select=select)
                 error = np.abs(res.params.to_numpy()[1:] - TRUTH).max()
                 print(
-                    f"select={select}: {time.perf_counter() - start:.1f} s; largest error of a coefficient {error:.4f}"
+                    f"select={select}: {time.perf_counter() - start:.1f} s; "
+                    f"largest error of a coefficient {error:.4f}"
                 )
 
 

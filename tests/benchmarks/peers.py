@@ -88,7 +88,7 @@ def by_r(data, folds):
 
 
 def race(data, folds, expected):
-    """Return each peer's time. One that needs longer for its fits alone than the best is left out."""
+    """Return each peer's time, but for those whose fits alone would take twice the best."""
     x, y = np.ascontiguousarray(data.iloc[:, 1:]), np.ascontiguousarray(data.iloc[:, :1])
     single, times = {}, {}
 
@@ -137,7 +137,7 @@ def race(data, folds, expected):
     for floor, name, run in sorted(
         [*runs, (single["R pls"] * folds, "R pls", None)], key=lambda entry: entry[0]
     ):
-        best = min(times.values(), default=np.inf)
+        best = min((t for peer, t in times.items() if peer != "fastpls"), default=np.inf)
         if floor < max(2 * best, 1.0):
             enter(
                 name,
@@ -156,6 +156,7 @@ def row(job, data, seconds, times):
         "fastest peer": fastest,
         "its ms": 1e3 * times[fastest],
         "ratio": times[fastest] / seconds,
+        "ratio, fastpls aside": min(t for name, t in times.items() if name != "fastpls") / seconds,
     }
 
 
@@ -180,25 +181,20 @@ def main():
             options = (
                 {"select": "cv", "cv": folds, "max_ncomp": NCOMP} if folds else {"ncomp": NCOMP}
             )
-            seconds, res = clock(lambda: with_params(sg.sr("y0 ~ .", data, **options)))  # noqa: B023
+            seconds, res = clock(partial(ours, data, **options))
             times = race(data, folds, res.cv.rmsep.iloc[-1, 0] if folds else np.sqrt(res.ssr / n))
             rows.append(row(job, data, seconds, times))
             if job == "10 folds":
-                rows.append(
-                    row(
-                        "default", data, clock(lambda: with_params(sg.sr("y0 ~ .", data)))[0], times
-                    )
-                )
+                rows.append(row("default", data, clock(partial(ours, data))[0], times))
     found = pd.DataFrame(rows).sort_values("job", kind="stable", key=lambda jobs: jobs != "default")
     print(table(found, ".1f"))
-    print(
-        f"Geometric mean for the default: {np.exp(np.log(found.ratio[found.job == 'default']).mean()):.1f}\n"
-    )
+    means = np.exp(np.log(found[found.job == "default"].filter(like="ratio")).mean())
+    print(f"Geometric means for the default: {means.round(1).to_dict()}\n")
 
 
-def with_params(res):
-    """Have the labelled coefficients made, as a peer's are."""
-    assert len(res.params)
+def ours(data, **options):
+    res = sg.sr("y0 ~ .", data, **options)
+    assert len(res.params)  # have the labelled coefficients made
     return res
 
 

@@ -32,7 +32,8 @@ def memory():
 
 def imports():
     def seconds(modules):  # -P takes the installed copy, with its bytecode, not the checkout
-        script = f"import time; start = time.perf_counter(); import {modules}; print(time.perf_counter() - start)"
+        script = f"import time; t = time.perf_counter(); import {modules}; "
+        script += "print(time.perf_counter() - t)"
         return float(subprocess.check_output([sys.executable, "-P", "-c", script]))
 
     ours, theirs = np.median(

@@ -66,7 +66,7 @@ def bands(rng, x):
 
 
 def envelope(d):
-    """The truth lies along d principal axes of these very rows, so d directions are all there are."""
+    """The truth lies along d principal axes of these very rows, so there are d directions."""
 
     def truth(rng, x):
         _, s, axes = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)

@@ -99,7 +99,8 @@ def main():
                 }
                 rows.append({"mean / median": label, "seed": seed, **summary})
             print(
-                f"seed {seed}: {seconds:.1f} s; PLScv's worst RMS MSE {mse.PLScv.max():.0f}, SRcv's {mse.SRcv.max():.0f}\n"
+                f"seed {seed}: {seconds:.1f} s; "
+                f"PLScv's worst RMS MSE {mse.PLScv.max():.0f}, SRcv's {mse.SRcv.max():.0f}\n"
             )
     print(table(pd.DataFrame(rows).sort_values(["mean / median", "seed"])))
 
