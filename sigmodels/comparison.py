@@ -122,7 +122,7 @@ def _measures(result: Results, whitened: bool) -> pd.DataFrame:
     table = result.glance().set_index("response")
     if whitened:
         for name, by_count in (("rmsecv", result.cv.rmsep), ("q2", result.cv.q2)):
-            table[name] = by_count.loc[: result.ncomp].iloc[-1]  # folds may end short of the count
+            table[name] = by_count.loc[result.ncomp]
     else:
         observed = result._rows.observed[:, result._shown]
         mse = np.mean(result._live_rows.held_out_errors[1][:, result._shown] ** 2, axis=0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.floating[Any]]
+Array = NDArray[Any]  # of floats; numpy's own annotations do not keep float64 through arithmetic
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 

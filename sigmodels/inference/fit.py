@@ -118,9 +118,8 @@ class Fit:
             case "aic" | "bic":
                 penalty = 2.0 if self.selection == "aic" else np.log(problem.nobs)
                 return selection.by_information(work.start, work.noise, penalty, settings.max_ncomp)
-        weights = selection.response_weights(work.start, work.noise)
-        mse = selection.search_folds(work.cv, weights, settings.max_ncomp)
-        self.validation = Validation(mse, work.cv.folds.description)
+        self.validation = self._validate(settings.max_ncomp, 0)
+        mse, weights = self.validation.mse, selection.response_weights(work.start, work.noise)
         if self.selection == "cv":
             return selection.least_error(mse, weights)
         return selection.one_sigma(work.cv, mse, weights)
@@ -128,11 +127,18 @@ class Fit:
     @cached_property
     def validation(self) -> Validation:
         """The cross-validated errors, at least as far as the count kept."""
-        work, count, limit = self.work, self.estimate.count, self.settings.max_ncomp
-        if self.settings.ncomp is not None:
-            limit = max(limit or 0, self.settings.ncomp)
-        weights = selection.response_weights(work.start, work.noise)
-        mse = selection.search_folds(work.cv, weights, limit, count)
+        ncomp, limit = self.settings.ncomp, self.settings.max_ncomp
+        return self._validate(ncomp if limit is None else limit, self.estimate.count)
+
+    def _validate(self, limit: int | None, least: int) -> Validation:
+        work = self.work
+        mse = selection.search_folds(
+            work.cv, selection.response_weights(work.start, work.noise), limit, least
+        )
+        # Folds have fewer rows, and may run out of directions first. They then stay as they are.
+        if len(mse) <= max(limit or 0, least):
+            depth = work.start.trace.reach(min(max(limit or 0, least), work.start.problem.max_rank))
+            mse = np.pad(mse, [(0, max(depth + 1 - len(mse), 0)), (0, 0)], mode="edge")
         return Validation(mse, work.cv.folds.description)
 
     @cached_property

@@ -74,9 +74,9 @@ def optimism(cv: CrossValidation, depth: int, weights: Array) -> Array:
 
 def one_sigma(cv: CrossValidation, mse: Array, weights: Array) -> int:
     """Return the least count whose RMSECV is within a standard error of the best, as R pls does."""
-    lower = np.sqrt(mse) - cv.error_sd(len(mse) - 1) / np.sqrt(cv.nobs)
     best = least_error(mse, weights)
-    return min(int(np.argmax(lower**2 @ weights <= mse[best] @ weights)), best)
+    lower = np.sqrt(mse[: best + 1]) - cv.error_sd(best) / np.sqrt(cv.nobs)
+    return int(np.argmax(np.append(lower[:-1] ** 2 @ weights <= mse[best] @ weights, True)))
 
 
 def by_information(start: Restriction, noise: NoiseModel, penalty: float, limit: int | None) -> int:

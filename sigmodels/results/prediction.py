@@ -108,7 +108,7 @@ class Prediction:
         return self._view._frame(limits, self._index, [0, 1])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the predictions and both 1 - ``alpha`` intervals, under each response if several."""
+        """Return the predictions and both 1 - ``alpha`` intervals, for each response."""
         return self._view._frame(self._table(alpha), self._index, COLUMNS)
 
     def _table(self, alpha: float) -> Array:

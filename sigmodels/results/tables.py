@@ -51,7 +51,9 @@ class Table(SimpleTable):
         elastic = 0 if self.head else len(widths) - 1
         share = max(spare, 0) // len(widths) if self.head else 0
         widths = [each + share for each in widths]
-        widths[elastic] = max(widths[elastic] + spare - share * len(widths), 8)
+        widths[elastic] = max(
+            widths[elastic] + spare - share * len(widths), min(widths[elastic], 8)
+        )
 
         def lines(row: list[str]) -> list[str]:
             cells = [
