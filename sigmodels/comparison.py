@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sigmodels.core.whitening import Independent
 from sigmodels.inference.fit import Fit
 from sigmodels.results.results import Results
 
@@ -47,13 +48,12 @@ def compare(
         raise ValueError(
             "the fits must have the same rows and responses; look for rows dropped as missing"
         )
-    if cv is None and first._observations is not None:
-        cv = _live(first).work.sample.folds
-    elif (
-        first._observations is not None
-    ):  # settle the folds once: a splitter may shuffle anew each time
-        cv = _live(first.update(ncomp=0, cv=cv)).work.sample.folds
-    refits = {name: result.update(ncomp=result.ncomp, cv=cv) for name, result in results.items()}
+    if first._observations is not None:  # settle the folds once: a splitter may shuffle each time
+        cv = _live(first if cv is None else first.update(ncomp=0, cv=cv)).work.sample.folds
+    folds = {} if cv is None else {"cv": cv}
+    refits = {name: result.update(ncomp=result.ncomp, **folds) for name, result in results.items()}
+    if len({refit.cv.folds for refit in refits.values()}) > 1:
+        raise ValueError("these fits to data in parts have different folds; pass cv=")
     alike = all(_same_weighting(first, other) for other in results.values())
     table = pd.concat(
         {name: _measures(refit, alike) for name, refit in refits.items()}, names=["fit"]
@@ -96,6 +96,9 @@ def _same_rows(one: Results, other: Results) -> bool:
             one._observations is other._observations
             and one.nobs == other.nobs
             and one._responses.equals(other._responses)
+            and np.allclose(
+                one._fit.quality.tss[one._shown], other._fit.quality.tss[other._shown], atol=0
+            )
         )
     return one._rows.index.equals(other._rows.index) and np.array_equal(
         one.model.endog, other.model.endog
@@ -111,7 +114,7 @@ def _same_weighting(one: Results, other: Results) -> bool:
     ]
     if np.allclose(sd[0], sd[1], rtol=1e-10, atol=0):
         return True
-    if any(_live(result).work.sample.unwhitened is not None for result in (one, other)):
+    if any(not isinstance(r._live_rows.whitener, Independent | None) for r in (one, other)):
         raise ValueError(
             "fits whose errors correlate differently hold out different things to predict"
         )

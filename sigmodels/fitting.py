@@ -3,6 +3,7 @@
 import sys
 from collections import ChainMap
 from collections.abc import Hashable
+from copy import deepcopy
 from numbers import Real
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -204,7 +205,7 @@ def restricted(formula: str, data: Any, *, basis: Any, **shared: Unpack[Shared])
             raise ValueError("scale has no meaning for restricted: the basis is in original units")
         return restricted_to(_basis(basis, design.x_labels))
 
-    basis = basis.copy() if isinstance(basis, np.ndarray | pd.DataFrame | pd.Series) else basis
+    basis = deepcopy(basis)  # update() will read it again
     return _fit("restricted", method, formula, data, shared)
 
 
@@ -232,6 +233,7 @@ def continuum(formula: str, data: Any, *, gamma: float = 1.0, **shared: Unpack[S
         As for ``sr``.
     gamma : float
         0 is least squares, 1 is PLS, and ``np.inf`` is principal components regression.
+        Several responses are whitened first, so to match ``pls`` use ``response_cov="pooled"``.
 
     Returns
     -------
@@ -298,8 +300,8 @@ def envelope(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
 
 
 def _fit(name: str, method: MethodMaker, formula: str, data: Any, arguments: Any) -> Results:
-    for unknown in arguments.keys() - Shared.__annotations__.keys():
-        raise TypeError(f"{name}() got an unexpected keyword argument {unknown!r}")
+    if unknown := sorted(arguments.keys() - Shared.__annotations__.keys()):
+        raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
     frame = sys._getframe(2)  # a formula may use the caller's own functions and constants
     caller = ChainMap(frame.f_locals, frame.f_globals)
     options = {key: value for key, value in arguments.items() if key in Options.__annotations__}

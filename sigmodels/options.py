@@ -1,6 +1,7 @@
 """The fit functions' options, checked before any work is done."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, get_args
@@ -45,6 +46,7 @@ class Options:
             raise TypeError(f"scale must be True or False, not {self.scale!r}")
         if np.ndim(self.response_cov) != 2:
             check_choice("response_cov", self.response_cov, ("auto", "pooled"), ", or a matrix")
+        object.__setattr__(self, "response_cov", deepcopy(self.response_cov))  # safe from edits
         variance = self.noise_variance
         if variance is not None and not (isinstance(variance, Real) and 0 < variance < np.inf):
             raise ValueError(
@@ -61,17 +63,14 @@ class Options:
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         """Return other options. Asking anew for a choice frees a fixed count."""
-        allowed = [part.name for part in fields(self)]
-        for name in changes.keys() - set(allowed):
-            raise TypeError(
-                f"update cannot change {name!r}, only cv, {', '.join(allowed)}; fit again"
-            )
-        freed = {"ncomp": None} if changes.keys() & {"select", "alpha", "max_ncomp"} else {}
-        uncapped = (
-            {"max_ncomp": None} if (changes.get("ncomp") or 0) > (self.max_ncomp or np.inf) else {}
-        )
-        merged: dict[str, Any] = {**freed, **uncapped, **changes}
-        return replace(self, **merged)
+        allowed, changes = [part.name for part in fields(self)], dict(changes)
+        if unknown := sorted(changes.keys() - set(allowed)):
+            raise TypeError(f"update cannot change {unknown[0]!r}, only cv, {', '.join(allowed)}")
+        if changes.keys() & {"select", "alpha", "max_ncomp"}:
+            changes.setdefault("ncomp", None)
+        if self.max_ncomp is not None and (changes.get("ncomp") or 0) > self.max_ncomp:
+            changes.setdefault("max_ncomp", None)
+        return replace(self, **changes)
 
     def settings(self, method: Method) -> Settings:
         """Return the choices to be made of a method's work."""

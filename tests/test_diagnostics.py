@@ -67,3 +67,10 @@ def test_ldpes_fault_is_caught():
     table = res.diagnostics(data[50:], alpha=0.01)
     assert table.q.is_monotonic_increasing and (table.q > table.q_limit)[-2:].all()
     assert res.contributions(data[50:]).iloc[-1].idxmax() == "z2"
+
+
+def test_limits_are_for_rows_as_they_come_whatever_their_weights():
+    data = collinear(3000)
+    table = sg.sr("y1 ~ .", data, ncomp=2, weights=np.exp(-data.x1)).diagnostics()
+    assert 0.03 < np.mean(table.t2 > table.t2_limit) < 0.07
+    assert 0.03 < np.mean(table.q > table.q_limit) < 0.07

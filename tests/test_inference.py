@@ -123,3 +123,28 @@ def test_defaults_hold_their_level_roughly(number):
     found = calibration.simulate(("sr", number), replicates=80, seed=0)
     assert 0.92 < found["new"] < 0.98 and found["means"] > 0.9
     assert found["direction 1"] < 0.13 and found["zeros"] < 0.08
+
+
+def test_a_hypothesis_outside_a_flat_region_is_rejected():
+    res = sg.sr("y1 ~ .", collinear(), ncomp=1, cov_type="small_bias")
+    aside = res.params[["x1", "x2"]] + [res.x_weights[1]["x2"], -res.x_weights[1]["x1"]]
+    assert res.f_test((np.eye(7)[1:3], aside.to_numpy())).pvalue == 0
+    assert res.update(ncomp=0).t_test("x1 = 100").pvalue == 0
+
+
+def test_update_equals_a_fresh_fit():
+    data = collinear(30, 60).assign(x1=lambda d: 1000 * d.x1)
+    fresh = sg.sr("y1 ~ .", data, sigma="~ x2", ncomp=2, scale=True)
+    close(
+        sg.sr("y1 ~ .", data, sigma="~ x2", max_ncomp=0).update(ncomp=2, scale=True).params,
+        fresh.params,
+    )
+
+
+def test_probed_degrees_of_freedom_do_not_depend_on_order():
+    data = collinear(r=2, noise=4)
+    one, other = (
+        sg.stepwise("y1 + y2 ~ .", data, ncomp=2),
+        sg.stepwise("y2 + y1 ~ x6 + ... + x1", data, ncomp=2),
+    )
+    close(other.df_model[["y1", "y2"]], one.df_model, 1e-6)

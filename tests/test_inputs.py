@@ -66,6 +66,9 @@ def test_dependent_columns_stop_at_the_rank(fit, mean):
     assert (res.ncomp, res.df_model, res.df_resid) == (2, 2, 57) and res.params[1:].abs().max() < 10
     close(res.resid, sg.sr("y1 ~ x1 + x2", data, ncomp=2).resid, 1e-5)
     assert "not identified" in str(res.summary())
+    assert (res.pvalues[1:] > 0.05).all()
+    if not mean:
+        close(res.t_test("x1 + x3").pvalue, sg.sr("y1 ~ x1 + x2", data).pvalues["x1"], 1e-6)
 
 
 @every_method
@@ -394,6 +397,9 @@ def test_files_that_pandas_misreads(text, options, message):
         ({"alpha": 95}, "alpha"),
         ({"cov_type": "HC3"}, "cov_type"),
         ({"cv": 1}, "cv=1"),
+        ({"cv": [list(range(30)), list(range(30, 60))]}, "pairs"),
+        ({"cv": [(np.arange(99), np.arange(5))]}, "below 60"),
+        ({"cv": [(np.arange(5, 60), np.arange(5))], "cov_type": "jackknife"}, "exactly once"),
         ({"cv": 0.2}, "cv must be"),
         ({"cv": np.ones(60)}, "two folds"),
         ({"scale": "yes"}, "scale"),
@@ -419,4 +425,41 @@ def test_bad_data():
     with pytest.raises(ValueError, match=r"'x1' has missing values, and row 2"):
         sg.sr("y1 ~ .", collinear().assign(x1=lambda d: d.x1.mask(d.index == 2)), missing="raise")
     with pytest.raises(ValueError, match="residual degrees of freedom"):
-        sg.sr("y1 ~ .", collinear(10, 20), cov_type="classical").summary()
+        sg.sr("y1 ~ .", collinear(10, 20), cov_type="classical")
+    with pytest.raises(ValueError, match="residual degrees of freedom"):
+        sg.sr("y1 ~ .", collinear(10, 20), ncomp=9, cov_type="small_bias")
+
+
+@every_method
+@pytest.mark.parametrize("left", ["y1", "y1 + y2"])
+def test_only_constant_predictors_give_the_mean_model(fit, left):
+    data = collinear(p=2, r=2).assign(x1=1.0, x2=0.1)
+    res = fit(f"{left} ~ x1 + x2", data)
+    close(res["y1"].params, [data.y1.mean(), 0, 0])
+    finite_throughout(res, data)
+
+
+def test_a_response_cannot_be_a_factor():
+    data = collinear().assign(k=np.arange(60) % 3)
+    for formula, each in [("C(k) ~ .", data), ("k ~ .", data.astype({"k": "category"}))]:
+        with pytest.raises(ValueError, match="get_dummies"):
+            sg.sr(formula, each)
+
+
+def test_terms_that_look_across_rows():
+    data = collinear(400)
+    for term in ("I(x1 - x1.mean())", "I(x1 > x1.quantile(0.5))", "x1.rank()"):
+        with pytest.raises(ValueError, match="center"):
+            sg.sr(f"y1 ~ {term} + x2", data).predict(data[:1])
+    lagged = sg.sr("y1 ~ x1.shift(1) + x2", data)
+    close(lagged.predict(data[:9])[1:], lagged.fittedvalues[:8])
+    for formula, subset in [("y1 ~ x1.shift(1)", None), ("y1 ~ x1", "x2 > x2.mean()")]:
+        with pytest.raises(ValueError, match="across rows"):
+            sg.sr(formula, [data[:200], data[200:]], subset=subset)
+
+
+def test_renaming_an_index_reaches_nothing_else():
+    data = collinear()
+    res = sg.sr("y1 ~ .", data)
+    res.resid.index.name = res.params.index.name = "mine"
+    assert data.index.name is res.resid.index.name is res.params.index.name is None

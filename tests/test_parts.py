@@ -147,3 +147,23 @@ def test_a_cluster_that_loses_a_worker_part_way(tmp_path):
         assert Path(marker).exists()
         same(res, expected, data.dropna().query("w > 0")[::100])
         close(res.cv.rmsep, expected.cv.rmsep)
+
+
+def test_parts_that_differ_or_change_are_refused():
+    data = collinear(1000)
+    with pytest.raises(ValueError, match="only some parts"):
+        sg.sr("y1 ~ .", [data[:500].drop(columns="x2"), data[500:]])
+    parts = {0: data[:500].copy(), 1: data[500:].copy()}
+    res = sg.sr("y1 ~ .", parts.values())
+    parts[1]["y1"] *= 2
+    with pytest.raises(ValueError, match="has changed"):
+        _ = res.cv
+
+
+def test_compare_keeps_the_folds_of_parts():
+    data = frame()
+    tables = [
+        sg.compare([fit(FORMULA, form(data), cv="fold", ncomp=3) for fit in (sg.sr, sg.pcr)])
+        for form in (FORMS["iterator"], pd.DataFrame)
+    ]
+    close(tables[0].rmsecv, tables[1].rmsecv)

@@ -17,7 +17,8 @@ from tests.support import ROOT, close, collinear
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMULA = (
-    "y1 + np.log(y2 + 50) ~ msc(x1 + ... + x4) + C(g, Sum) * center(x5) + cr(x6, df=3) + I(x5 * k)"
+    "y1 + np.log(y2 + 50) ~ msc(x1 + ... + x4) + C(g, Sum) * center(x5)"
+    " + cr(x6, df=3) + bs(z, df=3) + I(x5 * k)"
 )
 
 
@@ -59,7 +60,7 @@ def test_format_1_opens_whole():
     )
     found = res.augment(expected.loc[expected.response == "y1", "x1":"z"])
     close(found.loc[:, "mean":], expected.loc[:, "mean":], 1e-10)
-    assert (res.ncomp, res.nobs, len(res.tidy()), len(res.cv.rmsep)) == (3, 80, 28, 4)
+    assert (res.ncomp, res.nobs, len(res.tidy()), len(res.cv.rmsep)) == (3, 80, 34, 4)
     assert "log variance ~ z" in str(res.summary())
 
 

@@ -20,7 +20,7 @@ class Folds:
     test_rows, lengths : arrays
         The rows held out, fold after fold, and how many each fold has.
     trains : sequence of arrays, or None
-        The rows fitted. None means that the tests partition the rows, and each fold fits the rest.
+        The rows fitted, with None for all the rest. None altogether if the tests are a partition.
     n_train, n_test : (K,) arrays
         The numbers of observations, which are more than the rows if those are compressed.
     description : str
@@ -29,7 +29,7 @@ class Folds:
 
     test_rows: Index
     lengths: Index
-    trains: Sequence[Index] | None
+    trains: Sequence[Index | None] | None
     n_train: Index
     n_test: Index
     description: str
@@ -72,24 +72,25 @@ class Folds:
     @classmethod
     def from_splits(cls, splits: Iterable[tuple[Index, Index]], n: int, name: str) -> "Folds":
         """Take any (train, test) pairs, and notice if they are a partition."""
-        trains, tests, complements = [], [], True
+        tests, trains = [], list[Index | None]()
         for train, test in splits:
-            trains.append(np.asarray(train))
-            tests.append(np.asarray(test))
-            complements &= _covers_once([train, test], n)
+            tests.append(test)
+            trains.append(None if _covers_once([train, test], n) else train)  # n of them are n x n
+        if not tests:
+            raise ValueError("cv gave no splits")
         description = f"{len(tests)} splits by {name}"
         rows, lengths = np.concatenate(tests), np.array([len(test) for test in tests])
-        if complements and _covers_once(tests, n):
+        if all(train is None for train in trains) and _covers_once(tests, n):
             return cls.partition(rows, lengths, description)
-        return cls(
-            rows, lengths, trains, np.array([len(train) for train in trains]), lengths, description
-        )
+        fitted = [
+            n - len(test) if train is None else len(train) for train, test in zip(trains, tests)
+        ]
+        return cls(rows, lengths, trains, np.array(fitted), lengths, description)
 
     def train(self, fold: int, n: int) -> Index:
         """Return the rows that a fold fits."""
-        return (
-            np.delete(np.arange(n), self.tests[fold]) if self.trains is None else self.trains[fold]
-        )
+        own = None if self.trains is None else self.trains[fold]
+        return np.delete(np.arange(n), self.tests[fold]) if own is None else own
 
 
 def run_lengths(n: int, k: int) -> Index:

@@ -61,7 +61,9 @@ class Path:
         self._weights, self._rotations, self._loadings = (_Basis(batch, p) for _ in range(3))
         self._per_square: Array | float = 0.0
         self._floor = (1e-24 if system.squared else 1e-26) * p * system.y_squares
-        self._clear = (self._floor * system.x_squares.max(axis=1, keepdims=True))[..., None]
+        self._clear = (self._floor * system.x_squares.max(axis=1, keepdims=True, initial=0.0))[
+            ..., None
+        ]
         self._settle(None)
 
     @property

@@ -1,5 +1,6 @@
 """A data set ready for fitting: its rows, their compressed problem, and their folds."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -37,7 +38,7 @@ class Sample:
     regroup : callable, optional
         Where the rows have been compressed as a whole: gives them compressed fold by fold.
     unwhitened : Rows, optional
-        Where whitening mixes the rows: the rows as they came.
+        Where the rows are whitened: the rows as they came.
     """
 
     rows: Rows
@@ -86,8 +87,9 @@ class Sample:
         size = max(2**15 // rows.width, 16)
         if spectral:
             size = min(size, max(2**19 // (rows.width * min(rows.width, rows.length)), 1))
-        count = -(-len(folds) // size)
-        count = min(count + count % 2 * (count > 1), len(folds))  # even, to share among threads
+        count = math.ceil(len(folds) / size)
+        if 1 < count < len(folds):
+            count += count % 2  # an even number is shared better among threads
         edges = [len(folds) * i // count for i in range(count + 1)]
         return [
             partial(make, folds, part, self.scale) for part in map(slice, edges, edges[1:])

@@ -22,11 +22,14 @@ from sigmodels.design import row_arguments
 from sigmodels.design.blocks import Product
 from sigmodels.design.encoding import Design
 from sigmodels.design.expression import Expression
+from sigmodels.design.folds import fold_codes
 from sigmodels.design.gaps import Gaps
 from sigmodels.design.learning import Outline, encode_rows, plain_columns
 from sigmodels.design.table import Table
 from sigmodels.design.training import Census, Request
 from sigmodels.design.variable import gaps, observe
+
+UNWEIGHTED = ("unweighted",)  # among the folds' labels: all rows as they came, for T2 and Q
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,9 @@ class Digester:
     ) -> tuple[Table, Mask, Array | None, dict[Any, Any], Census]:
         """Return a part's subset, its usable rows and weights, and its stateless variables."""
         table = Table(frame)
+        if self.outline.formula.unnamed:
+            for name in sorted(table.labels.keys() - self.outline.labels.keys())[:1]:
+                raise ValueError(f"only some parts of the data have the column {name!r}")
         if self.request.subset is not None:
             table = table.take(
                 row_arguments.subset_rows(self.request.subset, table, self.request.caller)
@@ -107,32 +113,24 @@ class Digester:
 
     def __call__(self, frame: pd.DataFrame, number: int) -> Digest:
         """Compress part ``number``."""
-        nothing = Census(0, 0, 0)
-        table, rows, weights, values, census = (
-            self.usable(frame) if len(frame) else (None, np.zeros(0, bool), None, {}, nothing)
-        )
+        if not len(frame):
+            return Digest({}, np.zeros(0), {}, [0], Census(0, 0, 0), 0.0)
+        table, rows, weights, values, census = self.usable(frame)
         n = int(rows.sum())
-        if self.starts and n != self.starts[number + 1] - self.starts[number]:
-            raise ValueError(f"part {number} of the data has changed since it was first read")
-        if table is None or not n:
+        if not n:
             return Digest({}, np.zeros(0), {}, [0], census, 0.0)
         for key, variable in self.outline.variables.items():
             if key not in values:
                 values[key] = observe(variable.source, table, rows, variable.levels is not None)
         learned = encode_rows(self.outline, values, table, rows, saturated=True)
         data = Rows.of(learned.columns, len(learned.design.y_labels), learned.design.intercept)
-        if weights is not None:
-            data = data.whitened(Independent(weights[rows] ** -0.5))
-
-        def compressed(part: Selection) -> tuple[Array, int]:
-            tall = count(part) > data.width
-            return compress(data.read, data.width, [part]).root if tall else data.read(part), count(
-                part
-            )
-
+        white = data.whitened(None if weights is None else Independent(weights[rows] ** -0.5))
         folds = {
-            label: compressed(part) for label, part in self._parts(table, rows, number).items()
+            label: _compressed(white, part)
+            for label, part in self._parts(table, rows, number).items()
         }
+        if weights is not None and not self.starts:
+            folds[UNWEIGHTED] = _compressed(data, slice(0, n))
         met = {i: learned.met[key] for i, key in enumerate(self.outline.observed)}
         log_det = 0.0 if weights is None else -float(np.log(weights[rows]).sum())
         return Digest(met, data.shift, folds, [n], census, log_det)
@@ -141,10 +139,12 @@ class Digester:
         n = int(rows.sum())
         if self.starts:
             ends = np.append(0, run_lengths(self.starts[-1], self.n_folds).cumsum())
-            edges = pairwise(np.clip(ends - self.starts[number], 0, n).tolist())
+            edges = pairwise(
+                np.clip(ends - self.starts[min(number, len(self.starts) - 1)], 0, n).tolist()
+            )
             return {fold: slice(a, b) for fold, (a, b) in enumerate(edges) if a < b}
         if isinstance(self.request.cv, str):
-            codes, labels = row_arguments.fold_codes(table.column(self.request.cv)[rows])
+            codes, labels = fold_codes(table.column(self.request.cv)[rows])
             return dict(zip(labels, Folds.labelled(codes).tests))
         return {None: slice(0, n)}
 
@@ -204,3 +204,8 @@ class Digester:
             label: (np.column_stack([block[:, 0], recoded(block[:, 1:])]), nobs)
             for label, (block, nobs) in digest.folds.items()
         }
+
+
+def _compressed(rows: Rows, part: Selection) -> tuple[Array, int]:
+    n = count(part)
+    return compress(rows.read, rows.width, [part]).root if n > rows.width else rows.read(part), n

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,12 @@ KNOWN: dict[str, Any] = {
 # These learn a scale from the data, so a fold must learn its own. A spline's knots are kept:
 # they use no response, and a held-out row may lie outside a fold's.
 RELEARNED = {"msc", "standardize", "scale"}
+_FROM_R = {
+    "factor": "C(g)",
+    "poly": "x + I(x**2)",
+    "ns": "cr(x, df=3)",
+    "relevel": "C(g, Treatment(level))",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,8 @@ class Expression:
         The state of each stateful transform.
     block_labels : list of str
         Where the code works on one block: a label for each of its columns.
+    reach : {"row", "earlier", "all"}
+        The rows that a row's value depends on: ``x.shift(1)`` and ``x - x.mean()`` are the others.
     """
 
     code: str
@@ -61,6 +69,7 @@ class Expression:
     numeric: list[str] = field(default_factory=list)
     learned: dict[str, dict[str, Any]] = field(default_factory=dict)
     block_labels: list[str] = field(default_factory=list)
+    reach: Literal["row", "earlier", "all"] = "row"
 
     @property
     def columns(self) -> list[str]:
@@ -191,6 +200,8 @@ def context_of(names: Iterable[str], caller: Mapping[str, Any], table: Table) ->
             continue
         if name in caller:
             context[name] = value.copy() if isinstance(value, np.ndarray | list | dict) else value
+        elif name in _FROM_R:
+            raise ValueError(f"{name}() is not known here; write {_FROM_R[name]}")
         elif not hasattr(builtins, name):
             table.require([name])
     return context

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sigmodels.core.arrays import Array, Mask
 from sigmodels.core.columns import Columns
@@ -14,7 +15,7 @@ from sigmodels.design.expression import Expression
 from sigmodels.design.formula import Factor, Formula, Term, factors_of
 from sigmodels.design.gaps import Gaps
 from sigmodels.design.table import Table
-from sigmodels.design.variable import Observed, Variable, gaps, observe
+from sigmodels.design.variable import Observed, Variable, factor_response, gaps, observe, with_reach
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ def survey(
 
     variables, observed = {}, {}
     for key, value in values.items():
+        if isinstance(source := sources[key], Expression):
+            sources[key] = with_reach(source, table, wanted & ~lost.rows, value)
         if isinstance(value, Observed):
             variables[key], observed[key] = (
                 Variable(sources[key], []),
@@ -160,4 +163,8 @@ def plain_columns(formula: Formula, special: set[Term]) -> list[list[Term]]:
 def _is_plain(term: Term, table: Table, response: bool) -> bool:
     if not isinstance(term, str) or term in table.arrays:
         return False
-    return response or cells.holds_numbers(table.column(term), term)
+    column = table.column(term)
+    numeric = cells.holds_numbers(column, term)
+    if response and not numeric and pd.api.types.infer_dtype(column, skipna=True) != "boolean":
+        raise factor_response(term)
+    return response or numeric

@@ -1,19 +1,14 @@
-"""Arguments with a value for each row: ``subset``, ``weights``, ``sigma`` and ``cv``."""
+"""Arguments with a value for each row: ``subset``, ``weights`` and ``sigma``."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from numbers import Integral
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array, Index
-from sigmodels.core.folds import Folds
 from sigmodels.design import cells
 from sigmodels.design.table import Table
-
-DEFAULT_FOLDS = 10
 
 
 def per_row(value: Any, table: Table, argument: str) -> pd.Series:
@@ -103,65 +98,6 @@ def subset_rows(subset: Any, table: Table, caller: Mapping[str, Any]) -> Index:
         absent = labels.difference(table.index)
         raise ValueError(f"subset has the label {cells.label_of(absent, 0)}, which no row has")
     return np.asarray(rows)
-
-
-def fold_maker(cv: Any, table: Table, used: Index) -> Callable[[], Folds]:
-    """Check ``cv`` now, and return what makes the folds of the ``used`` rows."""
-    n = len(used)
-    if isinstance(cv, Folds):
-        return lambda: cv
-    if cv is None or isinstance(cv, Integral) or (isinstance(cv, str) and cv == "loo"):
-        return partial(Folds.consecutive, n, fold_count(cv, n))
-    if hasattr(cv, "split") and not isinstance(cv, str):
-        folds = _from_splits(cv.split(np.zeros((n, 1))), n, type(cv).__name__)
-    elif isinstance(cv, str | pd.Series | np.ndarray | pd.Index | pd.Categorical | range) or (
-        isinstance(cv, list | tuple) and not (cv and isinstance(cv[0], list | tuple))
-    ):
-        labels = per_row(cv, table, "cv").iloc[used]
-        codes, levels = fold_codes(labels)
-        if len(levels) < 2:
-            raise ValueError("cv must label at least two folds")
-        folds = Folds.labelled(codes)
-    elif isinstance(cv, Iterable):
-        position = np.full(len(table), -1)
-        position[used] = np.arange(n)
-        pairs = (
-            [position[part][position[part] >= 0] for part in map(np.asarray, pair)] for pair in cv
-        )
-        folds = _from_splits(pairs, n, "the caller")
-    else:
-        raise TypeError(f'cv must be a number of folds, "loo", labels or a splitter; got {cv!r}')
-    return lambda: folds
-
-
-def fold_count(cv: Any, n: int) -> int:
-    """Return the number of consecutive folds that ``cv`` asks of n rows."""
-    count = min(DEFAULT_FOLDS, n) if cv is None else n if isinstance(cv, str) else int(cv)
-    if not 2 <= count <= n:
-        raise ValueError(f"cv={cv} folds cannot be made of {n} rows; use from 2 to {n}")
-    return count
-
-
-def fold_codes(labels: pd.Series) -> tuple[Index, list[Any]]:
-    """Return each row's fold as a number, and the folds' labels."""
-    codes, levels = cells.factorize(labels)
-    if (codes < 0).any():
-        raise ValueError(
-            f"cv has no label for row {cells.label_of(labels.index, int(codes.argmin()))}"
-        )
-    return codes, levels
-
-
-def _from_splits(splits: Iterable[Any], n: int, name: str) -> Folds:
-    pairs = [(np.asarray(train), np.asarray(test)) for train, test in splits]
-    for train, test in pairs:
-        if not (len(train) and len(test) and max(train.max(), test.max()) < n):
-            raise ValueError(
-                f"each split of cv must fit some of the {n} rows used and hold out others"
-            )
-    if not pairs:
-        raise ValueError("cv gave no splits")
-    return Folds.from_splits(pairs, n, name)
 
 
 def _alignment(index: pd.Index, table: Table, argument: str) -> Index:

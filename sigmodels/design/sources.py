@@ -34,6 +34,8 @@ class Frames:
     """An iterable of frames, which can be read twice unless it is an iterator."""
 
     def __init__(self, frames: Iterable[pd.DataFrame]) -> None:
+        if isinstance(frames, list | tuple):  # a second pass must see what the first one saw
+            frames = [frame.copy(deep=False) for frame in self._checked(frames)]
         self._frames = frames
         self.repeatable = not isinstance(frames, Iterator)
         self._peeked: list[pd.DataFrame] = []

@@ -8,23 +8,25 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Index
+from sigmodels.core.arrays import Index, column_squares
 from sigmodels.core.folds import Folds
 from sigmodels.core.rows import Rows, merge
 from sigmodels.design import row_arguments
-from sigmodels.design.digests import Digest, Digester
+from sigmodels.design.digests import UNWEIGHTED, Digest, Digester
 from sigmodels.design.encoding import Design
 from sigmodels.design.expression import Expression
+from sigmodels.design.folds import fold_count, is_leave_one_out
 from sigmodels.design.formula import columns_of
 from sigmodels.design.gaps import Gaps
 from sigmodels.design.learning import survey
 from sigmodels.design.sources import Frames, second_pass
 from sigmodels.design.table import Table
 from sigmodels.design.training import Request, Weighting
+from sigmodels.inference.intervals import AMPLE_ROWS
 
 # Data with fewer rows than this for each column is hardly larger than its folds' compressed
 # forms, and its intervals need its rows. It is gathered and fitted in memory.
-ROWS_PER_COLUMN = 25
+ROWS_PER_COLUMN = AMPLE_ROWS + 5
 MOST_GATHERED_CELLS = 2**27
 
 
@@ -39,45 +41,53 @@ class Streamed:
     weighting: Weighting
 
     def rows(self) -> Rows:
-        """Return a few rows that stand for all."""
+        """Return a few whitened rows that stand for all."""
         rows, _ = self._stacked(self.digest)
         return rows.replaced_by(merge([rows.all()]), rows.nobs)
 
+    def unweighted_rows(self) -> Rows | None:
+        """Return the like for the rows as they came, if they were weighted."""
+        return self._stacked(self.digest, True)[0] if UNWEIGHTED in self.digest.folds else None
+
     def by_fold(self, cv: object) -> tuple[Rows, Folds]:
-        """Return rows that stand for each fold, from a second pass if the folds are consecutive."""
+        """Return rows that stand for each fold, from a second pass if the first had other folds."""
         if any(expression.learns_per_fold for expression in self.design.expressions):
             raise ValueError("cross-validating msc() or standardize() needs the data in memory")
         check_folds(cv)
-        digest, description = self.digest, f"{len(self.digest.folds)} labelled folds"
+        labelled = isinstance(cv, str)
+        digest = self.digest if labelled and cv == self.digester.request.cv else self._again(cv)
+        rows, sizes = self._stacked(digest)
+        if len(sizes) < 2:
+            raise ValueError("cv must label at least two folds")
+        description = f"{len(sizes)} {'labelled' if labelled else 'consecutive'} folds"
+        return rows, Folds.partition(np.arange(rows.length), sizes[:, 0], description, sizes[:, 1])
+
+    def _again(self, cv: object) -> Digest:
         digester = replace(self.digester, request=replace(self.digester.request, cv=cv))
         if not isinstance(cv, str):
-            starts = np.cumsum([0, *digest.counts]).tolist()
-            n_folds = row_arguments.fold_count(cv, starts[-1])
-            digester = replace(digester, starts=starts, n_folds=n_folds)
-        if not isinstance(cv, str) or cv != self.digester.request.cv:
-            digest = self.source.reduce(digester, digester.merge, "making consecutive folds")
-            description = (
-                f"{len(digest.folds)} {'labelled' if isinstance(cv, str) else 'consecutive'} folds"
+            starts = np.cumsum([0, *self.digest.counts]).tolist()
+            digester = replace(digester, starts=starts, n_folds=fold_count(cv, starts[-1]))
+        digest = self.source.reduce(digester, digester.merge, "making consecutive folds")
+        if digest.counts == self.digest.counts:
+            first, second = (
+                column_squares(self._stacked(d)[0].all()) for d in (self.digest, digest)
             )
-        if len(digest.folds) < 2:
-            raise ValueError("cv must label at least two folds")
-        rows, lengths = self._stacked(digest)
-        nobs = np.array([nobs for _, nobs in digest.folds.values()])
-        return rows, Folds.partition(np.arange(rows.length), lengths, description, nobs)
+            if np.allclose(first, second, rtol=1e-6, atol=0):
+                return digest
+        raise ValueError("the data has changed since it was fitted; fit it again")
 
-    def _stacked(self, digest: Digest) -> tuple[Rows, Index]:
+    def _stacked(self, digest: Digest, unweighted: bool = False) -> tuple[Rows, Index]:
+        """Return the folds' rows together, and each fold's numbers of rows and of observations."""
         shift, folds = self.digester.recode(digest, self.design)
-        blocks = [block for block, _ in folds.values()]
-        stacked, r = np.vstack(blocks), len(self.design.y_labels)
-        rows = Rows(
-            lambda at: np.array(stacked[at]),
-            len(stacked),
-            sum(digest.counts),
-            shift,
-            r,
-            self.design.intercept,
+        parts = [part for label, part in folds.items() if (label == UNWEIGHTED) == unweighted]
+        block, sizes = (
+            np.vstack([rows for rows, _ in parts]),
+            np.array([(len(b), n) for b, n in parts]),
         )
-        return rows, np.array([len(block) for block in blocks])
+        r, intercept = len(self.design.y_labels), self.design.intercept
+        return Rows(
+            lambda at: np.array(block[at]), len(block), sum(digest.counts), shift, r, intercept
+        ), sizes
 
 
 def stream(request: Request, source: Frames) -> Streamed | pd.DataFrame:
@@ -88,9 +98,15 @@ def stream(request: Request, source: Frames) -> Streamed | pd.DataFrame:
         return head
     table = Table(head)
     if request.subset is not None:
-        table = table.take(row_arguments.subset_rows(request.subset, table, request.caller))
+        table = table.take(_subset_by_row(request, table))
     formula = request.parse(table)
     outline, _ = survey(formula, table, Gaps(table, request.missing), np.ones(len(table), bool))
+    for variable in outline.variables.values():
+        if isinstance(variable.source, Expression) and variable.source.reach != "row":
+            raise ValueError(
+                f"{variable.name} looks across rows, so each part would get its own; use center() "
+                "or standardize(), or make it a column first"
+            )
     # Workers are sent only those of the caller's variables that the subset names.
     named = re.findall(r"@(\w+)", request.subset or "")
     caller = {name: request.caller[name] for name in named}
@@ -112,7 +128,9 @@ def stream(request: Request, source: Frames) -> Streamed | pd.DataFrame:
 
 def check_folds(cv: object) -> None:
     """Refuse folds that cannot be made part by part."""
-    if not (cv is None or isinstance(cv, Integral) or (isinstance(cv, str) and cv != "loo")):
+    if not (
+        cv is None or isinstance(cv, Integral) or (isinstance(cv, str) and not is_leave_one_out(cv))
+    ):
         raise ValueError("for data in parts, cv must be a number of folds or a column's name")
 
 
@@ -127,6 +145,18 @@ def _check(request: Request) -> None:
         if not isinstance(getattr(request, argument), str | None):
             form = 'a condition such as "train == 1"' if argument == "subset" else "a column's name"
             raise ValueError(f"for data in parts, {argument} must be {form}")
+
+
+def _subset_by_row(request: Request, table: Table) -> Index:
+    """Return the subset's rows, and refuse one that depends on which rows come with them."""
+    half = len(table) // 2
+    whole, early, late = (
+        row_arguments.subset_rows(request.subset, part, request.caller)
+        for part in (table, table.take(slice(0, half)), table.take(slice(half, None)))
+    )
+    if not np.array_equal(whole, np.append(early, late + half)):
+        raise ValueError(f"subset={request.subset!r} looks across rows; compare with a fixed value")
+    return whole
 
 
 def _head(request: Request, source: Frames) -> tuple[pd.DataFrame, bool]:

@@ -213,20 +213,21 @@ def prepare(request: Request, whole: Table, trusting: bool = False) -> Training:
     census = Census(
         max(len(whole) - len(table), 0), int(lost.rows.sum()), int((~wanted & ~lost.rows).sum())
     )
-    index = whole.index if len(used) == len(whole) and request.subset is None else whole.index[used]
+    all_rows = whole.index.copy()
+    index = all_rows if len(used) == len(whole) and request.subset is None else all_rows[used]
     reencode = _reencoder(learned.design, table, rows)
     return Training(
-        learned.design,
-        weighting,
-        census,
-        learned.columns,
-        whitener,
-        covariates,
-        whole.index,
-        used,
-        table.guards,
-        index,
-        reencode,
+        design=learned.design,
+        weighting=weighting,
+        census=census,
+        columns=learned.columns,
+        whitener=whitener,
+        covariates=covariates,
+        all_rows=all_rows,
+        used=used,
+        guards=table.guards,
+        index=index,
+        reencode=reencode,
     )
 
 

@@ -95,6 +95,11 @@ class Variable:
 
     def values(self, table: Table) -> Array | Observed:
         """Evaluate it on any data, as the kind of variable that it was in training."""
+        if isinstance(self.source, Expression) and self.source.reach == "all":
+            raise ValueError(
+                f"{self.name} depends on all the rows given, so cannot be had for new ones as it "
+                "was in training; refit with center() or standardize(), or make it a column first"
+            )
         values = observe(self.source, table, None, self.levels is not None)
         if isinstance(values, Observed):
             return values
@@ -147,6 +152,8 @@ def observe(
         return Observed(np.full(len(table), -1), []) if categorical else np.full(len(table), np.nan)
     boxed = hasattr(value, "contrast")  # what patsy's C() returns
     data = value.data if boxed else value
+    if boxed and categorical is False:
+        raise factor_response(source.name)
     if np.shape(data)[:1] != at.shape:
         raise ValueError(f"{source.name} gives shape {np.shape(data)} for {len(at)} rows")
     if categorical is None:
@@ -170,6 +177,33 @@ def observe(
     return replace(observed, codes=codes, contrast=value.contrast if boxed else None)
 
 
+def with_reach(
+    source: Expression, table: Table, rows: Mask, values: Array | Observed
+) -> Expression:
+    """Find which rows an expression's value depends on, by trying it on a few of them alone."""
+    usable = np.flatnonzero(rows)
+    few = min(len(usable) // 2, 20)
+
+    def agrees(at: Index) -> bool:
+        try:
+            alone = observe(source, table.take(at), None, isinstance(values, Observed))
+        except ValueError:
+            return False
+        if isinstance(alone, Observed) and isinstance(values, Observed):
+            return [[*alone.found, None][c] for c in alone.codes] == [
+                [*values.found, None][c] for c in values.codes[at]
+            ]
+        assert isinstance(alone, np.ndarray) and isinstance(values, np.ndarray)
+        expected = values[at]
+        return alone.shape == expected.shape and np.allclose(
+            alone, expected, 1e-7, 1e-9 * np.nanmax(np.abs(expected)), True
+        )
+
+    if agrees(usable[-few:]):
+        return source
+    return replace(source, reach="earlier" if agrees(np.arange(usable[few - 1] + 1)) else "all")
+
+
 def gaps(values: Array | Observed) -> Mask:
     """Return the rows that lack a value."""
     if isinstance(values, Observed):
@@ -189,3 +223,11 @@ def _observed(column: pd.Series) -> Observed:
 def _finite(values: Array, name: str, table: Table) -> Array:
     screen_array(values, name, table)
     return values
+
+
+def factor_response(name: str) -> ValueError:
+    """Return the error for a response that is a factor."""
+    return ValueError(
+        f"the response {name} is a factor, and a response should hold numbers; for classes, "
+        "make a 0/1 column for each with pd.get_dummies"
+    )

@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, squares, times
+from sigmodels.core.arrays import Array, Index, ratio, squares, times
 from sigmodels.core.crossval import CrossValidation
 from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
 from sigmodels.core.sample import Sample
 from sigmodels.core.trace import Trace
-from sigmodels.inference import intervals, selection, uncertainty
+from sigmodels.inference import envelopes, intervals, selection, uncertainty
 from sigmodels.inference.estimate import Estimate
 from sigmodels.inference.latent import Latent, Monitor
 from sigmodels.inference.noise import NoiseModel
@@ -95,6 +95,9 @@ class Fit:
         self.selection = self._selection()
         self.restriction = work.start.at(min(self._choose(), work.start.problem.max_rank))
         self.estimate = Estimate.of(self.restriction)
+        uncertainty.check_possible(settings.cov_type, self.restriction, work.noise)
+        if settings.cov_type == "jackknife" and work.cv.folds.trains is not None:
+            raise ValueError("the jackknife needs folds that hold out each row exactly once")
 
     def _selection(self) -> str:
         if self.settings.ncomp is not None:
@@ -145,7 +148,7 @@ class Fit:
     def directions(self) -> Directions:
         """The table of directions, through the first one not kept."""
         fit, problem = self.restriction, self.restriction.problem
-        rank = problem.full.rank if fit.method.nested else len(fit.joint[0].s)
+        rank = problem.full.rank if fit.method.nested else len(envelopes.joint_model(fit)[0].s)
         numbers = range(1, min(fit.count + 1, rank) + 1)
         fits = [fit.at(number) for number in numbers]
         tau, df, pvalue = np.array([self.work.tests(n) for n in numbers], float).reshape(-1, 3).T
@@ -232,7 +235,7 @@ class Fit:
     def monitor(self) -> Monitor:
         """The spread of ordinary rows."""
         problem = self.restriction.problem
-        x = problem.x * np.sqrt(problem.nobs / np.sum(problem.constant**2))
+        x = problem.x
         if self.work.sample.unwhitened is not None:
             plain = Problem.of(self.work.sample.unwhitened, scale=False)
             shift = np.sqrt(plain.weight) * (plain.x_mean - problem.x_mean)
@@ -242,14 +245,18 @@ class Fit:
     @cached_property
     def se_ratio(self) -> Array | None:
         """For an envelope, (r, p) asymptotic standard errors of least squares over its own."""
-        fit = self.restriction
-        if fit.method.dependence != "likelihood":
-            return None
-        model, basis = fit.joint
-        ols = squares(fit.problem.inverse_root[: len(model.s) if fit.problem.wide else None].T)
-        own = self._linearized.covariance.variances().T
-        noise = self._linearized.noise if fit.complete else squares(fit.resid.T) / fit.problem.nobs
-        return np.sqrt(ratio(np.outer(noise, ols), own)) if basis.size else np.ones_like(own)
+        is_envelope = self.work.method.dependence == "likelihood"
+        return envelopes.standard_error_ratio(self.restriction) if is_envelope else None
+
+    @property
+    def validation_if_cheap(self) -> Validation | None:
+        """The cross-validation, unless it is yet to be run and would be slow or need the data."""
+        cheap = self.work.sample.regroup is None and self.work.method.nested
+        return self.validation if cheap or "validation" in vars(self) else None
+
+    def held_out_errors(self) -> tuple[Index, Array]:
+        """Return the rows held out in cross-validation, and their whitened errors."""
+        return self.work.cv.residuals(self.estimate.count)
 
     @cached_property
     def _linearized(self) -> Uncertainty:

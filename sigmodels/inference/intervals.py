@@ -60,28 +60,36 @@ def validated(
     optimism: Array,
 ) -> Uncertainty:
     """Return the same with s^2 measured by cross-validation, times its ``optimism``."""
-    problem = fit.problem
     rows, errors = cv.residuals(fit.count)
-    constant, x, _ = problem.centre(sample.rows.all(), sample.rows.shift)
+    constant, x, _ = fit.problem.centre(sample.rows.all(), sample.rows.shift)
+    factors = _one_plus_leverage(fit.problem, ridge, constant, x, cv.folds)
+    studentized = errors**2 / factors
+    measured = studentized.mean(axis=0) * optimism
+
+    # Those errors include the distance from ridge, which is about to be added again.
+    distance = np.mean((x[rows] @ _distance(fit, ridge)[0].T) ** 2 / factors, axis=0)
+    variance = np.maximum(measured - distance, np.minimum(measured, ridge.variance))
+    # Where the fit does better than ridge, the distance between them is partly ridge's error.
+    blame = np.minimum(ratio(measured, ridge.variance), 1.0)
+    found = for_observations(fit, replace(ridge, variance=variance), model, blame)
+    return replace(found, df=np.minimum(found.df, _satterthwaite(studentized, fit.problem.nobs)))
+
+
+def _satterthwaite(squared: Array, nobs: int) -> Array:
+    """Return 2 mean^2 / variance for each column's mean square, which heavy tails lower."""
+    df = ratio(2 * min(len(squared), nobs) * squared.mean(axis=0) ** 2, squared.var(axis=0))
+    return np.where(df > 0, np.maximum(df, 1.0), np.inf)
+
+
+def _one_plus_leverage(
+    problem: Problem, ridge: Ridge, constant: Array, x: Array, folds: Folds
+) -> Array:
+    """Return ridge's (rows held out, r) 1 + h, each row's from the fold that left it out."""
     s, axes = problem.spectrum.s, problem.spectrum.axes
     u = np.column_stack([ratio(constant, np.sqrt(problem.weight)), x @ axes.T / s])
     values = np.append(np.inf, s**2)  # the constant is never shrunk
     roots = (u / np.sqrt(1 + penalty / values) for penalty in ridge.penalty)
-    factors = np.column_stack([_held_out_factors(root, cv.folds, rows) for root in roots])
-    studentized = errors**2 / factors
-    total = studentized.mean(axis=0) * optimism
-
-    # Those errors include the distance from ridge, which is about to be added again.
-    counted = np.mean((x[rows] @ _distance(fit, ridge)[0].T) ** 2 / factors, axis=0)
-    variance = np.maximum(total - counted, np.minimum(total, ridge.variance))
-    # Heavy tails make the mean square less certain: Satterthwaite's degrees of freedom.
-    df = ratio(
-        2 * min(len(rows), problem.nobs) * studentized.mean(axis=0) ** 2, studentized.var(axis=0)
-    )
-    # Where the fit does better than ridge, the distance between them is partly ridge's error.
-    blame = np.minimum(ratio(total, ridge.variance), 1.0)
-    own = for_observations(fit, replace(ridge, variance=variance), model, blame)
-    return replace(own, df=np.where(df > 0, np.clip(df, 1.0, own.df), own.df))
+    return np.column_stack([_held_out_factors(root, folds) for root in roots])
 
 
 def for_means_by_least_squares(
@@ -113,10 +121,10 @@ def _distance(fit: Restriction, ridge: Ridge) -> Array:
     return np.asarray(fit.coef - slopes @ spectrum.axes)[None]
 
 
-def _held_out_factors(root: Array, folds: Folds, rows: np.ndarray) -> Array:
+def _held_out_factors(root: Array, folds: Folds) -> Array:
     """Return each held-out row's 1 + h, for a smoother H = root root': diag (I - H_ff)^-1."""
     if folds.trains is not None:  # no partition, so take leave-one-out's
-        return ratio(1.0, np.maximum(1 - squares(root), 1e-12))[rows]
+        return ratio(1.0, np.maximum(1 - squares(root), 1e-12))[folds.test_rows]
     parts = stack([root[test] for test in folds.tests])
     _, length, m = parts.shape
     if length <= m:

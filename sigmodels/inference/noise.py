@@ -88,33 +88,43 @@ class NoiseModel:
 
     def estimate(self, problem: Problem, resid: Array, df: int) -> "Noise":
         """Return the yardstick for tau that some residuals give."""
-        lengths = np.sqrt(problem.y_squares)
         if self.shape is not None:
-            white = self.mixing(problem)
-            r, variance = len(lengths), self.variance
-            if variance is None:
-                floor = LEAST_RESIDUAL**2 * np.sum((problem.y @ white.forward) ** 2)
-                variance = max(np.sum((resid @ white.forward) ** 2), floor) / (df * r) or 1.0
-            mixing = Mixing(white.forward / np.sqrt(variance), white.back * np.sqrt(variance))
-            return Noise("pooled", mixing, r, np.inf if self.variance else df * r, r)
-
+            return self._pooled(problem, resid, df)
         # Responses that are constant, or sums of others, add no dimension.
+        lengths = np.sqrt(problem.y_squares)
         _, s, vt = np.linalg.svd(ratio(problem.y, lengths), full_matrices=False)
-        rank = int(np.sum(s > 1e-9))
-        if df < rank + MIN_TEST_DF - 1 or not rank:
-            sd = np.maximum(np.sqrt(squares(resid.T)), LEAST_RESIDUAL * lengths)
-            r, unit = max(int(np.count_nonzero(sd)), 1), ratio(resid, sd)
-            # Sample correlations are too large by chance; this is Huynh and Feldt's remedy.
-            overlap = (df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)
-            effective = r**2 / np.clip(overlap, r, r**2)
-            return Noise("scaled", _scaling(sd / np.sqrt(df)), r, df, effective)
-        forward = ratio(vt[:rank].T / s[:rank], lengths[:, None])
-        _, left, turn = np.linalg.svd(resid @ forward, full_matrices=False)
-        sd = np.maximum(left, LEAST_RESIDUAL) / np.sqrt(df)
-        mixing = Mixing(np.zeros((len(lengths),) * 2), np.zeros((len(lengths),) * 2))
-        mixing.forward[:, :rank] = forward @ turn.T / sd
-        mixing.back[:rank] = sd[:, None] * turn @ (s[:rank, None] * vt[:rank] * lengths)
-        return Noise("whitened", mixing, rank, df, rank)
+        s, vt = s[s > 1e-9, None], vt[s > 1e-9]
+        if len(s) and df >= len(s) + MIN_TEST_DF - 1:
+            return _whitened(resid, df, Mixing(ratio(vt / s, lengths).T, s * vt * lengths))
+        return _scaled(resid, df, lengths)
+
+    def _pooled(self, problem: Problem, resid: Array, df: int) -> "Noise":
+        white, r, variance = self.mixing(problem), resid.shape[1], self.variance
+        if variance is None:
+            floor = LEAST_RESIDUAL**2 * np.sum((problem.y @ white.forward) ** 2)
+            variance = max(np.sum((resid @ white.forward) ** 2), floor) / (df * r) or 1.0
+        mixing = Mixing(white.forward / np.sqrt(variance), white.back * np.sqrt(variance))
+        return Noise("pooled", mixing, r, np.inf if self.variance else df * r, r)
+
+
+def _whitened(resid: Array, df: int, orthonormal: Mixing) -> "Noise":
+    """Whiten by the residuals' covariance, starting from ``orthonormal`` mixes of the responses."""
+    rank, r = orthonormal.back.shape
+    _, left, turn = np.linalg.svd(resid @ orthonormal.forward, full_matrices=False)
+    sd = np.maximum(left, LEAST_RESIDUAL) / np.sqrt(df)
+    mixing = Mixing(np.zeros((r, r)), np.zeros((r, r)))
+    mixing.forward[:, :rank] = orthonormal.forward @ turn.T / sd
+    mixing.back[:rank] = sd[:, None] * turn @ orthonormal.back
+    return Noise("whitened", mixing, rank, df, rank)
+
+
+def _scaled(resid: Array, df: int, lengths: Array) -> "Noise":
+    """Scale each response, and count how many independent ones they are worth."""
+    sd = np.maximum(np.sqrt(squares(resid.T)), LEAST_RESIDUAL * lengths)
+    r, unit = max(int(np.count_nonzero(sd)), 1), ratio(resid, sd)
+    # Sample correlations are too large by chance; this is Huynh and Feldt's remedy.
+    overlap = (df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)
+    return Noise("scaled", _scaling(sd / np.sqrt(df)), r, df, r**2 / np.clip(overlap, r, r**2))
 
 
 @dataclass(frozen=True)

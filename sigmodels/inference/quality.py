@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmodels.core.arrays import Array, squares
+from sigmodels.inference.envelopes import likelihood
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.restriction import Restriction
 from sigmodels.inference.sensitivity import Sensitivity
@@ -47,19 +48,18 @@ def assess(fit: Restriction, cost: Sensitivity, noise: NoiseModel, log_det: floa
     problem, n = fit.problem, fit.problem.nobs
     rss = squares(fit.resid.T)
     if fit.method.dependence == "likelihood":
-        model, basis = fit.joint
-        llf = np.array([model.llf(basis, n) - sum(model.z.shape) * log_det / 2])
-        n_parameters = np.array([model.n_parameters(fit.count) * 1.0])
+        llf, n_parameters = np.array(likelihood(fit, log_det))[:, None]
     else:
         with np.errstate(divide="ignore"):
             llf = -(n * (np.log(2 * np.pi * rss / n) + 1) + log_det) / 2
         n_parameters = cost.df_model + n - problem.df_total
+    scale = noise.covariance(fit.resid, cost.df_resid)[0].diagonal()
     return Quality(
         rss=rss,
         tss=problem.y_squares,
         df_model=cost.df_model,
         df_resid=cost.df_resid,
-        scale=noise.covariance(fit.resid, cost.df_resid)[0].diagonal(),
+        scale=scale if noise.variance or cost.df_resid.any() else np.full_like(rss, np.nan),
         llf=llf,
         n_parameters=n_parameters,
         rank=problem.full.rank,

@@ -8,9 +8,7 @@ import numpy as np
 from sigmodels.core.arrays import Array, qr_triangle, ratio, squares, times
 from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
-from sigmodels.core.system import Spectra
 from sigmodels.core.trace import Mixing, Trace
-from sigmodels.methods.envelope import JointModel
 
 
 @dataclass(frozen=True)
@@ -89,12 +87,6 @@ class Restriction:
             scores = self.mixing.forward.T @ scores
         flat = (a.reshape(1, self.count, a.shape[1] * a.shape[2]) for a in (matrices, scores))
         return orthonormalise(*flat).reshape(self.count, r, p)
-
-    @cached_property
-    def joint(self) -> tuple[JointModel, Array]:
-        """The normal model of X and Y together, and the (m, k) directions in its coordinates."""
-        model = JointModel.of(Spectra.of([self.problem]))
-        return model, self.problem.spectrum.axes[: len(model.s)] @ self.weights[0].T
 
 
 def orthonormalise(vectors: Array, images: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sigmodels.core.arrays import Array, ratio, squares
 from sigmodels.core.crossval import CrossValidation
+from sigmodels.inference.envelopes import most_likely_dimension
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.quality import assess
 from sigmodels.inference.restriction import Restriction
@@ -83,7 +84,7 @@ def by_information(start: Restriction, noise: NoiseModel, penalty: float, limit:
     """Return the count of least -2 log likelihood + ``penalty`` x effective degrees of freedom."""
     problem = start.problem
     if start.method.dependence == "likelihood":
-        return _most_likely_envelope(start, penalty, problem.max_rank if limit is None else limit)
+        return most_likely_dimension(start, penalty, problem.max_rank if limit is None else limit)
     values: list[float] = []
 
     def criterion(fit: Restriction) -> float:
@@ -107,16 +108,3 @@ def by_information(start: Restriction, noise: NoiseModel, penalty: float, limit:
         return np.array(values)
 
     return int(np.argmin(search(curve, limit, 0.1)))
-
-
-def _most_likely_envelope(start: Restriction, penalty: float, limit: int) -> int:
-    best, least = 0, np.inf
-    model, _ = start.joint
-    cost = penalty * model.z.shape[1]
-    for u in range(min(limit, len(model.s)) + 1):
-        if cost * u >= least:  # not even a deviance of 0 could now win
-            break
-        value = start.problem.nobs * model.deviance(start.at(u).joint[1]) + cost * u
-        if value < least:
-            best, least = u, value
-    return best

@@ -7,6 +7,7 @@ and the covariance is s^2 J J'.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sigmodels.core.arrays import Array, ratio, squares, times
 from sigmodels.core.system import Spectra, System
 from sigmodels.core.trace import Trace
 from sigmodels.inference.covariance import Covariance, psd_root
+from sigmodels.inference.envelopes import asymptotic_covariance
 from sigmodels.inference.restriction import Restriction
 
 MAX_PROBES = 128
@@ -44,7 +46,7 @@ def sensitivity(fit: Restriction) -> Sensitivity:
     if fit.complete or not fit.count or fit.method.dependence == "none":
         return with_fixed_directions(fit)
     if fit.method.dependence == "likelihood":
-        return _of_envelope(fit)
+        return replace(with_fixed_directions(fit), covariance=partial(asymptotic_covariance, fit))
     found = _of_polynomial(fit) if fit.method.dependence == "polynomial" else _by_probing(fit)
     # Where z happens to be near 0 the derivative is steep but only local. Left alone it could
     # claim more degrees of freedom than there are rows, and shrink the error variance tenfold.
@@ -86,6 +88,7 @@ def _of_polynomial(fit: Restriction) -> Sensitivity:
     df_t = ratio(df_resid**2, problem.full.df + squares(q**2))
 
     def covariance(noise: Array) -> Covariance:
+        # With D = I - Q: H H' = D^2 + 2 (D Q T T' + T T'Q D) + 4 T (T'Q^2 T) T'.
         moved = noise @ (q * duals)
         own = 4 * np.tensordot(q * duals, moved, axes=([1, 2], [1, 2]))
         shared = 2 * np.eye(len(scores))
@@ -120,17 +123,6 @@ def _residual_polynomial(fit: Restriction, scores: Array, duals: Array) -> Array
     return np.asarray(np.broadcast_to(q, z.shape))
 
 
-def _of_envelope(fit: Restriction) -> Sensitivity:
-    """Use the likelihood's own count of parameters and its asymptotic covariance."""
-
-    def covariance(noise: Array) -> Covariance:
-        model, basis = fit.joint
-        root = model.covariance_root(basis, fit.problem.nobs)
-        return Covariance.of_terms(noise, times(root, fit.problem.spectrum.axes[: len(model.s)]))
-
-    return replace(with_fixed_directions(fit), covariance=covariance)
-
-
 def _by_probing(fit: Restriction) -> Sensitivity:
     """Differentiate numerically, along orthogonal probes of z.
 
@@ -138,10 +130,8 @@ def _by_probing(fit: Restriction) -> Sensitivity:
     probes are therefore of the noise's own size (Ye's generalised degrees of freedom, 1998).
     """
     problem, full = fit.problem, fit.problem.full
-    m, r = full.z.shape
-    count = min(m * r, MAX_PROBES)
-    probes = np.linalg.qr(np.random.default_rng(0).standard_normal((m * r, count)))[0]
-    probes = probes.T.reshape(count, r, m) * np.sqrt(m * r)
+    probes = _probes(fit)
+    count = len(probes)
     sd = np.sqrt(squares(fit.resid.T) / max(problem.df_total - fit.count, 1))
     sd = np.maximum(sd, 1e-6 * np.sqrt(problem.y_squares / problem.nobs))[:, None]
     step = 0.6 if fit.method.dependence == "discrete" else 1e-4
@@ -156,6 +146,19 @@ def _by_probing(fit: Restriction) -> Sensitivity:
         return Covariance.of_terms(noise, slopes * np.sqrt(noise.diagonal())[:, None])
 
     return Sensitivity(np.vecdot(probes, moved).sum(axis=0), df_resid, df_resid, covariance)
+
+
+def _probes(fit: Restriction) -> Array:
+    """Return (count, r, m) probes with entries of unit variance, in orthogonal sets.
+
+    They are tied to the data, not to the order of its columns or the signs of its axes.
+    """
+    z = fit.problem.spectrum.z.T
+    sets = max(MAX_PROBES // z.size, 1) if fit.method.dependence == "discrete" else 1
+    draws = np.random.default_rng(0).standard_normal((sets, z.size, min(z.size, MAX_PROBES)))
+    probes = np.linalg.qr(draws)[0].mT.reshape(-1, *z.shape) * np.sqrt(z.size)
+    by_fit = np.argsort(np.argsort(ratio(squares(fit.resid.T), fit.problem.y_squares)))
+    return np.asarray(probes[:, by_fit] * np.where(z < 0, -1.0, 1.0))
 
 
 def _refit(fit: Restriction, changes: Array) -> Array:

@@ -7,7 +7,8 @@ from scipy import special
 
 from sigmodels.core.arrays import Array, ratio, squares, times
 from sigmodels.core.problem import Problem
-from sigmodels.inference.distributions import quadratic_ratio_sf, wilks_sf
+from sigmodels.inference import envelopes
+from sigmodels.inference.distributions import quadratic_ratio_sf
 from sigmodels.inference.noise import LEAST_RESIDUAL, Noise, NoiseModel
 from sigmodels.inference.restriction import Restriction
 
@@ -67,7 +68,7 @@ class DirectionTests:
 
     def _make(self, before: Restriction) -> Verdict:
         if self._test == "likelihood_ratio":
-            return likelihood_ratio(before)
+            return Verdict(*envelopes.likelihood_ratio(before))
         if self._test in ("own", "best_remaining"):
             return gain_test(before, self._noise, self._model)
         if self._noise is None:
@@ -111,19 +112,6 @@ def gain_test(before: Restriction, noise: Noise | None, model: NoiseModel) -> Ve
     return Verdict(tau, noise.rank, pvalue)
 
 
-def likelihood_ratio(before: Restriction) -> Verdict:
-    """Test an envelope against least squares.
-
-    The statistic tends to chi-square, but that rejects far too often where p is not small beside
-    n. Wilks' distribution has the same limit, and is exact for the first dimension.
-    """
-    model, basis = before.joint
-    m, r = model.z.shape
-    deviance, q = model.deviance(basis), m - before.count
-    pvalue = wilks_sf(deviance, r, q, before.problem.df_total - m) if r * q else 1.0
-    return Verdict(before.problem.nobs * deviance, r * q, pvalue)
-
-
 def score_test(before: Restriction) -> Verdict:
     """Test |X'e|^2 / |e|^2 against e being spherical off the scores so far.
 
@@ -139,18 +127,23 @@ def score_test(before: Restriction) -> Verdict:
     verdict = _sphericity(problem, lack - scores @ (scores.T @ lack), values)
     if not k or not verdict.pvalue < 1:
         return verdict
+    return verdict._replace(pvalue=max(verdict.pvalue, _off_the_best_axes(problem, k).pvalue))
 
-    # k directions can suffice only if the signal lies along k principal axes. Noise in the
-    # directions can leave some of it behind, so it must also be beyond the best k axes to explain.
-    others, z = np.ones(len(s), bool), z.copy()
+
+def _off_the_best_axes(problem: Problem, k: int) -> Verdict:
+    """Make the score test with the k principal axes that explain most set aside.
+
+    k directions can suffice only if the signal lies along k axes. Noise in the directions can
+    leave some of such a signal behind, and this test does not mistake that for one more.
+    """
+    s, z = problem.spectrum.s, problem.spectrum.z.copy()
+    others = np.ones(len(s), bool)
     for _ in range(k):
         shares = ratio(z**2, squares(z.T) + squares(problem.full.resid.T))
         excess = np.sum((s[:, None] ** 2 - s**2 @ shares) * shares, axis=1)
         best = np.argmax(np.where(others, excess, -np.inf))
         others[best], z[best] = False, 0.0
-    return verdict._replace(
-        pvalue=max(verdict.pvalue, _sphericity(problem, z, s[others] ** 2).pvalue)
-    )
+    return _sphericity(problem, z, s[others] ** 2)
 
 
 def _sphericity(problem: Problem, lack: Array, values: Array) -> Verdict:

@@ -53,16 +53,31 @@ def identified(problem: Problem, model: NoiseModel) -> bool:
     return not problem.wide or (model.variance is not None and problem.full.rank == active)
 
 
+def check_possible(kind: CovType, fit: Restriction, model: NoiseModel) -> None:
+    """Refuse a covariance for which the fit leaves no estimate of the error variance."""
+    problem = fit.problem
+    if kind in ("auto", "posterior", "jackknife") or model.has_error_df(problem):
+        return
+    if kind == "classical" or fit.complete:
+        raise ValueError(
+            f'cov_type="{kind}" needs residual degrees of freedom, and {problem.nobs} rows leave '
+            f'too few for {problem.x.shape[1]} predictors; use "posterior" or "auto"'
+        )
+
+
 def classical(fit: Restriction, model: NoiseModel) -> Uncertainty:
     """Return the exact inference of least squares, which restriction does not alter (section 2)."""
     problem = fit.problem
-    if not model.has_error_df(problem):
-        raise ValueError(
-            f'cov_type="classical" needs residual degrees of freedom, and {problem.nobs} rows '
-            f'leave too few for {problem.x.shape[1]} predictors; use "posterior" or "auto"'
-        )
     noise, df = _full_model_noise(problem, model)
     covariance = Covariance.kronecker(noise, problem.inverse_root)
+    constant = problem.x_squares == 0
+    if problem.full.rank < np.sum(~constant):
+        # Dependent predictors leave some combinations undetermined. Rather than take those as 0,
+        # let each be as large as the whole estimate. What can be estimated is not affected.
+        spectrum, fixed = problem.spectrum, np.flatnonzero(constant)
+        basis = np.vstack([spectrum.axes, fixed[:, None] == np.arange(len(constant))])
+        covariance = Covariance.kronecker(noise, basis, np.append(1 / spectrum.s, 0.0 * fixed))
+        covariance = replace(covariance, null_sd=np.sqrt(squares(problem.least_squares)))
     return _make("classical", problem.least_squares, covariance, noise, df, model)
 
 
@@ -95,21 +110,22 @@ def jackknife(fit: Restriction, fold_coefs: Array, noise: Array, model: NoiseMod
 def posterior(fit: Restriction, ridge: Ridge, model: NoiseModel) -> Uncertainty:
     """Return the fit's mean squared error under the ridge posterior, null space included."""
     problem, spectrum = fit.problem, fit.problem.spectrum
-    per_z = ridge.shrinkage / spectrum.s
-    weighted = ridge.probabilities * ridge.variances
-    mean = ridge.mean(per_z)
-    between = np.maximum(ridge.mean(per_z**2) - mean**2, 0.0) * spectrum.z.T**2
-    within = weighted.T @ (per_z / spectrum.s)
+    slopes = ridge.shrinkage / spectrum.s  # of each coefficient on its z, at each penalty
+    mean, noise = ridge.mean(slopes), ridge.probabilities * ridge.variances
+    within = noise.T @ (slopes / spectrum.s)
+    between = np.maximum(ridge.mean(slopes**2) - mean**2, 0.0) * spectrum.z.T**2
+    bias = fit.coef - (mean * spectrum.z.T) @ spectrum.axes
+
     errors = ratio(fit.resid, np.sqrt(squares(fit.resid.T)))
     correlation = errors.T @ errors
     np.fill_diagonal(correlation, 1.0)
-    covariance = replace(
-        Covariance.kronecker(correlation, spectrum.axes, np.sqrt(within + between)),
-        null_sd=np.sqrt(weighted.T @ (1 / ridge.penalties))
-        * (problem.full.rank < fit.coef.shape[1]),
-    ).plus((fit.coef - (mean * spectrum.z.T) @ spectrum.axes)[None])
+    covariance = Covariance.kronecker(correlation, spectrum.axes, np.sqrt(within + between)).plus(
+        bias[None]
+    )
+    if problem.full.rank < fit.coef.shape[1]:  # in the null space, the prior is all there is
+        covariance = replace(covariance, null_sd=np.sqrt(noise.T @ (1 / ridge.penalties)))
     df = np.full(len(mean), np.inf if model.variance else max(ridge.df, 1.0))
-    return _make("posterior", fit.coef, covariance, np.diag(weighted.sum(axis=0)), df, model)
+    return _make("posterior", fit.coef, covariance, np.diag(noise.sum(axis=0)), df, model)
 
 
 def _full_model_noise(problem: Problem, model: NoiseModel) -> tuple[Array, Array]:

@@ -46,8 +46,19 @@ class Wald:
         return cls(effect, sd, sd[:, None] * u * s, ratio((u / s).T, sd), null)
 
     def statistic(self, values: Array) -> float:
-        """Return the squared distance of hypothetical values from the estimates."""
-        return float(squares(self.whitener @ (values - self.effect)))
+        """Return the squared distance of hypothetical values; infinite where nothing varies."""
+        offset = values - self.effect
+        white = self.whitener @ offset
+        if len(white) < len(offset):
+            size = self.sd + np.abs(self.effect) + np.abs(offset)
+            if (np.abs(offset - self.root @ white) > 1e-8 * size).any():
+                return np.inf
+        return float(squares(white))
+
+
+def t_statistics(effects: Array, sd: Array) -> Array:
+    """Divide by standard errors. Where one is 0, an effect of 0 gives 0, and any other infinity."""
+    return np.where((sd == 0) & (effects != 0), np.copysign(np.inf, effects), ratio(effects, sd))
 
 
 def error_df(about: Uncertainty, contrasts: Array) -> Array:

@@ -21,7 +21,8 @@ def continuum(gamma: float, n_responses: int) -> Method:
             # would raise above all the rest. So leave it out, and measure from the next one.
             open_ = s * (squares(scores.mT) < 1 - 1e-15)
             power = (ratio(open_, open_.max(axis=1, keepdims=True)) ** gamma * (open_ > 0))[:, None]
-            score = leading_combination(lack * power) @ lack * power**2
+            c = leading_combination(lack * power)
+            score = (c @ lack) * power**2  # t = S^(2 gamma) E c
             for _ in range(2):
                 score = score - (score @ scores.mT) @ scores
             score = ratio(score, np.linalg.norm(score, axis=-1, keepdims=True))

@@ -64,7 +64,9 @@ def _best_factor(
                 break
         tau = float(ratio((c @ effect @ w) ** 2, 1.0 if variance is None else w @ variance @ w))
         best = max(best, (tau, c, w), key=lambda found: found[0])
-    return best[1:]
+    _, c, w = best
+    sign = np.sign(c[np.abs(c).argmax()])
+    return sign * c, sign * w
 
 
 def _sweep(modes: list[Array], effect: Array, variance: Array | None) -> Array:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from sigmodels.core.arrays import Array, ratio, refuse_if_huge, squares
+from sigmodels.core.arrays import Array, refuse_if_huge, squares
 from sigmodels.design.table import Table
 from sigmodels.inference.distributions import t_pvalue, t_quantile
-from sigmodels.inference.wald import Wald, error_df
+from sigmodels.inference.wald import Wald, error_df, t_statistics
 from sigmodels.results.region import Region
 from sigmodels.results.view import View, labels
 
@@ -92,14 +92,11 @@ class Coefficients(View):
         """
         from statsmodels.stats.contrast import ContrastResults
 
-        (contrasts, values), about, estimate = (
-            self._hypothesis(r_matrix),
-            self._fit.coefficients,
-            self._fit.estimate,
-        )
+        contrasts, values = self._hypothesis(r_matrix)
+        about, estimate = self._fit.coefficients, self._fit.estimate
         effect = np.tensordot(contrasts, estimate.params(about), axes=2)
         sd = np.sqrt(squares(estimate.contrast_root(about, contrasts)))
-        t, df = ratio(effect - values, sd), error_df(about, contrasts)
+        t, df = t_statistics(effect - values, sd), error_df(about, contrasts)
         if not self.use_t:
             return ContrastResults(effect=effect, statistic=t, sd=sd, distribution="norm")
         return ContrastResults(effect=effect, t=t, sd=sd, df_denom=df if np.ptp(df) else df[0])
@@ -139,9 +136,7 @@ class Coefficients(View):
         rows[np.arange(len(at)), at] = 1.0
         wald = Wald.of(self._fit.estimate, self._fit.coefficients, self._spread(rows))
         point = self._fit.estimate.params()[self._shown].ravel()[at]
-        return Region(
-            wald, self._parameters[at], alpha, point, bounded=self.cov_type != "classical"
-        )
+        return Region(wald, self._parameters[at], alpha, point)
 
     @cached_property
     def _tested(self) -> Array:
@@ -153,7 +148,7 @@ class Coefficients(View):
 
     @property
     def _tvalues(self) -> Array:
-        return ratio(self._tested, self._bse)
+        return t_statistics(self._tested, self._bse)
 
     @property
     def _pvalues(self) -> Array:

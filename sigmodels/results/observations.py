@@ -73,7 +73,7 @@ class Observations:
     @cached_property
     def held_out_errors(self) -> tuple[Index, Array]:
         """The rows held out in cross-validation, in order, and their errors in original units."""
-        rows, errors = self._fit.work.cv.residuals(self._fit.estimate.count)
+        rows, errors = self._fit.held_out_errors()
         order = np.argsort(rows, kind="stable")
         rows, errors = rows[order], errors[order]
         return rows, errors if self.whitener is None else errors * self.whitener.sd[rows, None]

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sigmodels.results.results import Results
 
 MAIN, ACCENT, MUTED = "#1f5f99", "#d1495b", "#8c8c8c"
-MOST_NAMED = 25  # more predictors than this are drawn as a curve
+MOST_NAMED = 40  # more predictors than this are drawn as a curve
 LEAST_PVALUE = 1e-30
 
 
@@ -58,7 +58,7 @@ def cv(result: "Results", ax: Axes) -> None:
         xlabel="directions",
         ylabel="RMSECV",
         title=f"Cross-validation ({result.cv.folds})",
-        ylim=(0, None),
+        ylim=(0, 1.1 * curve.max() or 1),
     )
     _finish(ax, counts=True)
 
@@ -122,11 +122,9 @@ def residuals(result: "Results", ax: Axes) -> None:
     _finish(ax)
 
 
-def scores(
-    result: "Results", ax: Axes, new: Any = None, directions: Sequence[int] = (1, 2)
-) -> None:
+def scores(result: "Results", ax: Axes, new: Any = None, directions: Any = None) -> None:
     """Draw one score against another; with a single direction, against the row's position."""
-    shown = _existing(result, ax, directions, "Scores")[:2]
+    shown = _existing(result, ax, directions, "Scores", 2)[:2]
     for data, colour, label in _groups(result, new) if shown else ():
         found = result.transform(data)
         _points(
@@ -140,9 +138,9 @@ def scores(
     _finish(ax)
 
 
-def loadings(result: "Results", ax: Axes, directions: Sequence[int] = (1, 2, 3)) -> None:
+def loadings(result: "Results", ax: Axes, directions: Any = None) -> None:
     """Draw the loadings of the first directions."""
-    shown = _existing(result, ax, directions, "Loadings")
+    shown = _existing(result, ax, directions, "Loadings", 3)
     if shown:
         at = _along_predictors(result, ax)
         order, style = np.argsort(at), "-" if len(at) > MOST_NAMED else "o:"
@@ -260,9 +258,12 @@ def _points(ax: Axes, x: Any, y: Any, colour: str, label: str | None = None) -> 
     )
 
 
-def _existing(result: "Results", ax: Axes, directions: Sequence[int], title: str) -> list[int]:
+def _existing(result: "Results", ax: Axes, directions: Any, title: str, most: int) -> list[int]:
     ax.set_title(title)
-    shown = [number for number in directions if 1 <= number <= result.ncomp]
+    kept = range(1, result.ncomp + 1)
+    shown = list(kept[:most]) if directions is None else np.ravel(directions).tolist()
+    if not set(shown) <= set(kept):
+        raise ValueError(f"directions must be among the {result.ncomp} kept, counting from 1")
     if not shown:
         ax.text(
             0.5,
@@ -284,6 +285,7 @@ def _along_predictors(result: "Results", ax: Axes) -> Array:
         ax.set_xticks(
             at,
             [_text(name) for name in names],
+            fontsize="x-small" if len(names) > 12 else None,
             rotation=45 * (len("".join(names)) > 40),
             ha="right" if len("".join(names)) > 40 else "center",
         )

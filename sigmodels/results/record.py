@@ -49,7 +49,4 @@ class Snapshot:
         if isinstance(fit, Snapshot):
             return fit
         parts = {part.name: getattr(fit, part.name) for part in fields(cls)[:-1]}
-        cheap = fit.work.sample.regroup is None and fit.work.method.nested
-        return cls(
-            **parts, validation=fit.validation if cheap or "validation" in vars(fit) else None
-        )
+        return cls(**parts, validation=fit.validation_if_cheap)

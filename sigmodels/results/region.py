@@ -15,9 +15,8 @@ if TYPE_CHECKING:
 class Region:
     """The ellipsoid of all ``center + axes @ u`` with ``|u| <= 1``.
 
-    It may have fewer axes than terms. Under ``"small_bias"`` it is then flat, lying inside the
-    span of the directions. Under ``"classical"`` the predictors are then collinear, and it goes
-    on for ever along the combinations that they leave undetermined.
+    With fewer axes than terms it is flat: under ``"small_bias"``, it lies inside the span of the
+    directions.
 
     Attributes
     ----------
@@ -25,10 +24,8 @@ class Region:
     alpha : float
     """
 
-    def __init__(
-        self, wald: Wald, terms: pd.Index, alpha: float, estimate: Array, bounded: bool
-    ) -> None:
-        self._wald, self._estimate, self._bounded = wald, estimate, bounded
+    def __init__(self, wald: Wald, terms: pd.Index, alpha: float, estimate: Array) -> None:
+        self._wald, self._estimate = wald, estimate
         self._threshold = wald.null.isf(alpha)
         self.center, self.alpha = pd.Series(wald.effect, terms, copy=True), alpha
 
@@ -48,16 +45,7 @@ class Region:
         r : Series, DataFrame, dict or array
             Labelled as ``params`` is, or an array over the region's terms (by responses).
         """
-        wald, offset = self._wald, self._point(r) - self._wald.effect
-        if len(wald.whitener) < len(offset):
-            if self._bounded:
-                aside = offset - wald.root @ (wald.whitener @ offset)
-                if (np.abs(aside) > 1e-8 * (wald.sd + np.abs(wald.effect) + np.abs(offset))).any():
-                    return False
-            else:
-                basis, _ = np.linalg.qr(wald.root)
-                offset = basis @ (basis.T @ offset)
-        return wald.statistic(wald.effect + offset) <= self._threshold
+        return self._wald.statistic(self._point(r)) <= self._threshold
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the region's shadow on its first two terms, and mark the restricted estimate."""

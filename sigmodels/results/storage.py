@@ -73,6 +73,8 @@ def write(
         allow_nan=False,
     )
     target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:
@@ -103,7 +105,9 @@ def read(
         )
     try:
         arrays = [
-            np.frombuffer(base64.b64decode(a["float64"], validate=True), "<f8").reshape(a["shape"])
+            np.frombuffer(bytearray(base64.b64decode(a["float64"], validate=True)), "<f8").reshape(
+                a["shape"]
+            )
             for a in document["arrays"]
         ]
         about, snapshot, response = _decode(document["model"], arrays, functions)

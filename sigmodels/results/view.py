@@ -85,6 +85,7 @@ class View:
 
     def _by_response(self, values: Array, index: pd.Index) -> Any:
         """Label (n, r) values; (n, 1) values that the responses share stay one Series."""
+        index = index.copy()  # or renaming it would reach the result, and the user's frame
         if values.shape[1] == 1 or len(self._shown) == 1:
             column = self._shown[0] if values.shape[1] > 1 else 0
             name = self._about.design.y_labels[self._shown[0]] if len(self._shown) == 1 else None
@@ -95,7 +96,7 @@ class View:
         self, values: Array, index: pd.Index, columns: Sequence[Hashable] | pd.Index
     ) -> pd.DataFrame:
         """Label (n, r, c) values, under a level of responses if several are in view."""
-        n, r, c = values.shape
+        (n, r, c), index = values.shape, index.copy()
         if r == 1 or len(self._shown) == 1:
             return pd.DataFrame(
                 values[:, self._shown[0] if r > 1 else 0], index, columns, copy=True
