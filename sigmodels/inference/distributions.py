@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use
 
 from sigmodels.core.arrays import Array
 
@@ -11,12 +11,12 @@ from sigmodels.core.arrays import Array
 def t_quantile(alpha: float, df: Array) -> Array:
     """Return the two-sided critical value of t; infinite df give the normal's."""
     check_level(alpha)
-    return np.asarray(-special.stdtrit(np.minimum(df, 1e12), alpha / 2))
+    return np.asarray(-scipy.special.stdtrit(np.minimum(df, 1e12), alpha / 2))
 
 
 def t_pvalue(t: Array, df: Array) -> Array:
     """Return the two-sided p-value of t."""
-    return np.asarray(2 * special.stdtr(np.minimum(df, 1e12), -np.abs(t)))
+    return np.asarray(2 * scipy.special.stdtr(np.minimum(df, 1e12), -np.abs(t)))
 
 
 def check_level(alpha: float) -> None:
@@ -36,15 +36,15 @@ class ScaledF:
     def sf(self, x: float) -> float:
         """Return the upper tail probability."""
         if np.isinf(self.error_df):
-            return float(special.chdtrc(self.df, x / self.scale * self.df))
-        return float(special.fdtrc(self.df, self.error_df, x / self.scale))
+            return float(scipy.special.chdtrc(self.df, x / self.scale * self.df))
+        return float(scipy.special.fdtrc(self.df, self.error_df, x / self.scale))
 
     def isf(self, alpha: float) -> float:
         """Return the critical value."""
         check_level(alpha)
         if np.isinf(self.error_df):
-            return float(self.scale * special.chdtri(self.df, alpha) / self.df)
-        return float(self.scale * special.fdtri(self.df, self.error_df, 1 - alpha))
+            return float(self.scale * scipy.special.chdtri(self.df, alpha) / self.df)
+        return float(self.scale * scipy.special.fdtri(self.df, self.error_df, 1 - alpha))
 
 
 def hotelling_lawley(r: int, q: float, nu: float) -> ScaledF:
@@ -77,7 +77,7 @@ def wilks_sf(statistic: float, r: int, q: int, nu: float) -> float:
     """Return the tail of minus the log of Wilks' lambda, by Rao's F."""
     power = np.sqrt((r**2 * q**2 - 4) / (r**2 + q**2 - 5)) if r * q > 2 else 1.0
     df = (nu - (r - q + 1) / 2) * power - r * q / 2 + 1
-    return float(special.betainc(df / 2, r * q / 2, np.exp(-statistic / power)))
+    return float(scipy.special.betainc(df / 2, r * q / 2, np.exp(-statistic / power)))
 
 
 def roy_sf(root: float, r: int, q: int, nu: float) -> float:
@@ -97,7 +97,7 @@ def wishart_root_sf(root: float, r: int, q: int, nu: float) -> float:
     if min(r, q) == 1:
         return ScaledF(r * q, r * q, nu).sf(root)
     a, b = np.sqrt(r - 0.5), np.sqrt(q - 0.5)
-    variances = 1.0 if np.isinf(nu) else special.chdtri(nu, (np.arange(200) + 0.5) / 200) / nu
+    variances = 1.0 if np.isinf(nu) else scipy.special.chdtri(nu, (np.arange(200) + 0.5) / 200) / nu
     standard = (root * variances - (a + b) ** 2) / ((a + b) * np.cbrt(1 / a + 1 / b))
     return float(np.mean(_tracy_widom_sf(standard)))
 
@@ -106,7 +106,7 @@ def _tracy_widom_sf(x: Array) -> Array:
     """Use the shifted gamma with the first three moments of the Tracy-Widom law."""
     mean, variance, skewness = -1.2065335746, 1.6077810346, 0.2934645241
     shape, scale = 4 / skewness**2, np.sqrt(variance) * skewness / 2
-    return np.asarray(special.gammaincc(shape, np.maximum((x - mean) / scale + shape, 0)))
+    return np.asarray(scipy.special.gammaincc(shape, np.maximum((x - mean) / scale + shape, 0)))
 
 
 def quadratic_ratio_sf(x: float, values: Array, df: Array) -> float:
@@ -130,4 +130,4 @@ def quadratic_ratio_sf(x: float, values: Array, df: Array) -> float:
     if abs(w) < 1e-4:  # at the mean the formula is 0/0, and its limit has the skewness
         return float(0.5 - 8 * (df @ c**3) / curvature**1.5 / (6 * np.sqrt(2 * np.pi)))
     correction = np.exp(-(w**2) / 2) / np.sqrt(2 * np.pi) * (1 / (t * np.sqrt(curvature)) - 1 / w)
-    return float(np.clip(special.ndtr(-w) + correction, 0, 1))
+    return float(np.clip(scipy.special.ndtr(-w) + correction, 0, 1))

@@ -7,7 +7,7 @@ Arrays carry that as a first axis of length d, which is 1 or r.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use
 
 from sigmodels.core.arrays import Array, qr_triangle, ratio, squares, times
 from sigmodels.inference.distributions import ScaledF, check_level
@@ -129,7 +129,9 @@ class Monitor:
             return 0.0
         if training:
             return float(
-                (n - 1) ** 2 / n * special.betaincinv(k / 2, max(n - k - 1, 1e-9) / 2, 1 - alpha)
+                (n - 1) ** 2
+                / n
+                * scipy.special.betaincinv(k / 2, max(n - k - 1, 1e-9) / 2, 1 - alpha)
             )
         return ScaledF(k * (n**2 - 1) / (n * (n - k)), k, n - k).isf(alpha)
 
@@ -151,7 +153,7 @@ class Monitor:
         second, third = second + wobble * first**2 / 2, third + 1.5 * wobble * first * second
         # Pearson's chi-square with the same three moments.
         shape = np.maximum(ratio(second**3, third**2), 1.0)
-        standard = (special.chdtri(shape, alpha) - shape) / np.sqrt(shape)
+        standard = (scipy.special.chdtri(shape, alpha) - shape) / np.sqrt(shape)
         return np.asarray(factor * (first + standard * np.sqrt(second)))
 
 

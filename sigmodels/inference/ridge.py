@@ -7,7 +7,7 @@ This model has something to say even where least squares leaves no residuals.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use
 
 from sigmodels.core.arrays import Array, squares
 from sigmodels.core.problem import Problem
@@ -55,7 +55,7 @@ class Ridge:
         rss, df = left @ z**2 + pure, df + len(z)
         misfit = df * np.log(np.where(rss > 0, rss, 1.0)) if known is None else rss / known
         log_posterior = (np.log(prior) + np.log(left).sum(axis=1) / 2)[:, None] - misfit / 2
-        evidence = special.logsumexp(log_posterior, axis=0)
+        evidence = scipy.special.logsumexp(log_posterior, axis=0)
         probabilities = np.exp(log_posterior - evidence)
         penalty = np.exp(np.log(penalties) @ probabilities)
         variances, variance = (
@@ -87,7 +87,7 @@ def least_noise(problem: Problem) -> Array:
     left = penalties / (values + penalties)
     rss = left @ z**2 + pure
     deviance = df * np.log(np.where(rss > 0, rss, 1.0)) - np.log(left).sum(axis=1, keepdims=True)
-    room = deviance.min(axis=0) + special.ndtri(0.95) ** 2 - deviance
+    room = deviance.min(axis=0) + scipy.special.ndtri(0.95) ** 2 - deviance
     # At each penalty that is not ruled out, spend the deviance left on a smaller variance.
     lowest = rss / max(df, 1) * np.exp(-np.sqrt(2 * np.abs(room) / max(df, 1)))
     return np.asarray(np.where(room >= 0, lowest, np.inf).min(axis=0))

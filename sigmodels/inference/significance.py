@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use
 
 from sigmodels.core.arrays import Array, ratio, squares, times
 from sigmodels.core.problem import Problem
@@ -108,7 +108,7 @@ def gain_test(before: Restriction, noise: Noise | None, model: NoiseModel) -> Ve
     pvalue = noise.trace_null(noise.rank).sf(tau)
     if before.method.test == "best_remaining":
         pool = problem.full.rank if before.method.spectral else np.count_nonzero(problem.x_squares)
-        pvalue = float(-np.expm1(special.xlog1py(pool - before.count, -pvalue)))
+        pvalue = float(-np.expm1(scipy.special.xlog1py(pool - before.count, -pvalue)))
     return Verdict(tau, noise.rank, pvalue)
 
 
