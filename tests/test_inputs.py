@@ -319,7 +319,8 @@ def test_later_edits_do_not_reach_the_result(n, p, form):
         data.iloc[:, :] = 0.0
     close(res.wresid, expected.wresid)
     close(res.cv.rmsep, expected.cv.rmsep)
-    res.params.iloc[0] = 0
+    params = res.params
+    params.iloc[0] = 0
     close(res.params, expected.params)
 
 
