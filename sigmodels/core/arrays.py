@@ -16,14 +16,10 @@ EPS = float(np.finfo(float).eps)
 MAX_BYTES = 4 * 2**30
 
 
-class NotFiniteError(ValueError):
-    """A sum of squares is not a number."""
-
-
 def require_finite(sums_of_squares: Array) -> None:
     """Refuse data with gaps, infinities or values whose squares overflow."""
     if not np.isfinite(sums_of_squares).all():
-        raise NotFiniteError("the data's squares overflow; rescale values larger than 1e150")
+        raise ValueError("the data's squares overflow; rescale values larger than 1e150")
 
 
 def ratio(top: Array | Mask | float, bottom: Array | float) -> Array:

@@ -141,11 +141,8 @@ class Masked(FoldBatch):
         self._set_moments((self._counts * block[:, 0]) @ block, raw_squares, raw_squares)
 
     def _multiplier(self, columns: slice) -> Product:
-        source, x, mean = (
-            self._block[:, columns].T,
-            self._block[:, self._x],
-            self._mean[:, None, columns],
-        )
+        source, x = self._block[:, columns].T, self._block[:, self._x]
+        mean = self._mean[:, None, columns]
         counts = self._counts[:, None]
         constant = counts * self._block[:, 0]
 

@@ -82,9 +82,9 @@ class Digester:
     ) -> tuple[Table, Mask, Array | None, dict[Any, Any], Census]:
         """Return a part's subset, its usable rows and weights, and its stateless variables."""
         table = Table(frame)
-        if self.outline.formula.unnamed:
-            for name in sorted(table.labels.keys() - self.outline.labels.keys())[:1]:
-                raise ValueError(f"only some parts of the data have the column {name!r}")
+        extra = table.labels.keys() - self.outline.labels.keys()
+        if extra and self.outline.formula.unnamed:
+            raise ValueError(f"only some parts of the data have the column {min(extra)!r}")
         if self.request.subset is not None:
             table = table.take(
                 row_arguments.subset_rows(self.request.subset, table, self.request.caller)

@@ -70,14 +70,16 @@ def screen(columns: Columns, labels: Sequence[Hashable], table: Table) -> tuple[
         length = block_length(len(suspects))
         for first in range(0, len(matrix) if len(suspects) else 0, length):
             part = matrix[first : first + length, suspects]
-            for row, column in np.argwhere(np.isinf(part))[:1]:
+            if np.isinf(part).any():
+                row, column = np.argwhere(np.isinf(part))[0]
                 raise ValueError(
                     f"{labels[start + suspects[column]]!r} is infinite in row "
                     f"{cells.label_of(table.index, first + row)}; correct the value, or set it "
                     "to NaN to have the row dropped"
                 )
-            holes[first : first + length] |= np.isnan(part).any(axis=1)
-            counts[start + suspects] += np.isnan(part).sum(axis=0)
+            absent = np.isnan(part)
+            holes[first : first + length] |= absent.any(axis=1)
+            counts[start + suspects] += absent.sum(axis=0)
         start += matrix.shape[1]
     return holes, counts
 

@@ -50,6 +50,9 @@ def estimate_ar1(rows: Rows, gaps: Index, scale: bool) -> tuple[Autoregressive, 
     most = compress(pairs, 2 * q, [adjacent]).root if len(adjacent) > 2 * q else pairs(adjacent)
     both, steps = np.vstack([most, pairs(apart)]), np.append(np.ones(len(most), int), gaps[apart])
 
+    bounds = (-MAX_CORRELATION, MAX_CORRELATION)
+    spans, lengths = np.unique(gaps, return_counts=True)
+
     def problem_at(rho: Array | float) -> Problem:
         c = carry(float(np.clip(np.ravel(rho)[0], *bounds)), steps)[:, None]
         white = (both[:, :q] - c * both[:, q:]) / np.sqrt(1 - c**2)
@@ -60,10 +63,6 @@ def estimate_ar1(rows: Rows, gaps: Index, scale: bool) -> tuple[Autoregressive, 
             problem_at(rho), lengths[1:] @ np.log1p(-(rho ** (2 * spans[1:])))
         )
 
-    bounds, (spans, lengths) = (
-        (-MAX_CORRELATION, MAX_CORRELATION),
-        np.unique(gaps, return_counts=True),
-    )
     rho = float(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-7}).x)
     step = min(1e-2, (1 - abs(rho)) / 2)
     curvature = (deviance(rho + step) - 2 * deviance(rho) + deviance(rho - step)) / step**2

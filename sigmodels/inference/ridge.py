@@ -58,10 +58,8 @@ class Ridge:
         evidence = scipy.special.logsumexp(log_posterior, axis=0)
         probabilities = np.exp(log_posterior - evidence)
         penalty = np.exp(np.log(penalties) @ probabilities)
-        variances, variance = (
-            rss / max(df, 1),
-            (np.sum(z**2 / (1 + values[:, None] / penalty), axis=0) + pure) / max(df, 1),
-        )
+        variances = rss / max(df, 1)
+        variance = (np.sum(z**2 / (1 + values[:, None] / penalty), axis=0) + pure) / max(df, 1)
         if known is not None:
             variances, variance = np.broadcast_to(known, rss.shape), known
         return cls(

@@ -82,24 +82,6 @@ class EnvelopeSearch:
         self._climb_to(u)
         return self._bases[u].copy()
 
-    def deviance(self, u: int) -> float:
-        """Give the objective's minimum, less its value at u = m.
-
-        Parameters
-        ----------
-        u : int
-            The dimension, from 0 to m.
-
-        Returns
-        -------
-        float
-            The likelihood-ratio statistic against least squares, over n. It never rises with u.
-        """
-        if u == len(self._s):
-            return 0.0
-        self._climb_to(u)
-        return self._deviances[u]
-
     def _climb_to(self, u: int) -> None:
         if not 0 <= u <= len(self._s):
             raise ValueError(f"the envelope dimension must be from 0 to {len(self._s)}, not {u}")
