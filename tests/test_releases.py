@@ -1,0 +1,34 @@
+"""Whatever a release stored opens whole, and gives the numbers that the release gave."""
+
+import io
+import json
+import tarfile
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import sigmodels as sg
+from tests.fixtures.release import cube, numbers
+from tests.support import ROOT
+
+with tarfile.open(ROOT / "tests" / "fixtures" / "0.1.0.tar.xz") as archive:
+    FILES = {member.name: archive.extractfile(member).read() for member in archive}
+EXPECTED = json.loads(FILES["expected.json"])
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_what_0_1_0_stored_opens_whole(name, tmp_path):
+    path, saved = tmp_path / name, name.endswith(".json")
+    path.write_bytes(FILES[name])
+    data = pd.read_csv(io.BytesIO(FILES[f"{name[:4]}.csv"]), parse_dates=["day"])
+    res = sg.load(path, {"cube": cube}) if saved else joblib.load(path)
+    found = numbers(res, name.removesuffix(".json"), data, rows=not saved)
+    for key, expected in EXPECTED[name].items():
+        if key in ("terms", "cov_type"):
+            assert found[key] == expected
+        else:
+            size = np.abs(expected).max(initial=0, where=np.isfinite(expected))
+            np.testing.assert_allclose(found[key], expected, 1e-10, 1e-10 * size, err_msg=key)
+    assert f"{res.nobs} used" in str(res.summary())
