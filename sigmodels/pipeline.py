@@ -9,7 +9,7 @@ from typing import Any
 
 from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
-from sigmodels.core.threads import suited_blas
+from sigmodels.core.threads import with_suited_blas
 from sigmodels.design.encoding import Design
 from sigmodels.design.folds import fold_maker
 from sigmodels.design.sources import source_of
@@ -58,13 +58,16 @@ def _work(make_method: MethodMaker, options: Options, ready: Prepared) -> Work:
         noise = replace(noise, inflation=ready.estimated.inflation, wobble=ready.estimated.wobble)
     validates = options.ncomp is None and options.select in ("cv", "onesigma")
     sample = ready.sample(options.scale, validates)
-    with suited_blas(sample.rows.length, sample.rows.width):
-        return Work(sample, make_method(design, sample.problem), noise)
+    return with_suited_blas(
+        lambda: Work(sample, make_method(design, sample.problem), noise),
+        sample.rows.length,
+        sample.rows.width,
+    )
 
 
 def _result(make_method: MethodMaker, options: Options, ready: Prepared, work: Work) -> Results:
-    with suited_blas(work.sample.rows.length, work.sample.rows.width):
-        fit = Fit(work, options.settings(work.method))
+    rows, settings = work.sample.rows, options.settings(work.method)
+    fit = with_suited_blas(lambda: Fit(work, settings), rows.length, rows.width)
     count = fit.estimate.count
     if options.ncomp is not None and count < options.ncomp:
         at_rank = count >= work.start.problem.full.rank

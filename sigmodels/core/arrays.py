@@ -16,10 +16,14 @@ EPS = float(np.finfo(float).eps)
 MAX_BYTES = 4 * 2**30
 
 
+class NotFinite(ValueError):
+    """Raised by the pass over the rows when it meets a gap, an infinity or an overflow."""
+
+
 def require_finite(sums_of_squares: Array) -> None:
     """Refuse data with gaps, infinities or values whose squares overflow."""
     if not np.isfinite(sums_of_squares).all():
-        raise ValueError("the data's squares overflow; rescale values larger than 1e150")
+        raise NotFinite("the data's squares overflow; rescale values larger than 1e150")
 
 
 def ratio(top: Array | Mask | float, bottom: Array | float) -> Array:
@@ -48,6 +52,13 @@ def times(vectors: Array, matrix: Array) -> Array:
     if vectors.ndim != 3 or len(vectors) <= 1 or not (vectors.size and matrix.size):
         return vectors @ matrix
     return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(len(vectors), -1, matrix.shape[1])
+
+
+def with_largest_positive(vectors: Array) -> Array:
+    """Fix the signs of vectors along the last axis; of elements that tie, the first decides."""
+    sizes = np.abs(vectors)
+    largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=-1, keepdims=True), axis=-1)
+    return np.asarray(vectors * np.sign(np.take_along_axis(vectors, largest[..., None], axis=-1)))
 
 
 def qr_triangle(matrix: Array) -> Array:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
 from sigmodels.core.arrays import Array, Index, unbuffered
+from sigmodels.core.lazy import lazy
 from sigmodels.core.threads import in_parallel
 
 Selection = slice | Index
@@ -60,7 +60,7 @@ class Columns:
     def __len__(self) -> int:
         return len(self.pieces[0] if self.keep is None else self.keep)
 
-    @cached_property
+    @lazy
     def width(self) -> int:
         """The number of columns."""
         return sum(piece.shape[1] if piece.ndim == 2 else 1 for piece in self.pieces)
@@ -108,7 +108,7 @@ class Columns:
         results = in_parallel(
             lambda rows: work(self.read(rows, shift)), runs, flops, "Reading rows"
         )
-        return np.concatenate(list(results))
+        return np.concatenate(results)
 
     def times(self, matrix: Array, shift: Array) -> Array:
         """Return (rows - shift) @ matrix."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from sigmodels.core.arrays import Array, qr_triangle, ratio, require_finite
 from sigmodels.core.columns import Selection, block_length, blocks, count
-from sigmodels.core.threads import WORTH_THREADS, in_parallel, serial_blas, workers
+from sigmodels.core.lazy import lazy
+from sigmodels.core.threads import WORTH_THREADS, in_parallel, with_serial_blas, workers
 from sigmodels.core.whitening import Reader
 
 # A Gram matrix loses digits as eps over the least eigenvalue of its unit-diagonal form.
@@ -42,7 +42,7 @@ class Compression:
     sums: Array
     squares: Array
 
-    @cached_property
+    @lazy
     def inverse_basis(self) -> Array:
         """What takes a row to the coordinates of the grams."""
         assert self.basis is not None
@@ -94,8 +94,9 @@ def resolution(width: int) -> float:
 
 def invert_triangle(triangle: Array) -> Array:
     """Invert an upper triangular matrix."""
-    with serial_blas:  # scipy has its own pool of threads, which would spin against numpy's
-        return np.asarray(lapack.dtrtri(triangle.T, lower=1)[0].T)
+    # scipy has its own pool of threads, which would spin against numpy's.
+    inverse, _ = with_serial_blas(lambda: lapack.dtrtri(triangle.T, lower=1), len(triangle) ** 3)
+    return np.asarray(inverse.T)
 
 
 def least_singular_value(triangle: Array, units: Array | float = 1.0) -> float:
@@ -114,8 +115,9 @@ def gram_root(gram: Array, units: Array) -> Array:
     unit_gram = ratio(ratio(gram, units), units[:, None])
     root = _well_conditioned_root(unit_gram)
     if root is None:
-        with serial_blas:
-            factor, pivots, rank, _ = lapack.dpstrf(unit_gram, tol=1e-13)
+        factor, pivots, rank, _ = with_serial_blas(
+            lambda: lapack.dpstrf(unit_gram, tol=1e-13), len(gram) ** 3
+        )
         factor[rank:] = 0.0
         root = qr_triangle(np.triu(factor)[:, np.argsort(pivots)])
     return np.asarray(root * units)

@@ -1,14 +1,14 @@
 """Cross-validation of any method, with all folds advancing together."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import TypeVar
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sigmodels.core.arrays import Array, Index
 from sigmodels.core.fold_batches import FoldBatch
 from sigmodels.core.krylov import KrylovTrace
+from sigmodels.core.lazy import lazy
 from sigmodels.core.method import Method
 from sigmodels.core.sample import Sample
 from sigmodels.core.system import Spectra
@@ -20,6 +20,14 @@ AnyTrace = Trace | KrylovTrace
 Metric = Callable[[FoldBatch], Mixing]
 
 KEEP_CELLS = 2**19  # past this, folds are refitted to go deeper rather than kept in memory
+
+
+class _Errors(NamedTuple):
+    """The held-out errors so far: their (depth + 1, r) sums, and each fold's sums of squares."""
+
+    sums: Array
+    sse: Array
+    limit: int  # the most directions that any fold can have
 
 
 class CrossValidation:
@@ -52,48 +60,52 @@ class CrossValidation:
         heavy = self._spectral or sample.relearn is not None
         self._cells = len(self.folds) * width * (side if heavy else r * (1 + 3 * self._krylov))
         self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
-        self._sums = np.zeros((0, rows.n_responses))
-        self._sse = np.zeros((len(self.folds), 0, rows.n_responses))
-        self._limit = min(rows.n_predictors, int(self.folds.n_train.max()) - rows.intercept)
+        limit = min(rows.n_predictors, int(self.folds.n_train.max()) - rows.intercept)
+        self._errors = _Errors(np.zeros((0, r)), np.zeros((len(self.folds), 0, r)), limit)
         self.nobs = int(self.folds.n_test.sum())
 
     def fold_sse(self, depth: int) -> Array:
         """Return each fold's (K, depth + 1, r) sums of squared errors; fewer if they run out."""
-        done = len(self._sums)
-        if done <= min(depth, self._limit):
-            self._deepen(depth if self._keeps else max(depth, 2 * done - 2))
-        return self._sse[:, : depth + 1]
+        return self._as_deep_as(depth).sse[:, : depth + 1]
 
     def mse(self, depth: int) -> Array:
         """Return the (depth + 1, r) mean squared errors."""
         return np.asarray(self.fold_sse(depth).sum(axis=0) / self.nobs)
 
-    def error_sd(self, depth: int) -> Array:
-        """Return the (depth + 1, r) standard deviations of the signed errors."""
-        sse = self.mse(depth) * self.nobs
-        weight = self._weight * self.nobs / self._sample.rows.nobs
-        return np.sqrt(np.maximum(sse - self._sums[: len(sse)] ** 2 / weight, 0) / (self.nobs - 1))
+    def standard_errors(self, depth: int) -> Array:
+        """Return the (depth + 1, r) standard errors of the mean signed error.
+
+        A row that is held out many times is still one row.
+        """
+        mse, sums = self.mse(depth), self._as_deep_as(depth).sums[: depth + 1]
+        bias_squared = (sums / self.nobs) ** 2 * self._sample.rows.nobs / self._weight
+        return np.sqrt(np.maximum(mse - bias_squared, 0) / max(self.folds.n_held_out - 1, 1))
 
     def residuals(self, count: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their whitened errors."""
         errors = self._each(lambda batch, trace: batch.residuals(_coef(batch, trace, count)))
-        return self.folds.test_rows, np.vstack(list(errors))
+        return self.folds.test_rows, np.vstack(errors)
 
     def coefs(self, count: int) -> Array:
         """Return each fold's (K, r, p) coefficients in original units."""
         if self._rotated:
             return CrossValidation(self._sample, self._method, self._metric, False).coefs(count)
-        return np.concatenate(
-            list(self._each(lambda batch, trace: _coef(batch, trace, count)[:, 0]))
-        )
+        return np.concatenate(self._each(lambda batch, trace: _coef(batch, trace, count)[:, 0]))
 
-    @cached_property
+    @lazy
     def _weight(self) -> float:
         return float(np.sum(self._sample.problem.constant**2))
 
-    def _deepen(self, depth: int) -> None:
-        counts = range(len(self._sums), min(depth, self._limit) + 1)
+    def _as_deep_as(self, depth: int) -> _Errors:
+        known = self._errors
+        if (done := len(known.sums)) <= min(depth, known.limit):
+            # Replaced whole and in one step, so that no reader finds it half done.
+            known = self._deepened(known, depth if self._keeps else max(depth, 2 * done - 2))
+            self._errors = known
+        return known
 
+    def _deepened(self, known: _Errors, depth: int) -> _Errors:
+        counts = range(len(known.sums), min(depth, known.limit) + 1)
         length = max(KEEP_CELLS * len(self._batches) // self._cells, 1)  # counts scored at once
 
         def errors(batch: FoldBatch, trace: AnyTrace) -> tuple[int, Array, Array]:
@@ -104,17 +116,21 @@ class CrossValidation:
             return reached, sums.sum(axis=0), sse
 
         reached, sums, sse = zip(*self._each(errors))
-        if max(reached) < counts[-1]:
-            self._limit = max(reached)
-        self._sums = np.vstack([self._sums, sum(sums)])[: self._limit + 1]
-        self._sse = np.hstack([self._sse, np.vstack(sse)])[:, : self._limit + 1]
+        limit = max(reached) if max(reached) < counts[-1] else known.limit
+        return _Errors(
+            np.vstack([known.sums, sum(sums)])[: limit + 1],
+            np.hstack([known.sse, np.vstack(sse)])[:, : limit + 1],
+            limit,
+        )
 
-    def _each(self, work: Callable[[FoldBatch, AnyTrace], Outcome]) -> Iterator[Outcome]:
+    def _each(self, work: Callable[[FoldBatch, AnyTrace], Outcome]) -> list[Outcome]:
         def task(number: int) -> Outcome:
-            fitted = self._kept.get(number) or self._start(self._batches[number]())
+            # Taken out while it advances, so that an interrupted fit is never resumed.
+            fitted = self._kept.pop(number, None) or self._start(self._batches[number]())
+            outcome = work(*fitted)
             if self._keeps:
                 self._kept[number] = fitted
-            return work(*fitted)
+            return outcome
 
         return in_parallel(task, range(len(self._batches)), 1e3 * self._cells, "Cross-validating")
 

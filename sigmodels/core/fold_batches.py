@@ -6,7 +6,7 @@ keeps its cross-products, and each fold takes away those of the rows that it hol
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from sigmodels.core.arrays import Array, Mask, outer, ratio, squares, stack, tim
 from sigmodels.core.columns import as_slice, block_length, blocks
 from sigmodels.core.compress import Compression, gram_root
 from sigmodels.core.folds import Folds
-from sigmodels.core.problem import Problem
+from sigmodels.core.lazy import lazy
+from sigmodels.core.problem import Problem, unit_of_constant
 from sigmodels.core.rows import Rows
 from sigmodels.core.system import Product, System
 
@@ -43,7 +44,8 @@ class FoldBatch(ABC):
         self.sd: Array | None = None
         if self.scale:
             sd = np.sqrt(np.abs(spread) / np.maximum(self.nobs - 1, 1)[:, None])
-            self.sd = np.where(spread <= 1e-13 * rounded_at, 1.0, sd)[:, self._x]
+            unit = unit_of_constant(mean * ~self._absent, self.rows.intercept)
+            self.sd = np.where(spread <= 1e-13 * rounded_at, unit, sd)[:, self._x]
 
     def in_original_units(self, coefs: Array) -> Array:
         """Undo the scaling of (B, J, r, p) coefficients."""
@@ -70,7 +72,7 @@ class FoldBatch(ABC):
         """Each fold's (B, r) total sums of squares."""
         return self._squares[:, self._y]
 
-    @cached_property
+    @lazy
     def problems(self) -> list[Problem]:
         """Each fold as a problem of its own."""
         problems = []
@@ -99,11 +101,11 @@ class FoldBatch(ABC):
         intercepts = mean[..., self._y] - np.vecdot(coefs, mean[:, None, :, self._x])
         return np.asarray(rows[:, :, self._y] - fitted - intercepts[..., None] * rows[:, :, :1])
 
-    @cached_property
+    @lazy
     def _is_row(self) -> Mask:
         return np.arange(self._lengths.max()) < self._lengths[:, None]
 
-    @cached_property
+    @lazy
     def _held_out(self) -> Array:
         """The (B, longest, 1 + p + r) held-out rows, padded with zeros."""
         rows = self.rows.read(as_slice(self._numbers))

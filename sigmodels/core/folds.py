@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from sigmodels.core.arrays import Index
 from sigmodels.core.columns import Selection, as_slice
+from sigmodels.core.lazy import lazy
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,40 @@ class Folds:
     n_test: Index
     description: str
 
+    def __post_init__(self) -> None:
+        if self.n_train.min() < 2:
+            raise ValueError(
+                f"fold {self.n_train.argmin() + 1} of cv would be fitted to a single row; "
+                "each needs two or more, so use smaller folds"
+            )
+
     def __len__(self) -> int:
         return len(self.lengths)
 
-    @cached_property
+    @lazy
     def edges(self) -> list[int]:
         """Where each fold begins in ``test_rows``, and where the last one ends."""
         return [0, *self.lengths.cumsum().tolist()]
 
-    @cached_property
+    @lazy
     def tests(self) -> list[Selection]:
         """The rows that each fold holds out."""
         return [as_slice(self.test_rows[a:b]) for a, b in pairwise(self.edges)]
+
+    @lazy
+    def n_held_out(self) -> int:
+        """The number of different observations held out."""
+        return int(self.n_test.sum()) if self.trains is None else len(np.unique(self.test_rows))
+
+    @lazy
+    def rounds(self) -> Index:
+        """Which partition of the rows each fold belongs to, if there are several; else all 0."""
+        n, starts = self.n_held_out, np.array(self.edges[:-1])
+        if self.trains is not None and not len(self.test_rows) % n:
+            rows = np.sort(self.test_rows.reshape(-1, n), axis=1)
+            if (rows == rows[0]).all() and np.bincount(starts // n).min() > 1:
+                return starts // n
+        return 0 * starts
 
     @classmethod
     def partition(

@@ -38,6 +38,8 @@ class Method:
         Whether the rule is to see the responses whitened, or as given.
     nested : bool
         If not, the rule yields a whole (B, k, p) basis for each count k.
+    unsigned : bool
+        Whether the rule leaves each direction's sign to chance.
     default_selection : str
         What ``select="auto"`` means; "auto" leaves it to the data.
     """
@@ -51,4 +53,5 @@ class Method:
     isotropic: bool = True
     whitens: bool = True
     nested: bool = True
+    unsigned: bool = False
     default_selection: str = "auto"

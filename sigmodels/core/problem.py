@@ -1,7 +1,6 @@
 """The small least-squares problem on which every method works."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from sigmodels.core.compress import (
     least_singular_value,
     resolution,
 )
+from sigmodels.core.lazy import lazy
 from sigmodels.core.rows import Rows, merge
 
 MIN_TEST_DF = 5  # the fewest residual degrees of freedom on which an F test is worth making
@@ -120,7 +120,8 @@ class Problem:
         require_finite(spread)
         mean = rows.shift + offset
         flat = spread <= weight * (4 * EPS * np.abs(mean) + 1e-11 * np.abs(offset)) ** 2
-        sd = np.where(flat | (not scale), 1.0, np.sqrt(spread / max(rows.nobs - 1, 1)))
+        sd = np.sqrt(spread / max(rows.nobs - 1, 1))
+        sd = np.where(flat, unit_of_constant(mean, rows.intercept), sd) if scale else 0 * sd + 1
         if uncentred is None:
             data[:, flat] = spread[flat] = 0.0
         else:
@@ -149,17 +150,17 @@ class Problem:
         n, p = self.x.shape
         return self.full.rank if p <= n else min(self.df_total, n)
 
-    @cached_property
+    @lazy
     def y_squares(self) -> Array:
         """The total sum of squares of each response."""
         return squares(self.y.T)
 
-    @cached_property
+    @lazy
     def wide(self) -> bool:
         """Whether there are enough predictors to fit any response exactly."""
         return bool(np.count_nonzero(self.x_squares) >= self.df_total)
 
-    @cached_property
+    @lazy
     def testable(self) -> bool:
         """Whether the full model leaves enough residuals to estimate the error variance."""
         if self.full.df < MIN_TEST_DF:
@@ -168,7 +169,7 @@ class Problem:
         interpolates = (squares(self.full.resid.T) <= 1e-16 * self.y_squares).all()
         return not (interpolates and self.full.rank > self.full.df and not self.invertible)
 
-    @cached_property
+    @lazy
     def invertible(self) -> bool:
         """Whether x is a triangle of full rank, so that no decomposition is needed."""
         p = self.x.shape[1]
@@ -176,7 +177,7 @@ class Problem:
             return False
         return least_singular_value(self.x[:p], self._rounding) > 1
 
-    @cached_property
+    @lazy
     def square_x(self) -> Array:
         """X turned to have no more columns than rows: L in X = L Q', which keeps X X'."""
         n, p = self.x.shape
@@ -184,7 +185,7 @@ class Problem:
             return self.x
         return compress_block(self.x.T).root.T
 
-    @cached_property
+    @lazy
     def full(self) -> FullModel:
         """The least-squares fit."""
         n, p = self.x.shape
@@ -196,7 +197,7 @@ class Problem:
         z = u.T @ self.y
         return FullModel(u.T @ self.x, z, self.y - u @ z, self.df_total - len(z))
 
-    @cached_property
+    @lazy
     def spectrum(self) -> Spectrum:
         """The singular value decomposition."""
         x, z = self.full.x, self.full.z
@@ -210,20 +211,20 @@ class Problem:
                 return Spectrum(s, axes, u.T @ z)
         return Spectrum(s, (u / s).T @ x, u.T @ z)
 
-    @cached_property
+    @lazy
     def inverse_root(self) -> Array:
         """(m, p) rows G with G'G the pseudo-inverse of A."""
         if self.invertible:
             return invert_triangle(self.full.x).T
         return self.spectrum.axes / self.spectrum.s[:, None]
 
-    @cached_property
+    @lazy
     def least_squares(self) -> Array:
         """(r, p) least-squares coefficients of least norm, for the scaled predictors."""
         z = self.full.z if self.invertible else self.spectrum.z
         return (z.T @ self.inverse_root) * (self.x_squares > 0)
 
-    @cached_property
+    @lazy
     def _rounding(self) -> Array:
         """The length of what rounding alone can put in each column."""
         own = resolution(min(self.x.shape)) * np.sqrt(self.x_squares)
@@ -234,7 +235,7 @@ class Problem:
     def _rounding_norm(self) -> float:
         return float(np.linalg.norm(self._rounding[self.x_squares > 0])) or 1.0
 
-    @cached_property
+    @lazy
     def _range(self) -> Array:
         """An orthonormal basis of the range of x."""
         n, p = self.x.shape
@@ -242,6 +243,11 @@ class Problem:
         relative = self.square_x / self._rounding_norm if p > n else self.x / self._rounding
         u, s, _ = np.linalg.svd(relative, full_matrices=False)
         return u[:, s > 1][:, : self.df_total]
+
+
+def unit_of_constant(value: Array, intercept: bool) -> Array:
+    """Return what a constant column is scaled by: with no intercept to absorb it, its own size."""
+    return np.where(intercept | (value == 0), 1.0, np.abs(value))
 
 
 @unbuffered()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sigmodels.core.arrays import Array, Index
 from sigmodels.core.compress import Compression, compress
 from sigmodels.core.fold_batches import FoldBatch, LessGrams, LessRows, Masked, centred
 from sigmodels.core.folds import Folds
+from sigmodels.core.lazy import lazy
 from sigmodels.core.problem import Problem, restore_rows
 from sigmodels.core.rows import Rows
 
@@ -50,12 +51,12 @@ class Sample:
     regroup: Callable[[], "Sample"] | None = None
     unwhitened: Rows | None = None
 
-    @cached_property
+    @lazy
     def folds(self) -> Folds:
         """The folds."""
         return self.make_folds()
 
-    @cached_property
+    @lazy
     def problem(self) -> Problem:
         """The problem of all rows."""
         tall = self.rows.length > self.rows.width
@@ -95,7 +96,7 @@ class Sample:
             partial(make, folds, part, self.scale) for part in map(slice, edges, edges[1:])
         ], reduce
 
-    @cached_property
+    @lazy
     def _has_large_folds(self) -> bool:
         n, q = self.rows.length, self.rows.width
         return (
@@ -104,13 +105,13 @@ class Sample:
             and (len(self.folds) <= 20 or n > q * len(self.folds) / 2)
         )
 
-    @cached_property
+    @lazy
     def _compression(self) -> Compression:
         if self.validates and self.relearn is None and self._has_large_folds:
             return self._by_fold
         return compress(self.rows.read, self.rows.width, [slice(0, self.rows.length)])
 
-    @cached_property
+    @lazy
     def _by_fold(self) -> Compression:
         return compress(self.rows.read, self.rows.width, self.folds.tests)
 

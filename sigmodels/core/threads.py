@@ -1,11 +1,16 @@
-"""Threads over blocks of work, inside whatever limit the user has set on BLAS."""
+"""Threads over blocks of work, inside whatever limit the user has set on BLAS.
 
+That limit is shared by the whole process under some libraries, and is each thread's own under
+others. So only the main thread ever lowers it or starts threads. A fit on any other thread is
+already part of someone's parallel work, and leaves BLAS as it finds it.
+"""
+
+import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -16,73 +21,83 @@ Outcome = TypeVar("Outcome")
 
 WORTH_THREADS = 4e7  # floating-point operations; less is done before a pool has started
 
+_users_limits: list[int] = []  # while we hold BLAS at one thread, what to put back
+
 
 @cache
-def _blas() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
-def _thread_counts() -> list[int]:
-    return [library.num_threads for library in _blas()]
+def _limits() -> list[int]:
+    return [library.num_threads for library in _blas().lib_controllers]
 
 
-class _SerialBlas:
-    """Holds BLAS at one thread. The limit is process-wide, so the last one out restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._before: list[int] = []
-
-    def allowance(self) -> int:
-        """Return the number of threads that the user allows BLAS."""
-        with self._lock:
-            return min(self._before if self._holders else _thread_counts(), default=1)
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._before = _thread_counts()
-                for library in _blas():
-                    library.set_num_threads(1)
-            self._holders += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            for library, count in zip(_blas(), self._before) if not self._holders else ():
-                library.set_num_threads(count)
+def _restore_limits() -> None:
+    for library, limit in zip(_blas().lib_controllers if _users_limits else (), _users_limits):
+        if library.num_threads != limit:
+            library.set_num_threads(limit)
+    _users_limits.clear()
 
 
-serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restore_limits)
 
 
 def workers() -> int:
-    """Return how many threads may be started: as many as BLAS is allowed, and none by a worker."""
-    return 1 if threading.current_thread().name.startswith(__name__) else serial_blas.allowance()
+    """Return how many threads may be started: as many as the user allows BLAS."""
+    if threading.current_thread() is not threading.main_thread():
+        return 1
+    return min(_users_limits or _limits(), default=1)
 
 
-def suited_blas(length: int, width: int) -> AbstractContextManager[None]:
+def with_serial_blas(work: Callable[[], Outcome], flops: float) -> Outcome:
+    """Do some work with BLAS held at one thread, unless it is too small to matter."""
+    if flops < WORTH_THREADS / 100 or _users_limits or workers() == 1:
+        return work()
+    try:
+        _users_limits.extend(_limits())
+        with _blas().limit(limits=1):
+            return work()
+    finally:  # an interrupt can cut short either end of that block
+        try:
+            _restore_limits()
+        finally:
+            _restore_limits()
+
+
+def with_suited_blas(work: Callable[[], Outcome], length: int, width: int) -> Outcome:
     """Hold BLAS at one thread, unless the compressed problem is large enough to need more.
 
     Its idle threads spin for a tenth of a second, so it must not be woken just before ours start.
     """
-    return nullcontext() if min(length, width) * width > 2**19 else serial_blas
+    cells = min(length, width) * width
+    return work() if cells > 2**19 else with_serial_blas(work, length * cells)
 
 
 def in_parallel(
     work: Callable[[Task], Outcome], tasks: Sequence[Task], flops: float, label: str
-) -> Iterator[Outcome]:
-    """Yield ``work(task)`` for each task in order, on threads if ``flops`` repays them."""
-    count = min(len(tasks), workers()) if flops > WORTH_THREADS else 1
+) -> list[Outcome]:
+    """Return ``work(task)`` for each task, on threads if ``flops`` repays them."""
     if len(tasks) == 1:
-        yield work(tasks[0])
-        return
+        return [work(tasks[0])]
+    count = min(len(tasks), workers()) if flops > WORTH_THREADS else 1
     if count <= 1:
-        yield from progress(map(work, tasks), label, len(tasks))
-        return
-    with serial_blas, ThreadPoolExecutor(count, __name__) as pool:
+        return list(progress(map(work, tasks), label, len(tasks)))
+
+    def on_threads() -> list[Outcome]:
+        pool = ThreadPoolExecutor(count, initializer=_limit_this_thread)
         try:
-            yield from progress(pool.map(work, tasks), label, len(tasks))
+            return list(progress(pool.map(work, tasks), label, len(tasks)))
         finally:
             pool.shutdown(cancel_futures=True)
+
+    return with_serial_blas(on_threads, flops)
+
+
+def _limit_this_thread() -> None:
+    """Hold BLAS at one thread here too, where a limit is each thread's own."""
+    for library in _blas().lib_controllers:
+        own = library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+        if own and library.num_threads > 1:
+            library.set_num_threads(1)

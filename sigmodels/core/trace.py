@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sigmodels.core.arrays import Array, ratio
+from sigmodels.core.lazy import Resumable
 from sigmodels.core.method import Method
 from sigmodels.core.path import Path
 from sigmodels.core.problem import Problem
@@ -58,12 +59,6 @@ class Trace:
         self._coefs = [self._path.coef]
         self._taken: list[Array] = []
 
-    @classmethod
-    def of(cls, method: Method, problem: Problem, mixing: Mixing | None) -> "Trace":
-        """Follow a method on a single problem."""
-        spectral = needs_spectra(method, problem.y.shape[1])
-        return cls(method, Spectra.of([problem]) if spectral else System.of(problem), mixing)
-
     def reach(self, count: int) -> int:
         """Go on to ``count`` directions. Return that, or fewer if the method runs out."""
         while len(self._coefs) <= count and self._step():
@@ -83,6 +78,7 @@ class Trace:
 
     def weights(self, count: int) -> Array:
         """Return a single problem's unit directions: (1, k, p) if shared, else (r, k, p)."""
+        count = self.reach(count)
         taken = self._taken[:count] if self._method.nested else self._taken[:count][-1:]
         weights = np.concatenate([self._path.weights[:, :0], *taken], axis=1)
         weights = ratio(weights, np.linalg.norm(weights, axis=-1, keepdims=True))
@@ -90,6 +86,7 @@ class Trace:
 
     def outputs(self, count: int) -> Array | None:
         """Return a single problem's (k, r) unit output vectors, if its rule has any."""
+        count = self.reach(count)
         if not self._path.outputs or not count:
             return None
         outputs = np.concatenate(self._path.outputs[:count], axis=1)[0]
@@ -131,6 +128,20 @@ class Trace:
         batch, k, r, m = vectors.shape
         lifted = vectors.reshape(batch, k * r, m) @ self._axes
         return lifted.reshape(batch, k, r, self._axes.shape[-1])
+
+
+class SharedTrace:
+    """The trace of a single problem, which any number of results and threads may advance."""
+
+    def __init__(self, method: Method, problem: Problem, mixing: Mixing | None) -> None:
+        spectral = needs_spectra(method, problem.y.shape[1])
+        source = Spectra.of([problem]) if spectral else System.of(problem)
+        self.borrowed = Resumable(lambda: Trace(method, source, mixing)).borrowed
+
+    def reach(self, count: int) -> int:
+        """Go on to ``count`` directions. Return that, or fewer if the method runs out."""
+        with self.borrowed() as trace:
+            return trace.reach(count)
 
 
 def needs_spectra(method: Method, n_responses: int) -> bool:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.core.columns import Columns
+from sigmodels.core.lazy import lazy
 from sigmodels.design.blocks import Block, Plain, Product, Values, coded
 from sigmodels.design.expression import Expression
 from sigmodels.design.table import Table
@@ -26,12 +26,12 @@ class Design:
     predictors: list[Block]
     intercept: bool
 
-    @cached_property
+    @lazy
     def x_labels(self) -> list[Hashable]:
         """The predictors' labels."""
         return [label for block in self.predictors for label in block.labels]
 
-    @cached_property
+    @lazy
     def y_labels(self) -> list[Hashable]:
         """The responses' labels."""
         return [label for block in self.responses for label in block.labels]

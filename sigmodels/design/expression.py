@@ -5,7 +5,6 @@ import builtins
 import importlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from types import ModuleType
 from typing import Any, Literal
 
@@ -16,6 +15,7 @@ import patsy.builtins
 
 from sigmodels.core.arrays import Index, Mask
 from sigmodels.core.columns import Columns
+from sigmodels.core.lazy import lazy
 from sigmodels.design import cells, spectra
 from sigmodels.design.gaps import screen, screen_array
 from sigmodels.design.table import Table
@@ -149,7 +149,7 @@ class Expression:
         }
         return replace(self, learned=learned)
 
-    @cached_property
+    @lazy
     def _compiled(self) -> tuple[patsy.EvalFactor, dict[str, Any]]:
         factor, state = patsy.EvalFactor(self.code), dict[str, Any]()
         factor.memorize_passes_needed(state, patsy.EvalEnvironment([self.context, KNOWN]))

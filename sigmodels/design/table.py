@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array, Index, Mask
+from sigmodels.core.lazy import lazy
 from sigmodels.design import cells
 
 # From pandas 3 on, a shallow copy is safe from later edits of the original.
@@ -137,11 +137,11 @@ class Table:
             )
         return self.frame.iloc[:, self._positions[name]]
 
-    @cached_property
+    @lazy
     def _positions(self) -> dict[str, int]:
         return dict(zip(self._names, range(len(self._names))))
 
-    @cached_property
+    @lazy
     def _plain(self) -> Mask:
         """Whether each of the frame's columns is of a numpy integer or float dtype."""
         dtypes = self.frame.dtypes.tolist()
@@ -196,7 +196,7 @@ class Table:
             return self._whole[:, columns]  # far quicker than selecting from many blocks
         return self._guarded(self.frame.iloc[:, columns], float)
 
-    @cached_property
+    @lazy
     def _whole(self) -> Array:
         return self._guarded(self.frame, float)
 

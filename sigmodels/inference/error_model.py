@@ -6,6 +6,7 @@ Where the full model leaves too few residuals, it is the ridge model's.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from sigmodels.core.compress import compress
 from sigmodels.core.problem import Problem
 from sigmodels.core.rows import Rows
 from sigmodels.core.whitening import Autoregressive, Independent
-from sigmodels.inference.covariance import psd_root
 from sigmodels.inference.ridge import Ridge
 
 MAX_CORRELATION = 0.999
@@ -99,8 +99,14 @@ def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independen
     zero, options = np.zeros(z.shape[1]), {"gtol": 1e-8, "ftol": 1e-14, "maxfun": 100}
     g = minimize(deviance, zero, jac=True, bounds=[(-8, 8)] * len(zero), options=options).x
     back = np.linalg.inv(triangle)
-    root = psd_root(np.linalg.pinv(information))
-    cost = likelihood.cost(lambda g: Problem.of(whitened(g), False), g, root.T)
+    values, axes = np.linalg.eigh(np.linalg.pinv(information))
+    root = axes * np.sqrt(np.maximum(values, 0.0))
+    # The sign of each axis is an accident of the rows' order, so the cost is taken both ways.
+    problem_at = cache(lambda g: Problem.of(whitened(np.array(g)), False))
+    cost = np.mean(
+        [likelihood.cost(lambda g: problem_at(tuple(g)), g, way * root.T) for way in (1, -1)],
+        axis=0,
+    )
     return Independent(np.exp(basis @ g / 2)), ErrorEstimates(
         back @ g, np.sqrt(squares(back @ root)), *cost
     )

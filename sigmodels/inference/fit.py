@@ -1,17 +1,18 @@
 """A chosen model and everything that follows from it, each part computed on first use."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from sigmodels.core.arrays import Array, Index, ratio, squares, times
 from sigmodels.core.crossval import CrossValidation
+from sigmodels.core.lazy import lazy
 from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
 from sigmodels.core.sample import Sample
-from sigmodels.core.trace import Trace
+from sigmodels.core.trace import SharedTrace
 from sigmodels.inference import envelopes, intervals, selection, uncertainty
 from sigmodels.inference.estimate import Estimate
 from sigmodels.inference.latent import Latent, Monitor
@@ -51,10 +52,14 @@ class Directions:
 
 @dataclass(frozen=True)
 class Validation:
-    """The (depth + 1, r) cross-validated mean squared errors, and the folds in words."""
+    """The (depth + 1, r) cross-validated mean squared errors, and the folds in words.
+
+    ``se`` is the standard error of their roots, as the one-sigma rule takes it.
+    """
 
     mse: Array
     description: str
+    se: Array | None = None
 
 
 class Work:
@@ -64,14 +69,14 @@ class Work:
         self.sample, self.method, self.noise = sample, method, noise
         problem = sample.problem
         mixing = noise.mixing(problem) if method.whitens and problem.y.shape[1] > 1 else None
-        self.start = Restriction(problem, method, Trace.of(method, problem, mixing), mixing, 0)
+        self.start = Restriction(problem, method, SharedTrace(method, problem, mixing), mixing, 0)
 
-    @cached_property
+    @lazy
     def tests(self) -> DirectionTests:
         """The tests of the directions."""
         return DirectionTests(self.start, self.noise)
 
-    @cached_property
+    @lazy
     def cv(self) -> CrossValidation:
         """The folds' fits."""
         sample = self.sample.regroup() if self.sample.regroup else self.sample
@@ -125,9 +130,9 @@ class Fit:
         mse, weights = self.validation.mse, selection.response_weights(work.start, work.noise)
         if self.selection == "cv":
             return selection.least_error(mse, weights)
-        return selection.one_sigma(work.cv, mse, weights)
+        return selection.one_sigma(mse, work.cv.standard_errors(len(mse) - 1), weights)
 
-    @cached_property
+    @lazy
     def validation(self) -> Validation:
         """The cross-validated errors, at least as far as the count kept."""
         ncomp, limit = self.settings.ncomp, self.settings.max_ncomp
@@ -138,13 +143,15 @@ class Fit:
         mse = selection.search_folds(
             work.cv, selection.response_weights(work.start, work.noise), limit, least
         )
+        se = work.cv.standard_errors(len(mse) - 1)
         # Folds have fewer rows, and may run out of directions first. They then stay as they are.
         if len(mse) <= max(limit or 0, least):
             depth = work.start.trace.reach(min(max(limit or 0, least), work.start.problem.max_rank))
-            mse = np.pad(mse, [(0, max(depth + 1 - len(mse), 0)), (0, 0)], mode="edge")
-        return Validation(mse, work.cv.folds.description)
+            padding = [(0, max(depth + 1 - len(mse), 0)), (0, 0)]
+            mse, se = (np.pad(each, padding, mode="edge") for each in (mse, se))
+        return Validation(mse, work.cv.folds.description, se)
 
-    @cached_property
+    @lazy
     def directions(self) -> Directions:
         """The table of directions, through the first one not kept."""
         fit, problem = self.restriction, self.restriction.problem
@@ -158,17 +165,17 @@ class Fit:
         x_explained = ratio(_x_explained(fits), problem.x_squares.sum())
         return Directions(tau, df, pvalue, x_explained, y_explained, self.work.tests.description)
 
-    @cached_property
+    @lazy
     def sensitivity(self) -> Sensitivity:
         """The effective degrees of freedom."""
         return sensitivity(self.restriction)
 
-    @cached_property
+    @lazy
     def quality(self) -> Quality:
         """The fit to the training rows."""
         return assess(self.restriction, self.sensitivity, self.work.noise, self.work.sample.log_det)
 
-    @cached_property
+    @lazy
     def coefficients(self) -> Uncertainty:
         """The uncertainty of the coefficients."""
         fit, noise, kind = self.restriction, self.work.noise, self.settings.cov_type
@@ -185,7 +192,7 @@ class Fit:
             fit, noise
         )
 
-    @cached_property
+    @lazy
     def means(self) -> Uncertainty:
         """The uncertainty of a predicted mean."""
         fit = self.restriction
@@ -195,7 +202,7 @@ class Fit:
             return intervals.for_means_by_least_squares(fit, self._ridge, self.coefficients)
         return intervals.for_means_without_residuals(fit, self.observations, self.work.noise)
 
-    @cached_property
+    @lazy
     def observations(self) -> Uncertainty:
         """The uncertainty of a new observation."""
         fit, work = self.restriction, self.work
@@ -220,18 +227,18 @@ class Fit:
         exact = self.restriction.complete and self.coefficients.kind == "classical"
         return self.settings.cov_type != "auto" or exact
 
-    @cached_property
+    @lazy
     def _ridge(self) -> Ridge:
         noise, fit = self.work.noise, self.restriction
         known = None if noise.variance is None else noise.covariance(fit.resid, 1.0)[0].diagonal()
         return Ridge.of(fit.problem, known)
 
-    @cached_property
+    @lazy
     def latent(self) -> Latent:
         """The scores' space."""
         return Latent.of(self.restriction)
 
-    @cached_property
+    @lazy
     def monitor(self) -> Monitor:
         """The spread of ordinary rows."""
         problem = self.restriction.problem
@@ -242,7 +249,7 @@ class Fit:
             x = np.vstack([plain.x, shift]) / problem.x_scale
         return Monitor.of(self.latent, x, problem.nobs)
 
-    @cached_property
+    @lazy
     def se_ratio(self) -> Array | None:
         """For an envelope, (r, p) asymptotic standard errors of least squares over its own."""
         is_envelope = self.work.method.dependence == "likelihood"
@@ -258,7 +265,7 @@ class Fit:
         """Return the rows held out in cross-validation, and their whitened errors."""
         return self.work.cv.residuals(self.estimate.count)
 
-    @cached_property
+    @lazy
     def _linearized(self) -> Uncertainty:
         return uncertainty.linearized(self.restriction, self.sensitivity, self.work.noise)
 

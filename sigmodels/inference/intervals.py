@@ -72,12 +72,12 @@ def validated(
     # Where the fit does better than ridge, the distance between them is partly ridge's error.
     blame = np.minimum(ratio(measured, ridge.variance), 1.0)
     found = for_observations(fit, replace(ridge, variance=variance), model, blame)
-    return replace(found, df=np.minimum(found.df, _satterthwaite(studentized, fit.problem.nobs)))
+    return replace(found, df=np.minimum(found.df, _satterthwaite(studentized, cv.folds.n_held_out)))
 
 
 def _satterthwaite(squared: Array, nobs: int) -> Array:
     """Return 2 mean^2 / variance for each column's mean square, which heavy tails lower."""
-    df = ratio(2 * min(len(squared), nobs) * squared.mean(axis=0) ** 2, squared.var(axis=0))
+    df = ratio(2 * nobs * squared.mean(axis=0) ** 2, squared.var(axis=0))
     return np.where(df > 0, np.maximum(df, 1.0), np.inf)
 
 
@@ -123,7 +123,7 @@ def _distance(fit: Restriction, ridge: Ridge) -> Array:
 
 def _held_out_factors(root: Array, folds: Folds) -> Array:
     """Return each held-out row's 1 + h, for a smoother H = root root': diag (I - H_ff)^-1."""
-    if folds.trains is not None:  # no partition, so take leave-one-out's
+    if any(train is not None for train in folds.trains or ()):  # take leave-one-out's instead
         return ratio(1.0, np.maximum(1 - squares(root), 1e-12))[folds.test_rows]
     parts = stack([root[test] for test in folds.tests])
     _, length, m = parts.shape

@@ -57,7 +57,7 @@ class Latent:
             rotations=fit.rotations * lengths[..., None],
             loadings=ratio(times(scores, x), lengths[..., None]),
             y_loadings=ratio(np.vecdot(scores, fitted[:, None]), lengths),
-            outputs=fit.trace.outputs(fit.count),
+            outputs=fit.outputs,
             score_squares=lengths**2,
             selectivity=ratio(explained, np.maximum(total - explained, 1e-16 * total)),
             measures=np.array([_measures(x, w, total.sum()) for w in weights])

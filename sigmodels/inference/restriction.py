@@ -1,14 +1,14 @@
 """One fit of a method, with k directions, and the geometry that inference needs of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, qr_triangle, ratio, squares, times
+from sigmodels.core.arrays import Array, qr_triangle, ratio, squares, times, with_largest_positive
+from sigmodels.core.lazy import lazy
 from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
-from sigmodels.core.trace import Mixing, Trace
+from sigmodels.core.trace import Mixing, SharedTrace
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Restriction:
 
     problem: Problem
     method: Method
-    trace: Trace
+    trace: SharedTrace
     mixing: Mixing | None
     count: int
 
@@ -27,29 +27,38 @@ class Restriction:
             self.problem, self.method, self.trace, self.mixing, self.trace.reach(count)
         )
 
-    @cached_property
+    @lazy
     def coef(self) -> Array:
         """(r, p) coefficients."""
         if self.problem.invertible and self.count == self.problem.x.shape[1]:
             return self.problem.least_squares
-        return self.trace.coef(self.count) * (self.problem.x_squares > 0)
+        with self.trace.borrowed() as trace:
+            return trace.coef(self.count) * (self.problem.x_squares > 0)
 
-    @cached_property
+    @lazy
     def weights(self) -> Array:
         """Directions: (1, k, p) if the responses share them, else (r, k, p)."""
-        return self.trace.weights(self.count)
+        with self.trace.borrowed() as trace:
+            weights = trace.weights(self.count)
+        return with_largest_positive(weights) if self.method.unsigned else weights
 
-    @cached_property
+    @property
+    def outputs(self) -> Array | None:
+        """(k, r) unit output vectors, if the method has any."""
+        with self.trace.borrowed() as trace:
+            return trace.outputs(self.count)
+
+    @lazy
     def resid(self) -> Array:
         """(rows, r) rows with the residuals' cross-products."""
         return self.problem.y - self.problem.x @ self.coef.T
 
-    @cached_property
+    @lazy
     def lack(self) -> Array:
         """(m, r) lack of fit X(R~ - B): the part of the residuals that more directions can take."""
         return self.problem.full.z - self.problem.full.x @ self.coef.T
 
-    @cached_property
+    @lazy
     def complete(self) -> bool:
         """Whether no direction is left out, so that the fit is least squares."""
         if self.count >= self.problem.full.rank:
@@ -58,12 +67,12 @@ class Restriction:
             return False
         return bool((squares(self.lack.T) <= 1e-24 * self.problem.y_squares).all())
 
-    @cached_property
+    @lazy
     def rotations(self) -> Array:
         """Like ``weights``, combined so that each response's scores are orthonormal."""
         return orthonormalise(self.weights, times(self.weights, self.problem.x.T))
 
-    @cached_property
+    @lazy
     def metric(self) -> Array:
         """(r, r) inner product of the responses under which directions were chosen."""
         if self.mixing is None:
@@ -75,7 +84,7 @@ class Restriction:
         """The number of responses, less any that are constant or sums of others."""
         return 1 if self.mixing is None else max(int(self.mixing.forward.any(axis=0).sum()), 1)
 
-    @cached_property
+    @lazy
     def matrix_rotations(self) -> Array:
         """(L, r, p) coefficient matrices that span the fit and have orthonormal scores."""
         r, p = self.coef.shape

@@ -67,16 +67,18 @@ def optimism(cv: CrossValidation, depth: int, weights: Array) -> Array:
     Each fold is scored at the count that the other folds would have chosen.
     """
     sse = cv.fold_sse(depth)
-    total = sse.sum(axis=0)
-    chosen = np.argmin((total - sse) @ weights, axis=1)
+    total, rounds = sse.sum(axis=0), cv.folds.rounds
+    # Where the folds are repeated, only those of the same round hold out other rows.
+    by_round = np.add.reduceat(sse, np.flatnonzero(np.diff(rounds, prepend=-1)))
+    chosen = np.argmin((by_round[rounds] - sse) @ weights, axis=1)
     honest = sse[np.arange(len(sse)), chosen].sum(axis=0)
     return np.maximum(ratio(honest, total[least_error(total, weights)]), 1.0)
 
 
-def one_sigma(cv: CrossValidation, mse: Array, weights: Array) -> int:
+def one_sigma(mse: Array, se: Array, weights: Array) -> int:
     """Return the least count whose RMSECV is within a standard error of the best, as R pls does."""
     best = least_error(mse, weights)
-    lower = np.sqrt(mse[: best + 1]) - cv.error_sd(best) / np.sqrt(cv.nobs)
+    lower = np.sqrt(mse[: best + 1]) - se[: best + 1]
     return int(np.argmax(np.append(lower[:-1] ** 2 @ weights <= mse[best] @ weights, True)))
 
 

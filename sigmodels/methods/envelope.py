@@ -100,5 +100,6 @@ ENVELOPE = Method(
     spectral=True,
     whitens=False,
     nested=False,
+    unsigned=True,
     default_selection="bic",
 )

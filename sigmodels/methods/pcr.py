@@ -33,6 +33,7 @@ PCR = {
         test="own",
         dependence="none",
         spectral=True,
+        unsigned=True,
         whitens=False,
         default_selection="cv",
     ),
@@ -42,5 +43,6 @@ PCR = {
         test="best_remaining",
         dependence="discrete",
         spectral=True,
+        unsigned=True,
     ),
 }

@@ -1,7 +1,6 @@
 """The coefficients, with their standard errors, intervals, tests and regions."""
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 import patsy
 
 from sigmodels.core.arrays import Array, refuse_if_huge, squares
+from sigmodels.core.lazy import lazy
 from sigmodels.design.table import Table
 from sigmodels.inference.distributions import t_pvalue, t_quantile
 from sigmodels.inference.wald import Wald, error_df, t_statistics
@@ -138,11 +138,11 @@ class Coefficients(View):
         point = self._fit.estimate.params()[self._shown].ravel()[at]
         return Region(wald, self._parameters[at], alpha, point)
 
-    @cached_property
+    @lazy
     def _tested(self) -> Array:
         return self._fit.estimate.params(self._fit.coefficients).T
 
-    @cached_property
+    @lazy
     def _bse(self) -> Array:
         return self._fit.estimate.standard_errors(self._fit.coefficients).T
 
@@ -158,7 +158,7 @@ class Coefficients(View):
         half = t_quantile(alpha, self._fit.coefficients.df) * self._bse
         return np.stack([self._tested - half, self._tested + half], axis=2)
 
-    @cached_property
+    @lazy
     def _parameters(self) -> pd.Index:
         if len(self._shown) == 1:
             return self._terms

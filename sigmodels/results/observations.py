@@ -1,13 +1,13 @@
 """What a fit says of each of its own rows."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array, Index, ratio, squares
 from sigmodels.core.columns import Columns
+from sigmodels.core.lazy import lazy
 from sigmodels.core.whitening import Whitener
 from sigmodels.design.training import Training
 from sigmodels.inference.estimate import Estimate
@@ -35,12 +35,12 @@ class Observations:
         self._fit = fit
         self.x, self._y = training.columns.split(len(fit.estimate.x_mean))
 
-    @cached_property
+    @lazy
     def observed(self) -> Array:
         """(n, r) responses."""
         return self._y.read(slice(0, len(self._y)))
 
-    @cached_property
+    @lazy
     def fitted(self) -> Array:
         """(n, r) fitted values."""
         estimate = self._fit.estimate
@@ -51,17 +51,17 @@ class Observations:
         """(n,) reciprocals of the diagonal of P."""
         return np.ones(len(self.index)) if self.whitener is None else 1 / self.whitener.variances
 
-    @cached_property
+    @lazy
     def whitened_resid(self) -> Array:
         """(n, r) residuals times P^(-1/2)."""
         return self._whiten(self.observed - self.fitted)
 
-    @cached_property
+    @lazy
     def projection(self) -> tuple[Array, Array]:
         """The scores and Q."""
         return project(self.x, self._fit.estimate, self._fit.latent)
 
-    @cached_property
+    @lazy
     def leverage(self) -> Array:
         """(n, d) diagonal of the whitened hat matrix, with the directions taken as given."""
         scores = self.projection[0]
@@ -70,7 +70,7 @@ class Observations:
         own = self._fit.latent.leverage(white[:, 1:].reshape(n, d, k).swapaxes(0, 1))
         return own.T + ratio(white[:, :1] ** 2, self._fit.estimate.weight)
 
-    @cached_property
+    @lazy
     def held_out_errors(self) -> tuple[Index, Array]:
         """The rows held out in cross-validation, in order, and their errors in original units."""
         rows, errors = self._fit.held_out_errors()

@@ -149,11 +149,21 @@ class CrossValidated:
                 "this result was stored before it was cross-validated; read .cv, then save"
             )
         self._view, self._mse, self.folds = view, validation.mse, validation.description
+        self._se = validation.se
 
     @property
     def rmsep(self) -> pd.DataFrame:
         """The root mean squared held-out error, after whitening, for each count from 0."""
         return self._by_count(np.sqrt(self._mse))
+
+    @property
+    def se(self) -> pd.DataFrame:
+        """The standard error by which ``select="onesigma"`` judges each ``rmsep``.
+
+        It is the held-out errors' standard deviation over the root of the number of different
+        rows held out. A model saved in format 1 has NaN.
+        """
+        return self._by_count(np.nan * self._mse if self._se is None else self._se)
 
     @property
     def q2(self) -> pd.DataFrame:

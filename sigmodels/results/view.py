@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 
 from sigmodels.core.arrays import Array
 from sigmodels.core.columns import Columns
+from sigmodels.core.lazy import lazy
 from sigmodels.design.gaps import screen
 from sigmodels.design.table import Table
 from sigmodels.inference.fit import Fit
@@ -31,21 +31,21 @@ class View:
     _refit: Callable[..., Any] | None = None
     _response: int | None = None
 
-    @cached_property
+    @lazy
     def _shown(self) -> list[int]:
         """The responses in view."""
         r = len(self._fit.estimate.y_mean)
         return list(range(r)) if self._response is None else [self._response]
 
-    @cached_property
+    @lazy
     def _responses(self) -> pd.Index:
         return labels([self._about.design.y_labels[j] for j in self._shown])
 
-    @cached_property
+    @lazy
     def _predictors(self) -> pd.Index:
         return labels(self._about.design.x_labels)
 
-    @cached_property
+    @lazy
     def _terms(self) -> pd.Index:
         design = self._about.design
         return labels(["Intercept"] * design.intercept + design.x_labels)
