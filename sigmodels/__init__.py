@@ -2,14 +2,15 @@
 
 from sigmodels import datasets
 from sigmodels.comparison import compare
-from sigmodels.design.spectra import savgol, snv
 from sigmodels.fitting import continuum, envelope, pcr, pls, restricted, sr, sr_factors, stepwise
+from sigmodels.formula.spectra import savgol, snv
 from sigmodels.results.results import Results, load
-
-__version__ = "0.1.0"
+from sigmodels.storage.pickles import _unpickle, upgrade  # noqa: F401
+from sigmodels.version import __version__
 
 __all__ = [
     "Results",
+    "__version__",
     "compare",
     "continuum",
     "datasets",
@@ -23,4 +24,5 @@ __all__ = [
     "sr",
     "sr_factors",
     "stepwise",
+    "upgrade",
 ]

@@ -1,24 +1,21 @@
 """The fit functions."""
 
+import inspect
 import sys
 from collections import ChainMap
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from copy import deepcopy
+from dataclasses import dataclass
+from functools import wraps
 from numbers import Real
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array
 from sigmodels.core.method import Method
-from sigmodels.core.problem import Problem
-from sigmodels.design.blocks import Product
-from sigmodels.design.encoding import Design
-from sigmodels.design.table import Table
-from sigmodels.design.training import Request
-from sigmodels.inference.fit import Select
-from sigmodels.inference.uncertainty import CovType
+from sigmodels.formula.blocks import Product
 from sigmodels.methods import continuum as power
 from sigmodels.methods.envelope import ENVELOPE
 from sigmodels.methods.factors import FACTORS
@@ -29,46 +26,45 @@ from sigmodels.methods.significance import SR
 from sigmodels.methods.stepwise import STEPWISE
 from sigmodels.methods.tensor_factors import tensor_factors
 from sigmodels.options import Options, check_choice
-from sigmodels.pipeline import MethodMaker, fit_model
+from sigmodels.pipeline import Data, MethodMaker, fit_model
 from sigmodels.results.results import Results
+from sigmodels.tables.table import positions_among
+
+Keywords = ParamSpec("Keywords")
+Own = TypeVar("Own", bound=Options)
 
 
-class Shared(TypedDict, total=False):
-    """The arguments of ``sr``, which the other fit functions share."""
+def _with_keywords_of(
+    kind: Callable[Keywords, Own],
+) -> Callable[
+    [Callable[[str, Any, Own], Results]], Callable[Concatenate[str, Any, Keywords], Results]
+]:
+    """Let a fit function be called, and be shown by ``help``, with each option as a keyword."""
 
-    ncomp: int | None
-    select: Select
-    alpha: float
-    max_ncomp: int | None
-    cv: Any
-    scale: bool
-    weights: Any
-    sigma: Any
-    noise_variance: float | None
-    response_cov: Any
-    cov_type: CovType
-    subset: Any
-    missing: Literal["drop", "raise"]
+    def decorate(function: Callable[[str, Any, Own], Results]) -> Any:
+        own, keywords = inspect.signature(function), inspect.signature(kind).parameters
+
+        @wraps(function)
+        def with_keywords(formula: str, data: Any, **options: Any) -> Results:
+            if unknown := sorted(options.keys() - keywords.keys()):
+                name = function.__name__
+                raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
+            return function(formula, data, kind(**options))  # type: ignore[call-arg]
+
+        parameters = [*list(own.parameters.values())[:2], *keywords.values()]
+        vars(with_keywords)["__signature__"] = own.replace(parameters=parameters)
+        return with_keywords
+
+    return decorate
 
 
-def sr(
-    formula: str,
-    data: Any,
-    *,
-    ncomp: int | None = None,
-    select: Select = "auto",
-    alpha: float = 0.10,
-    max_ncomp: int | None = None,
-    cv: Any = None,
-    scale: bool = False,
-    weights: Any = None,
-    sigma: Any = None,
-    noise_variance: float | None = None,
-    response_cov: Any = "auto",
-    cov_type: CovType = "auto",
-    subset: Any = None,
-    missing: Literal["drop", "raise"] = "drop",
-) -> Results:
+def _fit(method: MethodMaker, formula: str, data: Any, options: Options) -> Results:
+    frame = sys._getframe(3)  # a formula may use the caller's own functions and constants
+    return fit_model(method, formula, data, options, ChainMap(frame.f_locals, frame.f_globals))
+
+
+@_with_keywords_of(Options)
+def sr(formula: str, data: Any, options: Options) -> Results:
     """Fit a Significance Regression.
 
     Each direction is the most significant one that is orthogonal to those before. With one
@@ -80,7 +76,8 @@ def sr(
         As in patsy, plus ``y1 + y2`` on the left, ``.`` for all other columns, ``x1 + ... + x10``
         for a range, backticks around unusual names, and ``snv()``, ``msc()`` and ``savgol()``.
     data : DataFrame, mapping, Dask DataFrame or iterable of DataFrames
-        In a mapping of names to arrays, a 2-D or N-D array is one term.
+        A frame may be pandas', polars' or Arrow's. In a mapping of names to arrays, a 2-D or N-D
+        array is one term.
     ncomp : int, optional
         A fixed number of directions; 0 is the mean model.
     select : {"auto", "test", "cv", "onesigma", "aic", "bic"}
@@ -94,6 +91,8 @@ def sr(
     cv : int, "loo", str, array, splitter or iterable of (train, test), optional
         A number of consecutive folds (10 by default), leave-one-out, a column or array of fold
         labels, or a scikit-learn splitter.
+    groups : str, array or Series, optional
+        Passed to a splitter, along with X and y, as in scikit-learn.
     scale : bool
         Divide the predictors by their standard deviations, again in each fold. Coefficients are
         always in original units.
@@ -126,22 +125,21 @@ def sr(
     >>> round(res.rsquared, 3)
     0.962
     """
-    arguments = {name: value for name, value in locals().items() if name in Shared.__annotations__}
-    return _fit("sr", lambda design, problem: SR, formula, data, arguments)
+    return _fit(lambda _: SR, formula, data, options)
 
 
-def pls(
-    formula: str,
-    data: Any,
-    *,
-    method: Literal["nipals", "simpls", "oat"] = "nipals",
-    **shared: Unpack[Shared],
-) -> Results:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _PLSOptions(Options):
+    method: Literal["nipals", "simpls", "oat"] = "nipals"
+
+
+@_with_keywords_of(_PLSOptions)
+def pls(formula: str, data: Any, options: _PLSOptions) -> Results:
     """Fit partial least squares, picking directions from the responses as they are given.
 
     Parameters
     ----------
-    formula, data, **shared
+    formula, data, **options
         As for ``sr``.
     method : {"nipals", "simpls", "oat"}
         With one response they agree. With several, "oat" fits one at a time, with the same count.
@@ -150,28 +148,24 @@ def pls(
     -------
     Results
     """
-    check_choice("method", method, ("nipals", "simpls", "oat"))
+    check_choice("method", variant := options.method, ("nipals", "simpls", "oat"))
     return _fit(
-        "pls",
-        lambda design, _: partial_least_squares(method, len(design.y_labels)),
-        formula,
-        data,
-        shared,
+        lambda d: partial_least_squares(variant, d.rows.n_responses), formula, data, options
     )
 
 
-def pcr(
-    formula: str,
-    data: Any,
-    *,
-    order: Literal["variance", "significance"] = "variance",
-    **shared: Unpack[Shared],
-) -> Results:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _PCROptions(Options):
+    order: Literal["variance", "significance"] = "variance"
+
+
+@_with_keywords_of(_PCROptions)
+def pcr(formula: str, data: Any, options: _PCROptions) -> Results:
     """Fit principal components regression.
 
     Parameters
     ----------
-    formula, data, **shared
+    formula, data, **options
         As for ``sr``. In order of variance, ``select="auto"`` is cross-validation.
     order : {"variance", "significance"}
         Take the components by their variance, or by their own tau. The p-values of the latter
@@ -181,16 +175,22 @@ def pcr(
     -------
     Results
     """
-    check_choice("order", order, tuple(PCR))
-    return _fit("pcr", lambda design, problem: PCR[order], formula, data, shared)
+    check_choice("order", order := options.order, tuple(PCR))
+    return _fit(lambda _: PCR[order], formula, data, options)
 
 
-def restricted(formula: str, data: Any, *, basis: Any, **shared: Unpack[Shared]) -> Results:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _RestrictedOptions(Options):
+    basis: Any
+
+
+@_with_keywords_of(_RestrictedOptions)
+def restricted(formula: str, data: Any, options: _RestrictedOptions) -> Results:
     """Fit least squares with the slopes restricted to the span of a given basis.
 
     Parameters
     ----------
-    formula, data, **shared
+    formula, data, **options
         As for ``sr``, without ``scale``. By default every column of the basis is kept.
     basis : (p, k) array or DataFrame
         W, in the predictors' original units. A frame's rows are matched to the terms by label.
@@ -200,36 +200,43 @@ def restricted(formula: str, data: Any, *, basis: Any, **shared: Unpack[Shared])
     Results
     """
 
-    def method(design: Design, problem: Problem) -> Method:
-        if (problem.x_scale != 1).any():
+    def method(dataset: Data) -> Method:
+        if dataset.scale:
             raise ValueError("scale has no meaning for restricted: the basis is in original units")
-        return restricted_to(_basis(basis, design.x_labels))
+        return restricted_to(_basis(basis, dataset.design.x_labels))
 
-    basis = deepcopy(basis)  # update() will read it again
-    return _fit("restricted", method, formula, data, shared)
+    basis = deepcopy(options.basis)  # update() will read it again
+    return _fit(method, formula, data, options)
 
 
-def stepwise(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
+@_with_keywords_of(Options)
+def stepwise(formula: str, data: Any, options: Options) -> Results:
     """Fit forward stepwise regression, with p-values that allow for the search.
 
     Parameters
     ----------
-    formula, data, **shared
+    formula, data, **options
         As for ``sr``. Each direction is one column of the design matrix.
 
     Returns
     -------
     Results
     """
-    return _fit("stepwise", lambda design, problem: STEPWISE, formula, data, shared)
+    return _fit(lambda _: STEPWISE, formula, data, options)
 
 
-def continuum(formula: str, data: Any, *, gamma: float = 1.0, **shared: Unpack[Shared]) -> Results:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _ContinuumOptions(Options):
+    gamma: float = 1.0
+
+
+@_with_keywords_of(_ContinuumOptions)
+def continuum(formula: str, data: Any, options: _ContinuumOptions) -> Results:
     """Fit continuum power regression: PLS with the singular values of X raised to a power.
 
     Parameters
     ----------
-    formula, data, **shared
+    formula, data, **options
         As for ``sr``.
     gamma : float
         0 is least squares, 1 is PLS, and ``np.inf`` is principal components regression.
@@ -239,23 +246,18 @@ def continuum(formula: str, data: Any, *, gamma: float = 1.0, **shared: Unpack[S
     -------
     Results
     """
-    if not (isinstance(gamma, Real) and gamma >= 0):
+    if not (isinstance(gamma := options.gamma, Real) and gamma >= 0):
         raise ValueError(f"gamma must be a number, 0 or more; got {gamma!r}")
-    return _fit(
-        "continuum",
-        lambda design, _: power.continuum(gamma, len(design.y_labels)),
-        formula,
-        data,
-        shared,
-    )
+    return _fit(lambda d: power.continuum(gamma, d.rows.n_responses), formula, data, options)
 
 
-def sr_factors(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
+@_with_keywords_of(Options)
+def sr_factors(formula: str, data: Any, options: Options) -> Results:
     """Find the most significant factors: pairs of an input vector and an output vector.
 
     Parameters
     ----------
-    formula, data, **shared
+    formula, data, **options
         As for ``sr``. Where a side of the formula is one N-way array, its vectors are outer
         products of a vector for each mode.
 
@@ -265,9 +267,10 @@ def sr_factors(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
         The factors are in ``x_weights``, ``y_weights``, ``scores`` and, if N-way, ``modes``.
     """
 
-    def method(design: Design, problem: Problem) -> Method:
+    def method(dataset: Data) -> Method:
+        design = dataset.design
         if len(design.x_shape) > 1 or len(design.y_shape) > 1:
-            return tensor_factors(design.x_shape, design.y_shape, problem.invertible)
+            return tensor_factors(design.x_shape, design.y_shape, dataset.problem.invertible)
         for block in (*design.predictors, *design.responses):
             if isinstance(block, Product) and any(len(v.shape) > 1 for v in block.variables):
                 raise ValueError(
@@ -275,10 +278,11 @@ def sr_factors(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
                 )
         return FACTORS
 
-    return _fit("sr_factors", method, formula, data, shared)
+    return _fit(method, formula, data, options)
 
 
-def envelope(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
+@_with_keywords_of(Options)
+def envelope(formula: str, data: Any, options: Options) -> Results:
     """Fit the maximum-likelihood predictor envelope.
 
     Where the rows are too few for the likelihood, the predictors are first reduced to as many
@@ -286,7 +290,7 @@ def envelope(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
 
     Parameters
     ----------
-    formula, data, **shared
+    formula, data, **options
         As for ``sr``, with ``ncomp`` the envelope's dimension. ``select`` may be "bic" (the
         default), "aic", "lrt" (at level ``alpha``), "cv" or "onesigma".
 
@@ -296,22 +300,12 @@ def envelope(formula: str, data: Any, **shared: Unpack[Shared]) -> Results:
         ``llf``, ``aic`` and ``bic`` are for X and Y together. The asymptotic standard errors are
         those of ``cov_type="linearized"``, and ``se_ratio`` sets least squares' against them.
     """
-    return _fit("envelope", lambda design, problem: ENVELOPE, formula, data, shared)
-
-
-def _fit(name: str, method: MethodMaker, formula: str, data: Any, arguments: Any) -> Results:
-    if unknown := sorted(arguments.keys() - Shared.__annotations__.keys()):
-        raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
-    frame = sys._getframe(2)  # a formula may use the caller's own functions and constants
-    caller = ChainMap(frame.f_locals, frame.f_globals)
-    options = {key: value for key, value in arguments.items() if key in Options.__annotations__}
-    request = {key: value for key, value in arguments.items() if key not in options}
-    return fit_model(method, data, Request(formula, caller, **request), Options(**options))
+    return _fit(lambda _: ENVELOPE, formula, data, options)
 
 
 def _basis(basis: Any, terms: list[Hashable]) -> Array:
     if isinstance(basis, pd.DataFrame | pd.Series) and not isinstance(basis.index, pd.RangeIndex):
-        basis = basis.iloc[Table(pd.DataFrame(columns=basis.index)).positions(terms)]
+        basis = basis.iloc[positions_among(basis.index, terms)]
     matrix = np.array(basis, dtype=float)
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.ndim != 2 or len(matrix) != len(terms):

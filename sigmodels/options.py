@@ -1,34 +1,39 @@
-"""The fit functions' options, checked before any work is done."""
+"""Every argument that the fit functions share, checked before any work is done."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
-import pandas as pd
 
-from sigmodels.core.method import Method
-from sigmodels.design.row_arguments import cholesky
-from sigmodels.inference.distributions import check_level
-from sigmodels.inference.fit import Select, Settings
-from sigmodels.inference.noise import NoiseModel
-from sigmodels.inference.uncertainty import CovType
+Select = Literal["auto", "test", "cv", "onesigma", "aic", "bic", "lrt"]
+CovType = Literal["auto", "small_bias", "linearized", "classical", "posterior", "jackknife"]
+
+# What ``update`` can change: choices among the fits already made, and what calls for new ones.
+CHOICES = ("ncomp", "select", "alpha", "max_ncomp", "cov_type")
+REFITS = ("cv", "scale", "noise_variance", "response_cov")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
-    """The options that ``Results.update`` can change; see ``sigmodels.sr``."""
+    """The arguments of ``sigmodels.sr``, which describes them."""
 
     ncomp: int | None = None
     select: Select = "auto"
     alpha: float = 0.10
     max_ncomp: int | None = None
+    cv: Any = None
+    groups: Any = None
     scale: bool = False
+    weights: Any = None
+    sigma: Any = None
     noise_variance: float | None = None
     response_cov: Any = "auto"
     cov_type: CovType = "auto"
+    subset: Any = None
+    missing: Literal["drop", "raise"] = "drop"
 
     def __post_init__(self) -> None:
         for name in ("ncomp", "max_ncomp"):
@@ -41,9 +46,12 @@ class Options:
             raise ValueError(f"ncomp={self.ncomp} is more than max_ncomp={self.max_ncomp}")
         check_choice("select", self.select, get_args(Select))
         check_choice("cov_type", self.cov_type, get_args(CovType))
+        check_choice("missing", self.missing, ("drop", "raise"))
         check_level(self.alpha)
         if not isinstance(self.scale, bool | np.bool_):
             raise TypeError(f"scale must be True or False, not {self.scale!r}")
+        if self.weights is not None and self.sigma is not None:
+            raise ValueError("weights and sigma both describe the errors' variances; give only one")
         if np.ndim(self.response_cov) != 2:
             check_choice("response_cov", self.response_cov, ("auto", "pooled"), ", or a matrix")
         object.__setattr__(self, "response_cov", deepcopy(self.response_cov))  # safe from edits
@@ -55,44 +63,43 @@ class Options:
             )
 
     @property
+    def sigma_kind(self) -> str | None:
+        """What ``sigma`` is: "ar1", "formula", "variances", "matrix", or None."""
+        if self.sigma is None:
+            return None
+        if isinstance(self.sigma, str):
+            return "ar1" if self.sigma == "ar1" else "formula" if "~" in self.sigma else "variances"
+        return "matrix" if np.ndim(self.sigma) == 2 else "variances"
+
+    @property
     def response_cov_kind(self) -> str:
         """What ``response_cov`` comes to: "auto", "pooled" or "matrix"."""
         if not isinstance(self.response_cov, str):
             return "matrix"
         return self.response_cov if self.noise_variance is None else "pooled"
 
-    def updated(self, changes: Mapping[str, Any]) -> "Options":
+    @property
+    def reserved(self) -> list[str]:
+        """The columns that hold weights, folds and the like, which ``.`` leaves out."""
+        given = self.weights, self.sigma, self.cv, self.groups
+        return [name for name in given if isinstance(name, str)]
+
+    @property
+    def validates(self) -> bool:
+        """Whether cross-validation is sure to be needed."""
+        return self.ncomp is None and self.select in ("cv", "onesigma")
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return other options. Asking anew for a choice frees a fixed count."""
-        allowed, changes = [part.name for part in fields(self)], dict(changes)
-        if unknown := sorted(changes.keys() - set(allowed)):
-            raise TypeError(f"update cannot change {unknown[0]!r}, only cv, {', '.join(allowed)}")
+        changes = dict(changes)
+        if unknown := sorted(changes.keys() - {*CHOICES, *REFITS}):
+            allowed = ", ".join(CHOICES + REFITS)
+            raise TypeError(f"update cannot change {unknown[0]!r}, only {allowed}")
         if changes.keys() & {"select", "alpha", "max_ncomp"}:
             changes.setdefault("ncomp", None)
         if self.max_ncomp is not None and (changes.get("ncomp") or 0) > self.max_ncomp:
             changes.setdefault("max_ncomp", None)
         return replace(self, **changes)
-
-    def settings(self, method: Method) -> Settings:
-        """Return the choices to be made of a method's work."""
-        if self.select == "lrt" and method.test != "likelihood_ratio":
-            raise ValueError('select="lrt" is for envelope; use select="test"')
-        return Settings(self.ncomp, self.select, self.alpha, self.max_ncomp, self.cov_type)
-
-    def noise_model(self, responses: Sequence[Hashable]) -> NoiseModel:
-        """Return what is assumed of the errors of these responses."""
-        r, given = len(responses), self.response_cov
-        if self.response_cov_kind != "matrix":
-            pooled = r == 1 or self.response_cov_kind == "pooled"
-            return NoiseModel(np.eye(r) if pooled else None, self.noise_variance)
-        if isinstance(given, pd.DataFrame) and set(given.index) == set(given.columns) == set(
-            responses
-        ):
-            given = given.loc[list(responses), list(responses)]
-        shape = np.array(given, dtype=float)
-        if shape.shape != (r, r):
-            raise ValueError(f"response_cov has shape {shape.shape}, but there are {r} responses")
-        cholesky(shape, "response_cov")
-        return NoiseModel(shape, self.noise_variance)
 
 
 def check_choice(name: str, value: Any, choices: Sequence[str], otherwise: str = "") -> None:
@@ -100,3 +107,9 @@ def check_choice(name: str, value: Any, choices: Sequence[str], otherwise: str =
     if not (isinstance(value, str) and value in choices):
         listed = ", ".join(f'"{choice}"' for choice in choices)
         raise ValueError(f"{name} must be one of {listed}{otherwise}; got {value!r}")
+
+
+def check_level(alpha: float) -> None:
+    """Refuse a significance level outside (0, 1)."""
+    if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
+        raise ValueError(f"alpha must lie strictly between 0 and 1, such as 0.05; got {alpha!r}")

@@ -63,19 +63,23 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.max_ncomp, self.cv, self.scale = max_ncomp, cv, scale
         self.response_cov, self.options = response_cov, options
 
-    def fit(self, X: Any, y: Any, precision: Any = None) -> "SignificanceRegressor":
+    def fit(
+        self, X: Any, y: Any, precision: Any = None, groups: Any = None
+    ) -> "SignificanceRegressor":
         """Fit the model.
 
         ``precision`` is the fit functions' ``weights``. It is not scikit-learn's
         ``sample_weight``, under which a weight of 2 would count in the tests as two rows.
+        ``groups`` is passed to a splitter given as ``cv``.
         """
         check_choice("method", self.method, METHODS)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=3)
         arguments = self.get_params(deep=False)
         function, options = getattr(fitting, arguments.pop("method")), arguments.pop("options")
         weights = None if precision is None else np.asarray(precision)
+        groups = None if groups is None else np.asarray(groups)
         self.results_ = function(
-            "y ~ X", {"X": X, "y": y}, weights=weights, **arguments, **options or {}
+            "y ~ X", {"X": X, "y": y}, weights=weights, groups=groups, **arguments, **options or {}
         )
         params = self.results_.params.to_numpy().reshape(-1, *y.shape[1:])
         self.intercept_, self.coef_, self.ncomp_ = params[0], params[1:].T, self.results_.ncomp

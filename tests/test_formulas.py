@@ -74,7 +74,10 @@ def test_ranges_inside_other_terms():
     data = collinear(20, 600).assign(h=["u", "v"] * 10)
     assert len(terms("y1 ~ (x1 + ... + x600):h", data)) == 1200
     assert terms("y1 ~ .^2", collinear(p=2)) == ["x1", "x2", "x1:x2"]
-    close(sg.sr("y1 ~ I(x1 + ... + x4)", data).model.exog[:, 1], data.loc[:, "x1":"x4"].sum(axis=1))
+    close(
+        sg.sr("y1 ~ np.sum(x1 + ... + x4, axis=1)", data).model.exog[:, 1],
+        data.loc[:, "x1":"x4"].sum(axis=1),
+    )
 
 
 def test_the_dot_leaves_out_responses_weights_and_folds():
@@ -107,7 +110,7 @@ def test_matrix_terms():
 
 
 def test_rows_that_a_transform_loses_are_dropped_and_not_learned_from():
-    data = frame()
+    data = frame().assign(x1=lambda d: d.x1 - d.x1.quantile(0.2))
     res, positive = sg.sr("y1 ~ np.log(x1) + center(x2)", data), data[data.x1 > 0]
     close(res.params, sg.sr("y1 ~ np.log(x1) + center(x2)", positive).params)
     assert res.predict(data).isna().equals(data.x1 <= 0)

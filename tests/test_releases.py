@@ -4,7 +4,6 @@ import io
 import json
 import tarfile
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +22,7 @@ def test_what_0_1_0_stored_opens_whole(name, tmp_path):
     path, saved = tmp_path / name, name.endswith(".json")
     path.write_bytes(FILES[name])
     data = pd.read_csv(io.BytesIO(FILES[f"{name[:4]}.csv"]), parse_dates=["day"])
-    res = sg.load(path, {"cube": cube}) if saved else joblib.load(path)
+    res = sg.load(path, {"cube": cube}) if saved else sg.upgrade(path)
     found = numbers(res, name.removesuffix(".json"), data, rows=not saved)
     for key, expected in EXPECTED[name].items():
         if key in ("terms", "cov_type"):

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import sigmodels as sg
 from sigmodels.core import progress
-from sigmodels.design.table import COPY_ON_WRITE
+from sigmodels.tables.table import COPY_ON_WRITE
 from tests.support import ROOT, close, collinear
 
 
@@ -88,14 +88,14 @@ print([name for name in slow if name in sys.modules])
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
-LAYERS = ["core", "methods", "inference", "design", "results"]
+LAYERS = ["core", "methods", "inference", "tables", "formula", "data", "results"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_those_before_it(layer):
     banned = {
         f"sigmodels.{later}"
-        for later in [*LAYERS[LAYERS.index(layer) + 1 :], "pipeline", "fitting", "options"]
+        for later in [*LAYERS[LAYERS.index(layer) + 1 :], "pipeline", "fitting"]
     }
     banned |= {"pandas", "patsy"} if layer in LAYERS[:3] else {"sigmodels.methods"}
     for path in (ROOT / "sigmodels" / layer).glob("*.py"):

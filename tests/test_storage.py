@@ -72,7 +72,7 @@ def test_no_training_row_is_saved(tmp_path, p):
     arrays = json.loads(text)["arrays"]
     assert "patient" not in text and not any(37 in array["shape"] for array in arrays)
     assert not np.isin(
-        data, np.frombuffer(b"".join(base64.b64decode(array["float64"]) for array in arrays))
+        data, np.frombuffer(b"".join(base64.b64decode(array["base64"]) for array in arrays))
     ).any()
     with pytest.raises(ValueError, match="no training rows"):
         _ = sg.load(tmp_path / "model.json").resid
@@ -131,8 +131,8 @@ def test_code_in_a_file_is_refused(saved, call, field, monkeypatch):
     ("spoil", "message"),
     [
         (lambda text: text[:-40], "cut short"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2"),
-        (lambda text: text.replace('"x_mean"', '"other"'), "damaged"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3"),
+        (lambda text: text.replace('"coef"', '"other"'), "damaged"),
         (lambda text: "[1]", "not a saved"),
     ],
 )

@@ -10,7 +10,7 @@ from sigmodels.core.fold_batches import FoldBatch
 from sigmodels.core.krylov import KrylovTrace
 from sigmodels.core.lazy import lazy
 from sigmodels.core.method import Method
-from sigmodels.core.sample import Sample
+from sigmodels.core.sample import Dataset
 from sigmodels.core.system import Spectra
 from sigmodels.core.threads import in_parallel
 from sigmodels.core.trace import Mixing, Trace, needs_spectra
@@ -35,7 +35,7 @@ class CrossValidation:
 
     Parameters
     ----------
-    sample : Sample
+    sample : Dataset
         The data and its folds.
     method : Method
         The method, refitted from scratch in each fold.
@@ -46,7 +46,7 @@ class CrossValidation:
     """
 
     def __init__(
-        self, sample: Sample, method: Method, metric: Metric | None, reduce: bool = True
+        self, sample: Dataset, method: Method, metric: Metric | None, reduce: bool = True
     ) -> None:
         self._sample, self._method, self._metric = sample, method, metric
         rows, self.folds = sample.rows, sample.folds
@@ -57,7 +57,7 @@ class CrossValidation:
         self._batches, self._rotated = sample.fold_batches(reduce, self._spectral)
         self._kept: dict[int, tuple[FoldBatch, AnyTrace]] = {}
         width = side if self._rotated else rows.width
-        heavy = self._spectral or sample.relearn is not None
+        heavy = self._spectral or sample.learns
         self._cells = len(self.folds) * width * (side if heavy else r * (1 + 3 * self._krylov))
         self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
         limit = min(rows.n_predictors, int(self.folds.n_train.max()) - rows.intercept)

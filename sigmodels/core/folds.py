@@ -37,8 +37,8 @@ class Folds:
     def __post_init__(self) -> None:
         if self.n_train.min() < 2:
             raise ValueError(
-                f"fold {self.n_train.argmin() + 1} of cv would be fitted to a single row; "
-                "each needs two or more, so use smaller folds"
+                f"fold {self.n_train.argmin() + 1} of cv would be fitted to only "
+                f"{self.n_train.min()} of the rows; each fold must leave two or more"
             )
 
     def __len__(self) -> int:
@@ -99,7 +99,7 @@ class Folds:
             tests.append(test)
             trains.append(None if _covers_once([train, test], n) else train)  # n of them are n x n
         if not tests:
-            raise ValueError("cv gave no splits")
+            raise ValueError("cv gave no split that holds out any of the rows used")
         description = f"{len(tests)} splits by {name}"
         rows, lengths = np.concatenate(tests), np.array([len(test) for test in tests])
         if all(train is None for train in trains) and _covers_once(tests, n):

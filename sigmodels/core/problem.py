@@ -9,10 +9,12 @@ from sigmodels.core.arrays import (
     Array,
     column_squares,
     outer,
+    ratio,
     require_finite,
     squares,
     unbuffered,
 )
+from sigmodels.core.columns import Selection, block_length, blocks
 from sigmodels.core.compress import (
     compress,
     compress_block,
@@ -22,6 +24,7 @@ from sigmodels.core.compress import (
 )
 from sigmodels.core.lazy import lazy
 from sigmodels.core.rows import Rows, merge
+from sigmodels.core.threads import in_parallel
 
 MIN_TEST_DF = 5  # the fewest residual degrees of freedom on which an F test is worth making
 
@@ -138,6 +141,26 @@ class Problem:
         offset = np.append(self.x_mean, self.y_mean) - shift
         x, y = np.split(block[:, 1:] - outer(block[:, 0], offset), [len(self.x_mean)], axis=1)
         return block[:, 0], x / self.x_scale, y
+
+    def describes(self, rows: Rows) -> bool:
+        """Say whether some rows still have the sums, and the products with Y, that made this."""
+        mix = ratio(np.cos(np.arange(len(self.y_mean))), np.sqrt(self.y_squares))
+        offset = np.append(self.x_mean, self.y_mean) - rows.shift
+
+        def products(at: Selection) -> Array:
+            block, r = rows.read(at), len(mix)
+            centred = (block[:, -r:] - np.outer(block[:, 0], offset[-r:])) @ mix
+            return np.asarray(np.stack([centred, block[:, 0] * rows.intercept]) @ block[:, 1:])
+
+        runs = list(blocks(slice(0, rows.length), block_length(rows.width)))
+        with np.errstate(all="ignore"):
+            found = sum(in_parallel(products, runs, 20 * rows.length * rows.width, "Reading rows"))
+        probe = self.y @ mix
+        expected = [np.append(probe @ self.x * self.x_scale, probe @ self.y), self.weight * offset]
+        lengths = np.sqrt(np.append(self.x_squares * self.x_scale**2, self.y_squares))
+        lengths += np.sqrt(self.weight) * (abs(offset) + 1e-5 * abs(rows.shift))  # for rounding
+        slack = 1e-9 * np.outer([abs(mix) @ lengths[-len(mix) :], np.sqrt(self.weight)], lengths)
+        return bool((np.abs(found - np.array(expected)) <= slack).all())
 
     @property
     def df_total(self) -> int:

@@ -1,6 +1,7 @@
 """A data set ready for fitting: its rows, their compressed problem, and their folds."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,53 +15,74 @@ from sigmodels.core.folds import Folds
 from sigmodels.core.lazy import lazy
 from sigmodels.core.problem import Problem, restore_rows
 from sigmodels.core.rows import Rows
+from sigmodels.core.threads import with_suited_blas
+from sigmodels.options import Options
 
 BatchMaker = Callable[[], FoldBatch]
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Rows, and all that is computed from them whatever the method.
+@dataclass(frozen=True, kw_only=True)
+class Dataset(ABC):
+    """The rows of a fit, in memory or in chunks, and all that follows whatever the method."""
 
-    Attributes
-    ----------
-    rows : Rows
-        The whitened data.
-    scale : bool
-        Whether predictors are divided by their standard deviations.
-    make_folds : callable
-        Gives the folds, when they are first needed.
-    log_det : float
-        log |P|.
-    validates : bool
-        Whether cross-validation is sure to follow, so that one pass should serve both.
-    relearn : callable, optional
-        Where the encoding learns from the data: gives all rows as encoded by some of them.
-    regroup : callable, optional
-        Where the rows have been compressed as a whole: gives them compressed fold by fold.
-    unwhitened : Rows, optional
-        Where the rows are whitened: the rows as they came.
-    """
+    options: Options
 
-    rows: Rows
-    scale: bool
-    make_folds: Callable[[], Folds]
-    log_det: float = 0.0
-    validates: bool = False
-    relearn: Callable[[Index], Rows] | None = None
-    regroup: Callable[[], "Sample"] | None = None
-    unwhitened: Rows | None = None
+    @property
+    @abstractmethod
+    def rows(self) -> Rows:
+        """The whitened rows, or a few that stand for them."""
 
-    @lazy
+    @property
+    @abstractmethod
+    def unwhitened(self) -> Rows:
+        """The rows as they came."""
+
+    @property
+    @abstractmethod
     def folds(self) -> Folds:
-        """The folds."""
-        return self.make_folds()
+        """The folds of ``by_fold``."""
+
+    @property
+    @abstractmethod
+    def log_det(self) -> float:
+        """log |P|."""  # noqa: D403
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether ``rows`` are the observations themselves."""
+        return True
+
+    @property
+    def learns(self) -> bool:
+        """Whether the encoding learns from the rows, so that each fold must be ``refitted``."""
+        return False
+
+    def refitted(self, train: Index) -> Rows:
+        """Return all the rows, as encoded by what some of them teach."""
+        return self.rows
+
+    def by_fold(self) -> "Dataset":
+        """Return the data with rows that can be held out."""
+        return self
+
+    def verify(self) -> None:  # noqa: B027
+        """Refuse to go on if the rows are no longer those that were fitted."""
+
+    @property
+    def scale(self) -> bool:
+        """Whether predictors are divided by their standard deviations."""
+        return self.options.scale
 
     @lazy
     def problem(self) -> Problem:
         """The problem of all rows."""
-        tall = self.rows.length > self.rows.width
-        return Problem.of(self.rows, self.scale, self._compression.root if tall else None)
+        rows = self.rows
+
+        def compressed() -> Problem:
+            tall = rows.length > rows.width
+            return Problem.of(rows, self.scale, self._compression.root if tall else None)
+
+        return with_suited_blas(compressed, rows.length, rows.width)
 
     def fold_batches(self, reduce: bool, spectral: bool) -> tuple[list[BatchMaker], bool]:
         """Plan the folds' work. Also say whether the predictors have been rotated.
@@ -73,7 +95,7 @@ class Sample:
             Whether each fold will hold a decomposition of its own.
         """
         rows, folds = self.rows, self.folds
-        if self.relearn is not None:
+        if self.learns:
             return [partial(self._relearned, fold) for fold in range(len(folds))], False
         reduce = reduce and not self.scale and rows.n_predictors > rows.length
         make: Callable[[Folds, slice, bool], FoldBatch]
@@ -96,6 +118,11 @@ class Sample:
             partial(make, folds, part, self.scale) for part in map(slice, edges, edges[1:])
         ], reduce
 
+    @property
+    def one_pass_serves_folds(self) -> bool:
+        """Whether the pass that compresses the rows should keep each fold's part."""
+        return self.options.validates and not self.learns
+
     @lazy
     def _has_large_folds(self) -> bool:
         n, q = self.rows.length, self.rows.width
@@ -107,7 +134,7 @@ class Sample:
 
     @lazy
     def _compression(self) -> Compression:
-        if self.validates and self.relearn is None and self._has_large_folds:
+        if self.one_pass_serves_folds and self._has_large_folds:
             return self._by_fold
         return compress(self.rows.read, self.rows.width, [slice(0, self.rows.length)])
 
@@ -130,6 +157,5 @@ class Sample:
         return rows.replaced_by(block, rows.nobs), block
 
     def _relearned(self, fold: int) -> FoldBatch:
-        assert self.relearn is not None
-        rows, block = centred(self.relearn(self.folds.train(fold, self.rows.length)))
+        rows, block = centred(self.refitted(self.folds.train(fold, self.rows.length)))
         return Masked(rows, block, self.folds, slice(fold, fold + 1), self.scale)

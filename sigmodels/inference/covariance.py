@@ -66,6 +66,27 @@ class Covariance:
             variances += np.tensordot(self.signs, terms**2, axes=1).T
         return np.maximum(variances, 0.0)
 
+    def with_slopes(self, x: Array, c: int, others: list[int]) -> Array:
+        """Return the (n, others, p) covariances of response c's x b with other responses' b."""
+        along = x @ self.basis.T
+        found = times(along[:, None] * self.sd[c] * self.sd[others], self.basis)
+        if self.null_sd.any():
+            found += (
+                (x - along @ self.basis)[:, None] * self.null_sd[c] * self.null_sd[others, None]
+            )
+        found *= self.correlation[c, others, None]
+        own = x @ self.terms[:, c].T * self.signs
+        return np.asarray(found + np.tensordot(own, self.terms, axes=1)[:, others])
+
+    def of_one_row(self, x: Array, responses: list[int], own: Array) -> Array:
+        """Return the covariance among some responses of x b, plus an error of sd ``own``."""
+        along = self.basis @ x
+        off = np.linalg.norm(x - along @ self.basis) * self.null_sd[responses]
+        parts = np.column_stack([own, self.sd[responses] * along, off])
+        terms = (self.terms @ x)[:, responses]
+        correlation = self.correlation[np.ix_(responses, responses)]
+        return np.asarray(parts @ parts.T * correlation + (terms.T * self.signs) @ terms)
+
     def root(self, contrasts: Array, own: Array) -> Array:
         """Return columns F such that F F' is the covariance of (c, r, p) contrasts.
 

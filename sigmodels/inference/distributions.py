@@ -6,6 +6,7 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from sigmodels.core.arrays import Array
+from sigmodels.options import check_level
 
 
 def t_quantile(alpha: float, df: Array) -> Array:
@@ -17,12 +18,6 @@ def t_quantile(alpha: float, df: Array) -> Array:
 def t_pvalue(t: Array, df: Array) -> Array:
     """Return the two-sided p-value of t."""
     return np.asarray(2 * scipy.special.stdtr(np.minimum(df, 1e12), -np.abs(t)))
-
-
-def check_level(alpha: float) -> None:
-    """Refuse a significance level outside (0, 1)."""
-    if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
-        raise ValueError(f"alpha must lie strictly between 0 and 1, such as 0.05; got {alpha!r}")
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,27 @@ class Estimate:
             variances = np.vstack([self.mean_variances(about, -self.x_mean[None]), variances])
         return np.sqrt(variances.T)
 
+    def covariance_matrix(self, about: Uncertainty, responses: list[int]) -> Array:
+        """Return the covariance of some responses' ``params``, one response after another."""
+        p, f = len(self.x_scale), int(self.intercept)
+        shown = len(responses)
+        out = np.empty((shown, f + p, shown, f + p))
+        for i, c in enumerate(responses):
+            # A few rows at a time, so that nothing but the answer is large.
+            for start in range(0, p, length := max(min(2**21 // (p * shown), p // 8), 1)):
+                rows = np.eye(min(length, p - start), p, start) / self.x_scale
+                slopes = about.covariance.with_slopes(rows, c, responses) / self.x_scale
+                out[i, f + start : f + start + length, :, f:] = slopes
+            if f:
+                level = about.covariance.with_slopes(
+                    -self.x_mean[None] / self.x_scale, c, responses
+                )
+                out[i, 0, :, 1:] = out[:, 1:, i, 0] = level[0] / self.x_scale
+        if f:
+            sd = np.sqrt(about.noise[responses] / self.weight)
+            out[:, 0, :, 0] = about.covariance.of_one_row(self.x_mean / self.x_scale, responses, sd)
+        return out.reshape(shown * (f + p), -1)
+
     def contrast_root(self, about: Uncertainty, contrasts: Array) -> Array:
         """Return F such that F F' is the covariance of (c, r, 1 + p) contrasts of ``params``."""
         level = np.zeros(contrasts.shape[:2])

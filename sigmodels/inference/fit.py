@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from sigmodels.core.crossval import CrossValidation
 from sigmodels.core.lazy import lazy
 from sigmodels.core.method import Method
 from sigmodels.core.problem import Problem
-from sigmodels.core.sample import Sample
+from sigmodels.core.sample import Dataset
 from sigmodels.core.trace import SharedTrace
 from sigmodels.inference import envelopes, intervals, selection, uncertainty
 from sigmodels.inference.estimate import Estimate
@@ -22,20 +21,8 @@ from sigmodels.inference.restriction import Restriction
 from sigmodels.inference.ridge import Ridge
 from sigmodels.inference.sensitivity import Sensitivity, sensitivity
 from sigmodels.inference.significance import DirectionTests
-from sigmodels.inference.uncertainty import CovType, Uncertainty
-
-Select = Literal["auto", "test", "cv", "onesigma", "aic", "bic", "lrt"]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The choices that need no new pass over the data; see ``sigmodels.sr``."""
-
-    ncomp: int | None
-    select: Select
-    alpha: float
-    max_ncomp: int | None
-    cov_type: CovType
+from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.options import Options
 
 
 @dataclass(frozen=True)
@@ -59,13 +46,13 @@ class Validation:
 
     mse: Array
     description: str
-    se: Array | None = None
+    se: Array
 
 
 class Work:
     """A method's work on a sample, which every count and ``cov_type`` can share."""
 
-    def __init__(self, sample: Sample, method: Method, noise: NoiseModel) -> None:
+    def __init__(self, sample: Dataset, method: Method, noise: NoiseModel) -> None:
         self.sample, self.method, self.noise = sample, method, noise
         problem = sample.problem
         mixing = noise.mixing(problem) if method.whitens and problem.y.shape[1] > 1 else None
@@ -79,7 +66,7 @@ class Work:
     @lazy
     def cv(self) -> CrossValidation:
         """The folds' fits."""
-        sample = self.sample.regroup() if self.sample.regroup else self.sample
+        sample = self.sample.by_fold()
         metric = partial(self.noise.fold_mixing, self.start.problem)
         return CrossValidation(sample, self.method, metric if self.start.mixing else None)
 
@@ -95,8 +82,10 @@ class Fit:
         The fit with that count.
     """
 
-    def __init__(self, work: Work, settings: Settings) -> None:
+    def __init__(self, work: Work, settings: Options) -> None:
         self.work, self.settings = work, settings
+        if settings.select == "lrt" and work.method.test != "likelihood_ratio":
+            raise ValueError('select="lrt" is for envelope; use select="test"')
         self.selection = self._selection()
         self.restriction = work.start.at(min(self._choose(), work.start.problem.max_rank))
         self.estimate = Estimate.of(self.restriction)
@@ -135,6 +124,7 @@ class Fit:
     @lazy
     def validation(self) -> Validation:
         """The cross-validated errors, at least as far as the count kept."""
+        self.work.sample.verify()
         ncomp, limit = self.settings.ncomp, self.settings.max_ncomp
         return self._validate(ncomp if limit is None else limit, self.estimate.count)
 
@@ -184,6 +174,7 @@ class Fit:
         if kind == "linearized":
             return self._linearized
         if kind == "jackknife":
+            self.work.sample.verify()
             variances = noise.covariance(fit.resid, self.sensitivity.df_resid)[0]
             return uncertainty.jackknife(fit, self.work.cv.coefs(fit.count), variances, noise)
         if kind == "posterior":
@@ -210,11 +201,12 @@ class Fit:
             return self.coefficients
         if not intervals.needs_validation(fit.problem, work.noise):
             return intervals.for_observations(fit, self._ridge, work.noise)
-        if work.sample.regroup is not None:
+        if not work.sample.in_memory:
             raise ValueError(
                 f"with fewer than {intervals.AMPLE_ROWS} rows for each predictor, the default "
                 'intervals need the data in memory; or use update(cov_type="classical")'
             )
+        work.sample.verify()
         optimism = np.ones(len(fit.coef))
         if self.selection == "cv":
             weights = selection.response_weights(fit, work.noise)
@@ -243,7 +235,8 @@ class Fit:
         """The spread of ordinary rows."""
         problem = self.restriction.problem
         x = problem.x
-        if self.work.sample.unwhitened is not None:
+        if self.work.sample.unwhitened is not self.work.sample.rows:
+            self.work.sample.verify()
             plain = Problem.of(self.work.sample.unwhitened, scale=False)
             shift = np.sqrt(plain.weight) * (plain.x_mean - problem.x_mean)
             x = np.vstack([plain.x, shift]) / problem.x_scale
@@ -258,11 +251,12 @@ class Fit:
     @property
     def validation_if_cheap(self) -> Validation | None:
         """The cross-validation, unless it is yet to be run and would be slow or need the data."""
-        cheap = self.work.sample.regroup is None and self.work.method.nested
+        cheap = self.work.sample.in_memory and self.work.method.nested
         return self.validation if cheap or "validation" in vars(self) else None
 
     def held_out_errors(self) -> tuple[Index, Array]:
         """Return the rows held out in cross-validation, and their whitened errors."""
+        self.work.sample.verify()
         return self.work.cv.residuals(self.estimate.count)
 
     @lazy

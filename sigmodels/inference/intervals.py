@@ -17,7 +17,7 @@ from sigmodels.core.arrays import Array, ratio, squares, stack
 from sigmodels.core.crossval import CrossValidation
 from sigmodels.core.folds import Folds
 from sigmodels.core.problem import Problem
-from sigmodels.core.sample import Sample
+from sigmodels.core.sample import Dataset
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.restriction import Restriction
@@ -55,7 +55,7 @@ def validated(
     fit: Restriction,
     ridge: Ridge,
     model: NoiseModel,
-    sample: Sample,
+    sample: Dataset,
     cv: CrossValidation,
     optimism: Array,
 ) -> Uncertainty:

@@ -10,8 +10,9 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from sigmodels.core.arrays import Array, qr_triangle, ratio, squares, times
-from sigmodels.inference.distributions import ScaledF, check_level
+from sigmodels.inference.distributions import ScaledF
 from sigmodels.inference.restriction import Restriction
+from sigmodels.options import check_level
 
 
 @dataclass(frozen=True)

@@ -78,17 +78,27 @@ def with_fixed_directions(fit: Restriction) -> Sensitivity:
 def _of_polynomial(fit: Restriction) -> Sensitivity:
     """Use H = I - (I - 2 T T') diag(q), where the residual of z is q(S^2) z and T the scores."""
     problem, spectrum = fit.problem, fit.problem.spectrum
-    scores = times(fit.matrix_rotations, spectrum.axes.T) * spectrum.s
-    duals = fit.metric @ scores
-    q = _residual_polynomial(fit, scores, duals)
-    adaptive = 2 * np.sum(q * scores * duals, axis=(0, 2))
     if fit.method.layout == "stacked":  # the responses share one polynomial, and so its cost
-        adaptive = adaptive.sum() / fit.n_responses
+        scores = times(fit.matrix_rotations, spectrum.axes.T) * spectrum.s
+        duals = fit.metric @ scores
+        q = _residual_polynomial(spectrum.s, spectrum.z.T, fit.metric @ spectrum.z.T, scores, duals)
+        adaptive = 2 * np.sum(q * scores * duals) / fit.n_responses
+    else:
+        own = (times(fit.rotations, spectrum.axes.T) * spectrum.s)[:, :, None]
+        q = np.vstack(
+            [
+                _residual_polynomial(spectrum.s, z, z, t, t)
+                for z, t in zip(spectrum.z.T[:, None], own)
+            ]
+        )
+        adaptive = 2 * np.sum(q * np.sum(own**2, axis=(1, 2)), axis=1)
     df_resid = problem.full.df + squares(q)
     df_t = ratio(df_resid**2, problem.full.df + squares(q**2))
 
     def covariance(noise: Array) -> Covariance:
         # With D = I - Q: H H' = D^2 + 2 (D Q T T' + T T'Q D) + 4 T (T'Q^2 T) T'.
+        scores = times(fit.matrix_rotations, spectrum.axes.T) * spectrum.s
+        duals = fit.metric @ scores
         moved = noise @ (q * duals)
         own = 4 * np.tensordot(q * duals, moved, axes=([1, 2], [1, 2]))
         shared = 2 * np.eye(len(scores))
@@ -102,25 +112,18 @@ def _of_polynomial(fit: Restriction) -> Sensitivity:
     return Sensitivity(np.sum(1 - q, axis=1) + adaptive, df_resid, df_t, covariance)
 
 
-def _residual_polynomial(fit: Restriction, scores: Array, duals: Array) -> Array:
-    """Return q at each eigenvalue, as (r, m)."""
-    s, z = fit.problem.spectrum.s, fit.problem.spectrum.z.T
+def _residual_polynomial(s: Array, z: Array, dual_z: Array, scores: Array, duals: Array) -> Array:
+    """Return q at each eigenvalue, as (r, m), for responses that share it."""
     e = z - np.tensordot(np.tensordot(duals, z, axes=2), scores, axes=1)
-    top, bottom = e * (fit.metric @ z), z * (fit.metric @ z)
-    if fit.method.layout == "stacked":
-        top, bottom = top.sum(axis=0, keepdims=True), bottom.sum(axis=0, keepdims=True)
-    q = ratio(top, bottom)
+    size = np.sum(z * dual_z, axis=0)
+    q = ratio(np.sum(e * dual_z, axis=0), size)
     # Where z is about 0 the ratio is noise. There, evaluate q from its roots, the Ritz values.
-    for group, unseen in enumerate(bottom <= 1e-18 * bottom.sum(axis=1, keepdims=True)):
-        if unseen.any():
-            own = slice(group * fit.count, (group + 1) * fit.count)
-            roots = np.linalg.eigvalsh(
-                np.tensordot(duals[own] * s**2, scores[own], ([1, 2], [1, 2]))
-            )
-            factors = 1 - ratio(s[unseen, None] ** 2, roots * (roots > 0))
-            with np.errstate(over="ignore"):
-                q[group, unseen] = np.clip(np.prod(factors, axis=1), -1.0, 1.0)
-    return np.asarray(np.broadcast_to(q, z.shape))
+    if (unseen := size <= 1e-18 * size.sum()).any():
+        roots = np.linalg.eigvalsh(np.tensordot(duals * s**2, scores, ([1, 2], [1, 2])))
+        factors = 1 - ratio(s[unseen, None] ** 2, roots * (roots > 0))
+        with np.errstate(over="ignore"):
+            q[unseen] = np.clip(np.prod(factors, axis=1), -1.0, 1.0)
+    return np.broadcast_to(q, z.shape)
 
 
 def _by_probing(fit: Restriction) -> Sensitivity:
@@ -166,7 +169,7 @@ def _refit(fit: Restriction, changes: Array) -> Array:
     spectra = Spectra.of([fit.problem])
     z = spectra.z + changes
     source: Spectra | System
-    if fit.method.spectral:
+    if fit.method.spectral or (fit.method.isotropic and z.shape[1] > z.shape[2]):
         source = replace(spectra, s=np.repeat(spectra.s, len(z), axis=0), z=z)
     else:
         x = spectra.s[0, :, None] * spectra.axes[0]

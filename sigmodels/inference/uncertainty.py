@@ -1,7 +1,6 @@
 """The uncertainty of coefficients and predictions, by each ``cov_type``."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -12,8 +11,7 @@ from sigmodels.inference.noise import LEAST_RESIDUAL, NoiseModel
 from sigmodels.inference.restriction import Restriction
 from sigmodels.inference.ridge import Ridge
 from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
-
-CovType = Literal["auto", "small_bias", "linearized", "classical", "posterior", "jackknife"]
+from sigmodels.options import CovType
 
 
 @dataclass(frozen=True)

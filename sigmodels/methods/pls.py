@@ -32,7 +32,11 @@ def simpls(path: Path) -> Iterator[Array]:
 
 def leading_combination(rows: Array) -> Array:
     """Return the (B, 1, r) unit vector c that makes c' ``rows`` longest."""
-    c = np.linalg.eigh(rows @ rows.mT)[1][:, :, -1:].mT
+    if rows.shape[1] <= rows.shape[2]:
+        c = np.linalg.eigh(rows @ rows.mT)[1][:, :, -1:].mT
+    else:  # with many responses, the other product is the smaller
+        c = (rows @ np.linalg.eigh(rows.mT @ rows)[1][:, :, -1:]).mT
+        c = ratio(c, np.linalg.norm(c, axis=-1, keepdims=True))
     largest = np.take_along_axis(c, np.abs(c).argmax(axis=-1, keepdims=True), axis=-1)
     return np.asarray(c * np.sign(largest))
 

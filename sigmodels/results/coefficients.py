@@ -1,5 +1,6 @@
 """The coefficients, with their standard errors, intervals, tests and regions."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,12 @@ import patsy
 
 from sigmodels.core.arrays import Array, refuse_if_huge, squares
 from sigmodels.core.lazy import lazy
-from sigmodels.design.table import Table
+from sigmodels.formula.syntax import is_number
 from sigmodels.inference.distributions import t_pvalue, t_quantile
 from sigmodels.inference.wald import Wald, error_df, t_statistics
 from sigmodels.results.region import Region
-from sigmodels.results.view import View, labels
+from sigmodels.results.view import View
+from sigmodels.tables.table import name_of, positions_among
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults
@@ -78,8 +80,8 @@ class Coefficients(View):
         """Return the covariance of the estimates; with several responses, by (response, term)."""
         size = len(self._shown) * len(self._terms)
         refuse_if_huge("the covariance", (size, size), "use bse, or t_test for some of the terms")
-        root = self._fit.estimate.contrast_root(self._fit.coefficients, self._spread(np.eye(size)))
-        return pd.DataFrame(root @ root.T, self._parameters, self._parameters)
+        matrix = self._fit.estimate.covariance_matrix(self._fit.coefficients, self._shown)
+        return pd.DataFrame(matrix, self._parameters, self._parameters, copy=False)
 
     def t_test(self, r_matrix: Any) -> "ContrastResults":
         """Test linear hypotheses one at a time.
@@ -127,8 +129,7 @@ class Coefficients(View):
         design = self._about.design
         chosen = np.arange(int(design.intercept), len(self._terms))
         if terms is not None:
-            names = Table(pd.DataFrame(columns=self._terms))
-            chosen = names.positions([terms] if isinstance(terms, str) else terms)
+            chosen = positions_among(self._terms, [terms] if isinstance(terms, str) else terms)
         at = (np.arange(len(self._shown))[:, None] * len(self._terms) + chosen).ravel()
         width = len(self._fit.estimate.y_mean) * len(self._terms)
         refuse_if_huge("the region", (len(at), width), "pass terms= for some of them")
@@ -176,13 +177,29 @@ class Coefficients(View):
     def _hypothesis(self, r_matrix: Any) -> tuple[Array, Array]:
         several = len(self._shown) > 1
         names = [f"{each[0]}:{each[1]}" if several else str(each) for each in self._parameters]
-        if isinstance(r_matrix, str):
-            r_matrix = r_matrix.replace("`", "") if not any("`" in n for n in names) else r_matrix
+        written = [r_matrix] if isinstance(r_matrix, str) else r_matrix
+        is_text = isinstance(written, list | tuple) and all(isinstance(w, str) for w in written)
+        spellings = _spellings(names, written) if is_text else dict(zip(names, range(len(names))))
         try:
-            constraint = patsy.constraint.linear_constraint(r_matrix, names)
+            constraint = patsy.constraint.linear_constraint(r_matrix, list(spellings))
         except (patsy.PatsyError, ValueError) as error:
             raise ValueError(
                 f"cannot read the hypothesis over {len(names)} parameters, named as in "
-                f"{labels(names[:3]).tolist()}: {error}"
+                f"{list(spellings)[:3]}: {error}"
             ) from None
-        return self._spread(constraint.coefs), constraint.constants[:, 0]
+        rows = np.zeros((len(constraint.coefs), len(names)))
+        np.add.at(rows.T, list(spellings.values()), constraint.coefs.T)
+        return self._spread(rows), constraint.constants[:, 0]
+
+
+def _spellings(names: list[str], hypotheses: Sequence[str]) -> dict[str, int]:
+    """Return how some hypotheses may spell each parameter. A bare number is only a number."""
+    position = {name: i for i, name in enumerate(names)}
+    position |= {
+        name_of(float(n)): i for n, i in position.items() if n.endswith(".0") and is_number(n)
+    }
+    found = {f"`{name}`" if is_number(name) else name: i for i, name in enumerate(names)}
+    for quoted in re.findall(r"(?:`[^`]*`|[\w.:\[\]])+", " ".join(hypotheses)):
+        if "`" in quoted and quoted.replace("`", "") in position:
+            found[quoted] = position[quoted.replace("`", "")]
+    return found

@@ -8,7 +8,7 @@ import pandas as pd
 from sigmodels.core.arrays import Array, ratio, squares
 from sigmodels.core.tensors import mode_vectors
 from sigmodels.results.observations import project
-from sigmodels.results.view import View
+from sigmodels.results.view import Unavailable, View
 
 
 class Diagnostics(View):
@@ -54,7 +54,7 @@ class Diagnostics(View):
         """For N-way factors, each mode's vectors, under "inputs" and "outputs"."""
         latent, design = self._fit.latent, self._about.design
         if latent.outputs is None:
-            raise ValueError("modes belong to a fit by sr_factors with at least one factor")
+            raise Unavailable("modes belong to a fit by sr_factors with at least one factor")
 
         def by_mode(vectors: Array, shape: tuple[int, ...]) -> list[pd.DataFrame]:
             found = zip(*(mode_vectors(vector.reshape(shape)) for vector in vectors))

@@ -1,6 +1,6 @@
 """What a fit says of each of its own rows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,7 @@ import pandas as pd
 from sigmodels.core.arrays import Array, Index, ratio, squares
 from sigmodels.core.columns import Columns
 from sigmodels.core.lazy import lazy
-from sigmodels.core.whitening import Whitener
-from sigmodels.design.training import Training
+from sigmodels.data.memory import InMemory
 from sigmodels.inference.estimate import Estimate
 from sigmodels.inference.fit import Fit
 from sigmodels.inference.latent import Latent
@@ -30,14 +29,21 @@ def project(x: Columns, estimate: Estimate, latent: Latent) -> tuple[Array, Arra
 class Observations:
     """The training rows' fitted values, scores and so on, each computed on first use."""
 
-    def __init__(self, training: Training, whitener: Whitener | None, fit: Fit) -> None:
-        self.index, self.whitener = training.index, whitener
-        self._fit = fit
-        self.x, self._y = training.columns.split(len(fit.estimate.x_mean))
+    def __init__(self, data: InMemory, fit: Fit) -> None:
+        self.index, self.whitener = data.index, data.whitener
+        self._data, self._fit = data, fit
+        self._x, self._y = data.columns.split(len(fit.estimate.x_mean))
+
+    @property
+    def x(self) -> Columns:
+        """The predictors."""
+        self._data.verify()
+        return self._x
 
     @lazy
     def observed(self) -> Array:
         """(n, r) responses."""
+        self._data.verify()
         return self._y.read(slice(0, len(self._y)))
 
     @lazy
@@ -94,8 +100,3 @@ class KeptObservations:
     whitened_resid: Array
     projection: tuple[Array, Array]
     leverage: Array
-
-    @classmethod
-    def of(cls, rows: "Observations | KeptObservations") -> "KeptObservations":
-        """Compute them all."""
-        return cls(*(getattr(rows, part.name) for part in fields(cls)))

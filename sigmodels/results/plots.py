@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array
-from sigmodels.design.table import Table
+from sigmodels.tables.table import Table
 
 try:
     import matplotlib.pyplot as plt

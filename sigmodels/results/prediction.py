@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array
-from sigmodels.design.encoding import Design
-from sigmodels.design.gaps import screen
-from sigmodels.design.sources import is_dask
-from sigmodels.design.table import Table
+from sigmodels.data.sources import is_dask
+from sigmodels.formula.design import Design, refuse_reach, variables_in
 from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.estimate import Estimate
 from sigmodels.results.view import View
+from sigmodels.tables.gaps import screen
+from sigmodels.tables.table import Table
 
 COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 
@@ -38,6 +38,7 @@ class Predictions(View):
             return self._by_response(self._rows.fitted, self._rows.index)
         design, estimate = self._about.design, self._fit.estimate
         if is_dask(new):
+            refuse_reach((v.source for v in variables_in(design.predictors)), "row")
             work = partial(_predict_part, design, estimate, self._shown)
             return new.map_partitions(
                 work, meta=self._by_response(estimate.y_mean[None][:0], new._meta.index)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, fields
 
 from sigmodels.core.arrays import Array
-from sigmodels.design.encoding import Design
-from sigmodels.design.training import Census, Weighting
+from sigmodels.data.selection import Census
+from sigmodels.data.weighting import Weighting
+from sigmodels.formula.design import Design
 from sigmodels.inference.estimate import Estimate
 from sigmodels.inference.fit import Directions, Fit, Validation
 from sigmodels.inference.latent import Latent, Monitor

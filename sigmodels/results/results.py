@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.design.table import name_of
-from sigmodels.results import storage, tidy
+from sigmodels.results import tidy
 from sigmodels.results.coefficients import Coefficients
 from sigmodels.results.diagnostics import Diagnostics
-from sigmodels.results.observations import KeptObservations
 from sigmodels.results.prediction import Predictions
 from sigmodels.results.record import Snapshot
 from sigmodels.results.statistics import Statistics
 from sigmodels.results.view import View
+from sigmodels.tables.table import name_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +115,9 @@ class Results(Statistics, Coefficients, Predictions, Diagnostics):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, atomically and without its training rows, for ``load``."""
-        storage.write(path, self._about, Snapshot.of(self._fit), self._response)
+        from sigmodels.storage import files
+
+        files.write(path, self._about, Snapshot.of(self._fit), self._response)
 
     def __repr__(self) -> str:
         formula = textwrap.shorten(self._about.design.formula, 60)
@@ -126,8 +127,10 @@ class Results(Statistics, Coefficients, Predictions, Diagnostics):
         return str(self.summary().as_html())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = None if self._observations is None else KeptObservations.of(self._observations)
-        return Results, (self._about, Snapshot.of(self._fit), rows, None, self._response)
+        from sigmodels.storage import document, pickles
+
+        plain = document.written(self._about, Snapshot.of(self._fit), self._response)
+        return pickles.pickled(plain, self._observations)
 
     def __copy__(self) -> "Results":
         return Results(*(getattr(self, part.name) for part in fields(self)))
@@ -174,5 +177,7 @@ def load(path: str | PathLike[str], functions: Mapping[str, Any] | None = None) 
         It predicts, summarises and diagnoses new rows as the original does. It has no training
         rows, and so no ``resid``, ``scores`` or ``update``.
     """
-    about, snapshot, response = storage.read(path, functions or {})
+    from sigmodels.storage import files
+
+    about, snapshot, response = files.read(path, functions or {})
     return Results(about, snapshot, None, None, response)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array
-from sigmodels.results.view import View
+from sigmodels.results.view import Unavailable, View
 
 
 class Statistics(View):
@@ -119,13 +119,16 @@ class Statistics(View):
     def se_ratio(self) -> Any:
         """For an envelope, each slope's asymptotic standard error by least squares over its own."""
         if self._fit.se_ratio is None:
-            raise ValueError("se_ratio belongs to a fit by envelope")
+            raise Unavailable("se_ratio belongs to a fit by envelope")
         return self._by_response(self._fit.se_ratio.T, self._predictors)
 
     @property
     def cv(self) -> "CrossValidated":
         """The cross-validation, which is run now if the choice of ``ncomp`` did not need it."""
-        return CrossValidated(self)
+        try:
+            return CrossValidated(self)
+        except ValueError as error:
+            raise Unavailable(*error.args) from None
 
     def _criterion(self, factor: float, penalty: float) -> Any:
         quality = self._fit.quality
@@ -145,7 +148,7 @@ class CrossValidated:
     def __init__(self, view: View) -> None:
         validation = view._fit.validation
         if validation is None:
-            raise ValueError(
+            raise Unavailable(
                 "this result was stored before it was cross-validated; read .cv, then save"
             )
         self._view, self._mse, self.folds = view, validation.mse, validation.description
@@ -163,7 +166,7 @@ class CrossValidated:
         It is the held-out errors' standard deviation over the root of the number of different
         rows held out. A model saved in format 1 has NaN.
         """
-        return self._by_count(np.nan * self._mse if self._se is None else self._se)
+        return self._by_count(self._se)
 
     @property
     def q2(self) -> pd.DataFrame:

@@ -208,6 +208,9 @@ def _csv(rows: list[list[str]]) -> str:
         formula = cell.lstrip()[:1] in ("=", "+", "-", "@") and not _NUMBER.fullmatch(cell)
         return "'" + cell if formula else cell
 
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([map(inert, row) for row in rows])
-    return out.getvalue()
+    def line(row: list[str]) -> str:
+        out = io.StringIO()
+        csv.writer(out).writerow(map(inert, row))  # whose own line ending makes it quote a lone CR
+        return out.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, rows))

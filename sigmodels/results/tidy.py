@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sigmodels.design.table import Table
+from sigmodels.tables.table import Table
 
 if TYPE_CHECKING:
     from sigmodels.results.results import Results

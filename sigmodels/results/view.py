@@ -10,11 +10,15 @@ import pandas as pd
 from sigmodels.core.arrays import Array
 from sigmodels.core.columns import Columns
 from sigmodels.core.lazy import lazy
-from sigmodels.design.gaps import screen
-from sigmodels.design.table import Table
 from sigmodels.inference.fit import Fit
 from sigmodels.results.observations import KeptObservations, Observations
 from sigmodels.results.record import About, Snapshot
+from sigmodels.tables.gaps import screen
+from sigmodels.tables.table import Table
+
+
+class Unavailable(AttributeError, ValueError):
+    """Raised for a member that this result cannot have, so that ``hasattr`` says False."""
 
 
 @dataclass(eq=False, repr=False)
@@ -53,7 +57,7 @@ class View:
     @property
     def _rows(self) -> Observations | KeptObservations:
         if self._observations is None:
-            raise ValueError(
+            raise Unavailable(
                 "this result holds no training rows, being loaded from a file or fitted on data "
                 "in parts; pass data to predict(), diagnostics() or augment() instead"
             )
@@ -63,7 +67,7 @@ class View:
     def _live_rows(self) -> Observations:
         rows = self._rows
         if not isinstance(rows, Observations):
-            raise ValueError(
+            raise Unavailable(
                 "a pickled result does not hold its predictors; pass the data, or refit"
             )
         return rows

@@ -1,5 +1,6 @@
 """The ``cv`` argument, as folds of the rows used."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from numbers import Integral
@@ -7,23 +8,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
-from sigmodels.core.arrays import Index
+from sigmodels.core.arrays import Array, Index
+from sigmodels.core.columns import Columns
 from sigmodels.core.folds import Folds
-from sigmodels.design import cells
-from sigmodels.design.row_arguments import per_row
-from sigmodels.design.table import Table
+from sigmodels.tables import cells
+from sigmodels.tables.row_arguments import per_row
+from sigmodels.tables.table import Table, as_pandas
 
 DEFAULT_FOLDS = 10
 
-_LABELS = str | pd.Series | np.ndarray | pd.Index | pd.Categorical | range
+_LABELS = str | pd.Series | np.ndarray | pd.Index | ExtensionArray | range
 _FORMS = 'a number of folds, "loo", a column or array of labels, a splitter, or (train, test) pairs'
 
 
-def fold_maker(cv: Any, table: Table, used: Index) -> Callable[[], Folds]:
-    """Check ``cv`` now, and return what makes the folds of the ``used`` rows."""
-    n = len(used)
-    if cv is None or isinstance(cv, Integral) or is_leave_one_out(cv):
+def fold_maker(
+    cv: Any, table: Table, used: Index, columns: Columns, n_responses: int, groups: Array | None
+) -> Callable[[], Folds]:
+    """Check ``cv`` now, and return what makes the folds of the ``used`` rows, which are [X | Y]."""
+    n, cv = len(used), as_pandas(cv)
+    if is_count(cv):
         return partial(Folds.consecutive, n, fold_count(cv, n))
     if isinstance(cv, Folds):
         folds = cv
@@ -37,12 +42,18 @@ def fold_maker(cv: Any, table: Table, used: Index) -> Callable[[], Folds]:
     elif hasattr(cv, "test_fold"):  # a PredefinedSplit numbers the data's rows, not those used
         folds = Folds.from_splits(_renumbered(cv.split(), used, len(table)), n, type(cv).__name__)
     elif hasattr(cv, "split"):
-        folds = Folds.from_splits(_renumbered(_split(cv, n), np.arange(n), n), n, type(cv).__name__)
+        splits = _split(cv, *columns.split(columns.width - n_responses), groups)
+        folds = Folds.from_splits(_renumbered(splits, np.arange(n), n), n, type(cv).__name__)
     elif isinstance(cv, Iterable):
         folds = Folds.from_splits(_renumbered(cv, used, len(table)), n, "the caller")
     else:
         raise TypeError(f"cv must be {_FORMS}; got {cv!r}")
     return lambda: folds
+
+
+def is_count(cv: Any) -> bool:
+    """Say whether ``cv`` only says how many consecutive folds to make."""
+    return cv is None or isinstance(cv, Integral) or is_leave_one_out(cv)
 
 
 def is_leave_one_out(cv: Any) -> bool:
@@ -68,13 +79,21 @@ def fold_codes(labels: pd.Series) -> tuple[Index, list[Any]]:
     return codes, levels
 
 
-def _split(splitter: Any, n: int) -> Iterator[Any]:
+def _split(splitter: Any, x: Columns, y: Columns, groups: Array | None) -> Iterator[Any]:
+    """Call a splitter as scikit-learn would."""
+    every_row, responses = slice(0, len(x)), y.read(slice(0, len(y)))
+    # scikit-learn's own splitters only count the rows of X, so it need not be copied for them.
+    counts = type(splitter).__module__.startswith("sklearn.")
+    predictors = np.broadcast_to(0.0, (len(x), x.width)) if counts else x.read(every_row)
+    arguments = [predictors, responses[:, 0] if y.width == 1 else responses, groups]
+    parameters = inspect.signature(splitter.split).parameters.values()
+    takes = 3 if any(p.kind == p.VAR_POSITIONAL for p in parameters) else len(parameters)
     try:
-        yield from splitter.split(np.zeros((n, 1)))
+        yield from splitter.split(*arguments[: min(takes, 2 + (groups is not None))])
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"cv={type(splitter).__name__} cannot split {n} rows: {error} If it needs groups or "
-            "classes, name their column as cv, or pass cv=splitter.split(data, y, groups)"
+            f"cv={type(splitter).__name__} cannot split {len(x)} rows: {error} Pass any groups "
+            "as groups=, or make the splits yourself, as in cv=splitter.split(data, classes)"
         ) from None
 
 
@@ -88,6 +107,5 @@ def _renumbered(splits: Iterable[Any], used: Index, n_all: int) -> Iterator[tupl
         except (IndexError, TypeError, ValueError):
             raise ValueError(f"cv must be {_FORMS} of positions below {n_all}") from None
         train, test = train[train >= 0], test[test >= 0]
-        if not (len(train) and len(test)):
-            raise ValueError("each split of cv must fit some of the rows used, and hold out others")
-        yield train, test
+        if len(test):  # or all that it held out have been dropped
+            yield train, test

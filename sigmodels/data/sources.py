@@ -4,10 +4,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import pandas as pd
 
 from sigmodels.core.progress import progress
+from sigmodels.tables.table import as_pandas
 
 Digest = TypeVar("Digest")
 
@@ -74,7 +76,7 @@ class Frames:
 
     @staticmethod
     def _checked(frames: Iterable[Any]) -> Iterator[pd.DataFrame]:
-        for frame in frames:
+        for frame in map(as_pandas, frames):
             if not isinstance(frame, pd.DataFrame):
                 raise TypeError(
                     "data must be a DataFrame, a mapping of names to arrays, or an iterable of "
@@ -87,7 +89,7 @@ class Partitions(Frames):
     """A Dask DataFrame, whose partitions are digested where they lie."""
 
     def __init__(self, frame: Any) -> None:
-        self._frame = frame.copy()
+        self._frame = frame.astype(dict.fromkeys(_numbers_made_text(frame), "Int64"))
         super().__init__(_Computed(self._frame))
 
     def reduce(
@@ -99,13 +101,34 @@ class Partitions(Frames):
         """Digest each partition, and merge the results in order, as a tree."""
         from dask import delayed
 
-        task = delayed(digest, name="sigmodels-digest", traverse=False)
+        # Dask takes tasks of one name for the same task, and other fits may be running.
+        task = delayed(digest, name=f"sigmodels-digest-{uuid4().hex}", pure=False, traverse=False)
         results = [task(part, number) for number, part in enumerate(self._frame.to_delayed())]
         while len(results) > 1:
             results = [
-                delayed(merge)(results[i : i + FAN_IN]) for i in range(0, len(results), FAN_IN)
+                delayed(merge, pure=False)(results[i : i + FAN_IN])
+                for i in range(0, len(results), FAN_IN)
             ]
         return results[0].compute()
+
+
+def _numbers_made_text(frame: Any) -> set[Any]:
+    """Return the columns of whole numbers, held as objects, that Dask has turned into text."""
+    from dask.dataframe.dask_expr import new_collection
+
+    names = {name for name, kind in frame.dtypes.items() if isinstance(kind, pd.StringDtype)}
+    found = set()
+    for step in frame.expr.walk() if names else ():
+        if type(step).__name__ == "FromPandas":
+            before = new_collection(step.substitute_parameters({"pyarrow_strings_enabled": False}))
+        elif type(step).__name__ == "ArrowStringConversion":
+            before = new_collection(step.frame)
+        else:
+            continue
+        if before.ndim == 2 and (held := names & {n for n, k in before.dtypes.items() if k == "O"}):
+            first = before.partitions[0].compute()
+            found |= {n for n in held if pd.api.types.infer_dtype(first[n]) == "integer"}
+    return found
 
 
 class _Computed:

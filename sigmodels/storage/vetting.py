@@ -1,14 +1,17 @@
 """What a saved formula may contain: columns, constants, arithmetic and known transforms."""
 
 import ast
+import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sigmodels.design.encoding import Design
-from sigmodels.design.expression import KNOWN, Expression
-from sigmodels.design.syntax import functions_called, tokenize
+from sigmodels.formula.design import Design
+from sigmodels.formula.expression import Expression
+from sigmodels.formula.names import KNOWN, reads_columns
+from sigmodels.formula.syntax import functions_called, tokenize
 
 _NUMPY = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)} | {
     *("pi", "e", "inf", "nan", "clip", "where", "round", "digitize", "interp", "isin"),
@@ -46,6 +49,7 @@ def _vet_code(expression: Expression, functions: Mapping[str, Any]) -> None:
         nodes = list(ast.walk(ast.parse(expression.code, mode="eval")))
     except (SyntaxError, TypeError):
         raise ValueError(f"the term {expression.name} is not an expression") from None
+    _size(nodes[0], expression)
     for node in nodes:
         if not isinstance(node, _NODES):
             raise ValueError(
@@ -61,6 +65,47 @@ def _vet_code(expression: Expression, functions: Mapping[str, Any]) -> None:
     # A placeholder that the code names but is not given would fall through to Python's builtins.
     if not all(key.startswith("_column") for key in expression.inputs) or not expression.inputs:
         raise ValueError(f"the term {expression.name} reads something other than columns")
+
+
+def _size(node: ast.AST, expression: Expression) -> float:
+    """Bound the digits of what constants alone come to, and refuse a power that would not end.
+
+    Python's integers and lists can grow without limit. Floats and columns cannot, and count as 0.
+    """
+    sizes = [_size(child, expression) for child in ast.iter_child_nodes(node)]
+    if reads_columns(node):
+        return 0.0
+    value = getattr(node, "value", expression.context.get(getattr(node, "id", "")))
+    size = (
+        max(sizes, default=0.0)
+        + _digits(value)
+        + 0.3 * isinstance(getattr(node, "op", 0), ast.Add | ast.Sub)
+    )
+    operator = getattr(node, "op", None)
+    name = ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
+    if isinstance(operator, ast.Pow | ast.LShift) or name in ("power", "pow", "left_shift"):
+        base, power = (sizes[0], sizes[-1]) if operator else (size, size)
+        negative = re.fullmatch(r"-\d+", ast.unparse(getattr(node, "right", node)))
+        size = 0.0 if negative else max(base, 0.3) * 10 ** min(power, 9)
+    elif isinstance(operator, ast.Mult) or name == "multiply":
+        size = sum(sizes)
+        size *= 100 if any(_is_sequence(each, expression) for each in ast.walk(node)) else 1
+    if size > 400:
+        raise ValueError(f"the term {expression.name} holds a constant too large to work out")
+    return size
+
+
+def _digits(value: Any) -> float:
+    if isinstance(value, list | tuple | dict):
+        return max(map(_digits, value.values() if isinstance(value, dict) else value), default=0.0)
+    return math.log10(abs(value) or 1) if isinstance(value, int) else 0.0
+
+
+def _is_sequence(node: ast.AST, expression: Expression) -> bool:
+    value = getattr(node, "value", expression.context.get(getattr(node, "id", "")))
+    return isinstance(node, ast.List | ast.Tuple) or isinstance(
+        value, str | bytes | list | tuple | dict
+    )
 
 
 _WAY_OUT = "put it in a function of your own, and pass that to load(path, functions={...})"

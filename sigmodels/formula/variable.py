@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array, Index, Mask
-from sigmodels.design import cells
-from sigmodels.design.expression import Expression
-from sigmodels.design.gaps import screen_array
-from sigmodels.design.table import Table
+from sigmodels.formula.expression import Expression, Report
+from sigmodels.tables import cells
+from sigmodels.tables.gaps import screen_array
+from sigmodels.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Observed:
         Whether ``C()`` declares them, so that levels never met are kept too.
     contrast : object
         As passed to ``C()``.
+    declared : bool
+        Whether ``C()`` says that the values are levels, however they look.
     """
 
     codes: Index
@@ -38,6 +40,7 @@ class Observed:
     order: list[Any] | None = None
     fixed: bool = False
     contrast: Any = None
+    declared: bool = False
 
     def met_in(self, rows: Mask) -> list[Any]:
         """Return the levels of some rows."""
@@ -45,8 +48,11 @@ class Observed:
 
     def arrange(self, met: Sequence[Any], name: str) -> list[Any]:
         """Put levels in their declared order, or else sort them."""
-        if self.order is not None and (self.fixed or set(met) <= set(self.order)):
-            return [level for level in self.order if self.fixed or level in set(met)]
+        known = set(met)
+        if self.order is not None and (self.fixed or known <= set(self.order)):
+            return [level for level in self.order if self.fixed or level in known]
+        if not self.declared:
+            cells.refuse_misread(list(met), name)
         try:
             return sorted(met)
         except TypeError:
@@ -93,14 +99,9 @@ class Variable:
             return [self.name]
         return [f"{self.name}[{','.join(map(str, at))}]" for at in np.ndindex(self.shape)]
 
-    def values(self, table: Table) -> Array | Observed:
+    def values(self, table: Table, undefined: Report, rows: Mask | None = None) -> Array | Observed:
         """Evaluate it on any data, as the kind of variable that it was in training."""
-        if isinstance(self.source, Expression) and self.source.reach == "all":
-            raise ValueError(
-                f"{self.name} depends on all the rows given, so cannot be had for new ones as it "
-                "was in training; refit with center() or standardize(), or make it a column first"
-            )
-        values = observe(self.source, table, None, self.levels is not None)
+        values = observe(self.source, table, rows, self.levels is not None, undefined)
         if isinstance(values, Observed):
             return values
         if values.ndim == 1 and np.isnan(values).all():  # no row could be evaluated
@@ -116,7 +117,7 @@ class Variable:
     def codes(self, observed: Observed, rows: Mask | None = None) -> Index:
         """Return each row's position among the levels. Only ``rows`` need have a known one."""
         assert self.levels is not None
-        position: dict[Hashable, int] = {level: i for i, level in enumerate(self.levels)}
+        position: dict[Hashable, int] = {cells.plain(v): i for i, v in enumerate(self.levels)}
         # A saved date, or a code read as text in one file and as a number in another.
         position.update({str(v): i for i, v in enumerate(self.levels) if str(v) not in position})
         recoded = [position.get(v, position.get(str(v), -2)) for v in observed.found]
@@ -130,7 +131,11 @@ class Variable:
 
 
 def observe(
-    source: str | Expression, table: Table, rows: Mask | None, categorical: bool | None
+    source: str | Expression,
+    table: Table,
+    rows: Mask | None,
+    categorical: bool | None,
+    undefined: Report,
 ) -> Array | Observed:
     """Evaluate a factor, with gaps in place. If ``categorical`` is None, the data decides."""
     if isinstance(source, str):
@@ -147,15 +152,13 @@ def observe(
             else _finite(cells.numbers(column, source), source, table)
         )
 
-    value, at = source.evaluate(table, rows)
+    value, at = source.evaluate(table, rows, undefined)
     if value is None:
         return Observed(np.full(len(table), -1), []) if categorical else np.full(len(table), np.nan)
     boxed = hasattr(value, "contrast")  # what patsy's C() returns
     data = value.data if boxed else value
     if boxed and categorical is False:
         raise factor_response(source.name)
-    if np.shape(data)[:1] != at.shape:
-        raise ValueError(f"{source.name} gives shape {np.shape(data)} for {len(at)} rows")
     if categorical is None:
         categorical = boxed or (
             np.ndim(data) == 1 and not cells.holds_numbers(pd.Series(data), source.name)
@@ -173,35 +176,10 @@ def observe(
     observed, codes = _observed(pd.Series(data)), np.full(len(table), -1)
     codes[at] = observed.codes
     if boxed and value.levels is not None:
-        observed = replace(observed, order=pd.Series(list(value.levels)).tolist(), fixed=True)
-    return replace(observed, codes=codes, contrast=value.contrast if boxed else None)
-
-
-def with_reach(
-    source: Expression, table: Table, rows: Mask, values: Array | Observed
-) -> Expression:
-    """Find which rows an expression's value depends on, by trying it on a few of them alone."""
-    usable = np.flatnonzero(rows)
-    few = min(len(usable) // 2, 20)
-
-    def agrees(at: Index) -> bool:
-        try:
-            alone = observe(source, table.take(at), None, isinstance(values, Observed))
-        except ValueError:
-            return False
-        if isinstance(alone, Observed) and isinstance(values, Observed):
-            return [[*alone.found, None][c] for c in alone.codes] == [
-                [*values.found, None][c] for c in values.codes[at]
-            ]
-        assert isinstance(alone, np.ndarray) and isinstance(values, np.ndarray)
-        expected = values[at]
-        return alone.shape == expected.shape and np.allclose(
-            alone, expected, 1e-7, 1e-9 * np.nanmax(np.abs(expected)), True
-        )
-
-    if agrees(usable[-few:]):
-        return source
-    return replace(source, reach="earlier" if agrees(np.arange(usable[few - 1] + 1)) else "all")
+        observed = replace(observed, order=cells.factorize(list(value.levels))[1], fixed=True)
+    return replace(
+        observed, codes=codes, contrast=value.contrast if boxed else None, declared=boxed
+    )
 
 
 def gaps(values: Array | Observed) -> Mask:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.core.lazy import lazy
-from sigmodels.design import cells
+from sigmodels.tables import cells
 
 # From pandas 3 on, a shallow copy is safe from later edits of the original.
 COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -29,6 +29,10 @@ class Table:
     ----------
     labels : dict
         From each name to the label that the user gave it, in the user's order.
+    array_columns : dict
+        For each array that came as a DataFrame, the names of its columns.
+    origin : tuple or None
+        If these rows were taken from another table: that table, and their positions in it.
     guards : list
         Whoever holds these keeps the arrays that have been read safe from the user's edits.
     """
@@ -40,33 +44,30 @@ class Table:
         self.labels: dict[str, Hashable] = dict(zip(self._names, labels))
         self._repeats = len(self.labels) < len(labels)
         self.labels.update({name: name for name in self.arrays})
+        self.array_columns: dict[str, list[str]] = {}
+        self.origin: tuple[Table, Index] | None = None
         self.guards: list[object] = []
         self._read: list[tuple[Sequence[str], list[Array]]] = []
 
     @classmethod
     def of(cls, data: Any) -> "Table":
-        """Take a DataFrame or a mapping of names to arrays. A Series is a single row."""
+        """Take a frame or a mapping of names to arrays. A Series is a single row."""
+        data = as_pandas(data)
         if isinstance(data, pd.Series):
             data = data.to_frame().T.infer_objects()
         if isinstance(data, pd.DataFrame):
             return cls(data)
         if not isinstance(data, Mapping):
             raise TypeError(
-                f"data must be a pandas DataFrame or a mapping of names to arrays, "
-                f"not {type(data).__name__}"
+                "data must be a pandas or polars DataFrame, an Arrow table or a mapping of names "
+                f"to arrays, not {type(data).__name__}"
             )
-        data = {key: [value] if np.ndim(value) == 0 else value for key, value in data.items()}
-        lengths = {key: len(value) for key, value in data.items()}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"the arrays in data differ in length: {lengths}")
-        vectors = {key: value for key, value in data.items() if np.ndim(value) == 1}
-        frame = pd.DataFrame(
-            vectors or None, index=None if vectors else range(max(lengths.values(), default=0))
-        )
-        if len(frame) not in lengths.values() and lengths:
-            raise ValueError("the Series in data have different indexes; align them first")
-        arrays = {name_of(key): _array(v, key) for key, v in data.items() if key not in vectors}
-        table = cls(frame, arrays)
+        given = {key: [v] if np.ndim(v) == 0 else v for key, v in data.items()}
+        index = _common_index(given)
+        vectors = {key: _by_row(v, index, key) for key, v in given.items() if np.ndim(v) == 1}
+        table = cls(pd.DataFrame(vectors or None, index))
+        for key in given.keys() - vectors.keys():
+            table.adopt(name_of(key), given[key])
         table.labels = {name_of(key): key for key in data}
         return table
 
@@ -81,22 +82,35 @@ class Table:
         """The rows' labels."""
         return self.frame.index
 
-    def take(self, rows: Index | slice) -> "Table":
+    def take(self, rows: Index) -> "Table":
         """Return some of the rows."""
         table = Table(self.frame.iloc[rows], {name: a[rows] for name, a in self.arrays.items()})
-        table.labels = dict(self.labels)
+        table.labels, table.array_columns = dict(self.labels), self.array_columns
+        table.origin = (self.origin[0], self.origin[1][rows]) if self.origin else (self, rows)
         return table
 
-    def frozen(self) -> "Table":
-        """Return the table as it now is, whatever the user goes on to do to theirs."""
-        return Table(self.frame.copy(deep=not COPY_ON_WRITE), self.arrays)
+    def frozen(self, names: Sequence[str]) -> "Table":
+        """Return some columns as they now are, whatever the user goes on to do to theirs."""
+        if self.origin:
+            return self.origin[0].frozen(names).take(self.origin[1])
+        own = [name for name in dict.fromkeys(names) if name not in self.arrays]
+        return Table(self.frame.iloc[:, self.positions(own)].copy(), self.arrays)
+
+    def match_columns(self, array_columns: Mapping[str, list[str]]) -> None:
+        """Put the columns of arrays that came as frames in the order that a model knows."""
+        for name, wanted in array_columns.items():
+            if (found := self.array_columns.get(name, wanted)) != wanted:
+                self.arrays[name] = self.arrays[name][:, positions_among(found, wanted)]
+                self.array_columns[name] = wanted
 
     def adopt(self, name: str, values: Any) -> None:
-        """Add one of the caller's own arrays, which has a value for each row."""
+        """Add an array with a value for each row. A Series or a frame is matched by its labels."""
         if np.ndim(values) > 1:
-            self.arrays[name] = _array(values, name)
+            if isinstance(frame := as_pandas(values), pd.DataFrame):
+                self.array_columns[name] = [name_of(label) for label in frame.columns]
+            self.arrays[name] = _array(_by_row(values, self.index, name), name)
         else:
-            self.frame = self.frame.assign(**{name: values})
+            self.frame = self.frame.assign(**{name: _by_row(values, self.index, name)})
             self._names = [*self._names, name]
             for cached in ("_plain", "_whole", "_positions"):
                 vars(self).pop(cached, None)
@@ -216,8 +230,69 @@ class Table:
         return np.asarray(values)
 
 
+def positions_among(labels: Any, wanted: Sequence[Hashable]) -> Index:
+    """Return where some labels are among others, or refuse them as for a table's columns."""
+    return Table(pd.DataFrame(columns=labels)).positions(wanted)
+
+
+def as_pandas(data: Any) -> Any:
+    """Convert a polars or Arrow table to a frame, and one of their columns to a pandas array."""
+    library = type(data).__module__.partition(".")[0]
+    if library not in ("polars", "pyarrow") or not hasattr(data, "to_pandas"):
+        return data
+    converted = data.to_pandas()
+    if isinstance(converted, pd.Series):
+        return converted.array  # it has no labels to align by
+    # The order of a polars Categorical is alphabetical, however its dictionary happens to lie.
+    for name, dtype in converted.dtypes.items() if library == "polars" else ():
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            converted[name] = converted[name].cat.reorder_categories(sorted(dtype.categories))
+    return converted
+
+
+def alignment(index: pd.Index, rows: pd.Index, what: str) -> Index:
+    """Return where in an index each of the data's rows is."""
+    if index.equals(rows):
+        return np.arange(len(rows))
+    if not index.is_unique:
+        raise ValueError(f"{what} has repeated index labels, so cannot be aligned; pass an array")
+    order = index.get_indexer(rows)
+    if (order < 0).any():
+        label = cells.label_of(rows, int(order.argmin()))
+        raise ValueError(
+            f"{what} is aligned by its index, which lacks row {label}; or pass an array"
+        )
+    return np.asarray(order)
+
+
+def _common_index(data: Mapping[Hashable, Any]) -> pd.Index:
+    """Return the rows of a mapping: those of the first value that has labels."""
+    lengths = {key: len(value) for key, value in data.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"the arrays in data differ in length: {lengths}")
+    indexes = {key: v.index for key, v in data.items() if isinstance(v, pd.Series | pd.DataFrame)}
+    index = next(iter(indexes.values()), pd.RangeIndex(max(lengths.values(), default=0)))
+    bare = [key for key in data if key not in indexes]
+    if bare and not all(map(index.equals, indexes.values())):
+        raise ValueError(
+            f"{list(indexes)} in data have different indexes, so the rows of {bare[0]!r} could "
+            "belong to either; align them first"
+        )
+    return index
+
+
+def _by_row(values: Any, rows: pd.Index, name: Hashable) -> Any:
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return as_pandas(values)
+    if values.index.equals(rows):
+        return values
+    return values.iloc[alignment(values.index, rows, repr(name))].set_axis(rows)
+
+
 def _array(values: Any, name: Hashable) -> Array:
     try:
+        if isinstance(values, pd.DataFrame):
+            return values.to_numpy(dtype=float, copy=True, na_value=np.nan)
         return np.ma.filled(np.ma.array(values, dtype=float, copy=True), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"the array {name!r} should hold numbers: {error}") from None

@@ -1,6 +1,7 @@
 """What a column holds, whatever dtype it came in: numbers, or the levels of a factor."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,13 @@ def holds_numbers(column: pd.Series, name: str) -> bool:
         return True
     codes, levels = factorize(column)
     cells = [str(level) for level in levels]
-    numeric = np.array(
-        [bool(_LOOKS_NUMERIC.fullmatch(c)) and not _DATE.fullmatch(c) for c in cells]
-    )
-    if is_temporal(column) or not len(cells) or 2 * numeric[codes[codes >= 0]].mean() < 1:
+    if is_temporal(column) or not cells:
         return not cells
+    counts = np.bincount(codes[codes >= 0])[[_looks_numeric(cell) for cell in cells]]
+    # A sensor may read "Bad" most of the time. Its readings, unlike codes, are many or unrepeated.
+    readings = len(counts) > MOST_CODES or 2 * len(counts) > counts.sum()
+    if 2 * counts.sum() < np.sum(codes >= 0) and not (readings and 2 * len(counts) >= len(cells)):
+        return False
     if not all(map(_WHOLE.fullmatch, cells)):
         return True  # and reading them names any cell that is not a number
     if len(cells) <= min(MOST_CODES, len(column) // 2):
@@ -44,6 +47,10 @@ def holds_numbers(column: pd.Series, name: str) -> bool:
         f"column {name!r} holds whole numbers as text, such as {cells[0]!r}; convert it with "
         f"pd.to_numeric, use C({quoted(name)}) for a factor, or leave it out with - {quoted(name)}"
     )
+
+
+def _looks_numeric(cell: str) -> bool:
+    return bool(_LOOKS_NUMERIC.fullmatch(cell)) and not _DATE.fullmatch(cell)
 
 
 def numbers(column: pd.Series, name: str) -> Array:
@@ -68,14 +75,36 @@ def numbers(column: pd.Series, name: str) -> Array:
 
 
 def factorize(values: Any) -> tuple[Index, list[Any]]:
-    """Return codes, -1 for a gap, and plain Python levels. Padding of text is not part of it."""
+    """Return codes, -1 for a gap, and plain Python levels, with text made ``plain``."""
     codes, found = pd.factorize(pd.Series(values, copy=False))
     levels = [level.item() if isinstance(level, np.generic) else level for level in found.tolist()]
-    if any(isinstance(level, str) and (level != level.strip() or not level) for level in levels):
-        cleaned = [(v.strip() or None) if isinstance(v, str) else v for v in levels]
+    if (cleaned := [plain(level) for level in levels]) != levels:
         merged, found = pd.factorize(pd.Series(cleaned, dtype=object))
         codes, levels = np.append(merged, -1)[codes], found.tolist()
     return codes, levels
+
+
+def plain(level: Any) -> Any:
+    """Strip text, and compose its accents, so that what looks the same is the same."""
+    return unicodedata.normalize("NFC", level.strip()) or None if isinstance(level, str) else level
+
+
+def refuse_misread(levels: list[Any], name: str) -> None:
+    """Refuse levels that are more likely one level typed in two ways, or a sensor's readings."""
+    way_out = f"write C({quoted(name)}) if they are all different levels"
+    spellings: dict[str, str] = {}
+    for level in (level for level in levels if isinstance(level, str)):
+        if (other := spellings.setdefault(level.casefold(), level)) != level:
+            raise ValueError(
+                f"{name!r} has the levels {other!r} and {level!r}, which differ only in case; make "
+                f"them one with .str.lower(), or {way_out}"
+            )
+    text = [level for level in levels if not _looks_numeric(str(level))]
+    if text and len(levels) - len(text) > max(MOST_CODES, len(text)):
+        raise ValueError(
+            f"{name!r} should hold numbers, but holds {text[0]!r}; read the file with na_values=, "
+            f"or {way_out}"
+        )
 
 
 def refuse_identifier(column: pd.Series, name: str, unnamed: bool = False) -> None:
@@ -101,6 +130,13 @@ def refuse_identifier(column: pd.Series, name: str, unnamed: bool = False) -> No
 def quoted(name: str) -> str:
     """Return a column's name as a formula spells it."""
     return name if name.isidentifier() else f"`{name}`"
+
+
+def rows_named(index: pd.Index, positions: Index) -> str:
+    """Return the labels of the first few of some rows, for a message."""
+    shown = ", ".join(label_of(index, position) for position in positions[:5])
+    more = f" and {len(positions) - 5} more" if len(positions) > 5 else ""
+    return f"row{'s' * (len(positions) > 1)} {shown}{more}"
 
 
 def label_of(index: pd.Index, position: int) -> str:

@@ -1,13 +1,15 @@
-"""A formula's text as nested tokens, and the ranges that ``...`` stands for."""
+"""A formula's text as nested tokens."""
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_TOKEN = re.compile(rf"`[^`]*`|Q\(\s*(?:{_STRING})\s*\)|{_STRING}|[\w.]+|[=!<>]=|\s+|.")
-_NUMBERED = re.compile(r"(.*?)(\d+(?:\.\d+)?)")
+_TOKEN = re.compile(
+    rf"`[^`]*`|Q\(\s*(?:{_STRING})\s*\)|{_STRING}|[\d.]+[eE][-+]\d+|[\w.]+|[=!<>]=|\*\*|//|\s+|."
+)
+_NUMBER = re.compile(r"-?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -77,23 +79,14 @@ def unquoted(token: str) -> str | None:
     return str(ast.literal_eval(token[2:-1].strip())) if token.startswith("Q(") else None
 
 
+def is_number(token: Token) -> bool:
+    """Say whether a token is a number as Python writes one."""
+    return isinstance(token, str) and bool(_NUMBER.fullmatch(token))
+
+
 def functions_called(tokens: list[Token]) -> Iterator[str]:
     """Yield the name of each function that is called."""
     for token in tokens:
         if isinstance(token, Group):
             yield from filter(None, [token.function])
             yield from functions_called(token.tokens)
-
-
-def between(first: str, last: str, names: Iterable[str]) -> list[str]:
-    """Return the names strictly between two: by number if they share a prefix, else by position."""
-    ends = _NUMBERED.fullmatch(first), _NUMBERED.fullmatch(last)
-    if ends[0] and ends[1] and ends[0][1] == ends[1][1]:
-        prefix, start, stop = ends[0][1], float(ends[0][2]), float(ends[1][2])
-        matches = map(re.compile(re.escape(prefix) + r"(\d+(?:\.\d+)?)").fullmatch, names)
-        numbered = sorted(((float(m[1]), m[0]) for m in matches if m), reverse=start > stop)
-        low, high = sorted([start, stop])
-        return [name for number, name in numbered if low < number < high]
-    order = list(names)
-    start, stop = order.index(first), order.index(last)
-    return order[start + 1 : stop] if start <= stop else order[stop + 1 : start][::-1]

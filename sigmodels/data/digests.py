@@ -4,8 +4,8 @@ A part does not know the levels that other parts will meet. So it gives each of 
 indicator, and any later coding is a linear map of those columns.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -13,21 +13,18 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array, Mask
-from sigmodels.core.columns import Selection, count
+from sigmodels.core.columns import Selection, as_slice, count
 from sigmodels.core.compress import compress
-from sigmodels.core.folds import Folds, run_lengths
+from sigmodels.core.folds import run_lengths
 from sigmodels.core.rows import Rows, merge
 from sigmodels.core.whitening import Independent
-from sigmodels.design import row_arguments
-from sigmodels.design.blocks import Product
-from sigmodels.design.encoding import Design
-from sigmodels.design.expression import Expression
-from sigmodels.design.folds import fold_codes
-from sigmodels.design.gaps import Gaps
-from sigmodels.design.learning import Outline, encode_rows, plain_columns
-from sigmodels.design.table import Table
-from sigmodels.design.training import Census, Request
-from sigmodels.design.variable import gaps, observe
+from sigmodels.data.folds import fold_codes
+from sigmodels.data.selection import Census, RowSelection
+from sigmodels.formula.blocks import Product
+from sigmodels.formula.design import Design
+from sigmodels.formula.outline import Outline
+from sigmodels.options import Options
+from sigmodels.tables.table import Table, name_of
 
 UNWEIGHTED = ("unweighted",)  # among the folds' labels: all rows as they came, for T2 and Q
 
@@ -65,7 +62,9 @@ class Digester:
     Attributes
     ----------
     outline : Outline
-    request : Request
+    options : Options
+    caller : mapping
+        Those of the caller's variables that the subset names.
     starts : sequence of int
         For consecutive folds, the number of rows used before each part, and then in all.
     n_folds : int
@@ -73,67 +72,39 @@ class Digester:
     """
 
     outline: Outline
-    request: Request
+    options: Options
+    caller: Mapping[str, Any]
     starts: Sequence[int] = ()
     n_folds: int = 0
 
-    def usable(
-        self, frame: pd.DataFrame
-    ) -> tuple[Table, Mask, Array | None, dict[Any, Any], Census]:
-        """Return a part's subset, its usable rows and weights, and its stateless variables."""
+    def select(self, frame: pd.DataFrame) -> RowSelection:
+        """Begin to choose a chunk's rows."""
         table = Table(frame)
         extra = table.labels.keys() - self.outline.labels.keys()
         if extra and self.outline.formula.unnamed:
             raise ValueError(f"only some parts of the data have the column {min(extra)!r}")
-        if self.request.subset is not None:
-            table = table.take(
-                row_arguments.subset_rows(self.request.subset, table, self.request.caller)
-            )
-        lost, weights = Gaps(table, self.request.missing), self.request.precisions(table)
-        if weights is not None:
-            lost.add(np.isnan(weights), "weights")
-        for names in plain_columns(self.outline.formula, self.outline.special):
-            lost.add_columns(names)
-        values = {}
-        for key, variable in self.outline.variables.items():
-            if isinstance(variable.source, Expression) and variable.source.learns:
-                lost.add(~variable.source.read(table)[1], variable.name)
-            else:
-                values[key] = variable.values(table)
-                lost.add(gaps(values[key]), variable.name)
-        rows = ~lost.rows if weights is None else ~lost.rows & (weights != 0)
-        missing = int(lost.rows.sum())
-        return (
-            table,
-            rows,
-            weights,
-            values,
-            Census(len(frame) - len(table), missing, len(table) - missing - int(rows.sum())),
-        )
+        return RowSelection(table, self.options, self.caller)
 
     def __call__(self, frame: pd.DataFrame, number: int) -> Digest:
-        """Compress part ``number``."""
+        """Compress chunk ``number``."""
         if not len(frame):
-            return Digest({}, np.zeros(0), {}, [0], Census(0, 0, 0), 0.0)
-        table, rows, weights, values, census = self.usable(frame)
-        n = int(rows.sum())
-        if not n:
+            return Digest({}, np.zeros(0), {}, [0], Census(), 0.0)
+        selection = self.select(frame)
+        values = selection.screen(self.outline) | selection.evaluate_learners(self.outline)
+        table, rows, census = selection.table, selection.usable, selection.census
+        if not (n := census.used):
             return Digest({}, np.zeros(0), {}, [0], census, 0.0)
-        for key, variable in self.outline.variables.items():
-            if key not in values:
-                values[key] = observe(variable.source, table, rows, variable.levels is not None)
-        learned = encode_rows(self.outline, values, table, rows, saturated=True)
-        data = Rows.of(learned.columns, len(learned.design.y_labels), learned.design.intercept)
-        white = data.whitened(None if weights is None else Independent(weights[rows] ** -0.5))
-        folds = {
-            label: _compressed(white, part)
-            for label, part in self._parts(table, rows, number).items()
-        }
+        design, met, columns = self.outline.encode(values, table, rows, saturated=True)
+        data = Rows.of(columns, len(design.y_labels), design.intercept)
+        weights = None if selection.precisions is None else selection.precisions[rows]
+        white = data.whitened(None if weights is None else Independent(weights**-0.5))
+        parts = self._parts(table, rows, number)
+        folds = {label: _compressed(white, part) for label, part in parts.items()}
         if weights is not None and not self.starts:
             folds[UNWEIGHTED] = _compressed(data, slice(0, n))
-        met = {i: learned.met[key] for i, key in enumerate(self.outline.observed)}
-        log_det = 0.0 if weights is None else -float(np.log(weights[rows]).sum())
-        return Digest(met, data.shift, folds, [n], census, log_det)
+        levels = {i: met[key] for i, key in enumerate(self.outline.categorical or {})}
+        log_det = 0.0 if weights is None else -float(np.log(weights).sum())
+        return Digest(levels, data.shift, folds, [n], census, log_det)
 
     def _parts(self, table: Table, rows: Mask, number: int) -> dict[Hashable, Selection]:
         n = int(rows.sum())
@@ -143,9 +114,15 @@ class Digester:
                 np.clip(ends - self.starts[min(number, len(self.starts) - 1)], 0, n).tolist()
             )
             return {fold: slice(a, b) for fold, (a, b) in enumerate(edges) if a < b}
-        if isinstance(self.request.cv, str):
-            codes, labels = fold_codes(table.column(self.request.cv)[rows])
-            return dict(zip(labels, Folds.labelled(codes).tests))
+        if isinstance(self.options.cv, str):
+            codes, labels = fold_codes(table.column(self.options.cv)[rows])
+            # Each chunk is typed on its own, so one label may come as 1, 1.0 and "1".
+            numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").tolist()
+            names = [name_of(label if pd.isna(v) else v) for label, v in zip(labels, numbers)]
+            merged, found = pd.factorize(np.array(names, dtype=object))
+            return {
+                name: as_slice(np.flatnonzero(merged[codes] == i)) for i, name in enumerate(found)
+            }
         return {None: slice(0, n)}
 
     def merge(self, digests: list[Digest]) -> Digest:
@@ -170,15 +147,14 @@ class Digester:
                 k: (merge([b for b, _ in v]), sum(n for _, n in v)) for k, v in gathered.items()
             },
             counts=[n for digest in digests for n in digest.counts],
-            census=Census(*map(sum, zip(*(astuple(digest.census) for digest in digests)))),
+            census=sum((digest.census for digest in digests), Census()),
             log_det=sum(digest.log_det for digest in digests),
         )
 
     def design(self, met: dict[int, list[Any]], saturated: bool) -> Design:
         """Return the design for the levels met."""
-        return self.outline.design(
-            {key: met[i] for i, key in enumerate(self.outline.observed)}, saturated
-        )[0]
+        levels = {key: met[i] for i, key in enumerate(self.outline.categorical or {})}
+        return self.outline.design(levels, None, saturated)
 
     def recode(
         self, digest: Digest, target: Design

@@ -2,29 +2,36 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from sigmodels.core.arrays import Array, Index, Mask
+from sigmodels.core.caller import warn_caller
 from sigmodels.core.columns import Columns
 from sigmodels.core.lazy import lazy
-from sigmodels.design.blocks import Block, Plain, Product, Values, coded
-from sigmodels.design.expression import Expression
-from sigmodels.design.table import Table
-from sigmodels.design.variable import Variable
+from sigmodels.formula.blocks import Block, Plain, Product, Values, coded
+from sigmodels.formula.expression import Expression
+from sigmodels.formula.reach import Reach
+from sigmodels.formula.variable import Variable
+from sigmodels.tables import cells
+from sigmodels.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Design:
-    """The encoding of a table as responses and predictors. It holds no data."""
+    """The encoding of a table as responses and predictors. It holds no data.
+
+    ``array_columns`` names the columns of each term that was given as a DataFrame.
+    """
 
     formula: str
     responses: list[Block]
     predictors: list[Block]
     intercept: bool
+    array_columns: dict[str, list[str]] = field(default_factory=dict)
 
     @lazy
     def x_labels(self) -> list[Hashable]:
@@ -56,26 +63,35 @@ class Design:
         """The code among them."""
         return [v.source for v in self.variables if isinstance(v.source, Expression)]
 
+    def require_predictors(self) -> None:
+        """Refuse a design that has none."""
+        if not self.x_labels:
+            raise ValueError("the formula leaves no predictors; for the mean model, use ncomp=0")
+
     def encode(self, table: Table, responses: bool = False) -> Columns:
         """Return new rows' predictors, or their responses, with NaN for gaps."""
         side = self.responses if responses else self.predictors
-        values = {variable: variable.values(table) for variable in variables_in(side)}
+        variables, complaints = variables_in(side), list[str]()
+        refuse_reach((variable.source for variable in variables), "neighbours")
+        table.match_columns(self.array_columns)
+
+        def undefined(rows: Index, why: str) -> None:
+            complaints.append(f"{why} in {cells.rows_named(table.index, rows)}")
+
+        values = {variable: variable.values(table, undefined) for variable in variables}
+        if complaints:
+            warn_caller(f"{'; '.join(complaints)}. NaN is given there")
         return Columns(assemble(side, table, values, None) or [np.empty((len(table), 0))])
 
-    def relearned(self, table: Table, rows: Index) -> "Design":
-        """Return the design with the predictors' scaling transforms fitted to a fold's rows."""
-        changed = {
-            v: replace(v, source=v.source.learn(lambda: [(table, rows)]))
-            for v in variables_in(self.predictors)
-            if isinstance(v.source, Expression) and v.source.learns_per_fold
-        }
-        predictors = [
-            replace(block, variables=[changed.get(v, v) for v in block.variables])
-            if isinstance(block, Product)
-            else block
-            for block in self.predictors
-        ]
-        return replace(self, predictors=predictors)
+
+def refuse_reach(sources: Iterable[str | Expression], allowed: Reach) -> None:
+    """Refuse a term that looks at more than its own row, unless ``allowed`` to see neighbours."""
+    for source in sources:
+        if isinstance(source, Expression) and source.reach not in ("row", allowed):
+            raise ValueError(
+                f"{source.name} looks across rows, so new rows, or each chunk of the data, would "
+                "get values of their own; use center() or standardize(), or make it a column first"
+            )
 
 
 def variables_in(side: Iterable[Block]) -> list[Variable]:

@@ -1,5 +1,6 @@
 """Runs of the design matrix's columns: plain columns, and products of variables."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -10,7 +11,7 @@ import numpy as np
 import patsy
 
 from sigmodels.core.arrays import Array, Mask, refuse_if_huge
-from sigmodels.design.variable import Observed, Variable
+from sigmodels.formula.variable import Observed, Variable
 
 Values = Mapping[Variable, Array | Observed]
 
@@ -60,8 +61,7 @@ class Product:
         """Multiply the variables out. Gaps give NaN."""
         n = len(next(v.codes if isinstance(v, Observed) else v for v in values.values()))
         if len(self.variables) > 1 or self.categorical:
-            name = ":".join(variable.name for variable in self.variables)
-            refuse_if_huge(f"the term {name}", (n, len(self.labels)), "pass the data in chunks")
+            refuse_if_too_wide(self.variables, n)
         pieces = []
         for coding in self.codings:
             parts = []
@@ -95,6 +95,22 @@ class Product:
 
 
 Block = Plain | Product
+
+
+def refuse_if_too_wide(variables: Sequence[Variable], n_rows: int | None) -> None:
+    """Refuse a term whose columns, or whose factors' contrasts, are past the size limit.
+
+    Rows that have been compressed, with ``n_rows`` None, are as many as the columns.
+    """
+    what = f"the term {':'.join(variable.name for variable in variables)}"
+    levels = max((v.width for v in variables if v.levels is not None), default=0)
+    refuse_if_huge(f"the contrasts of {what}", (levels, levels), "merge some of the levels")
+    width = math.prod(variable.width for variable in variables)
+    refuse_if_huge(
+        what,
+        (width if n_rows is None else n_rows, width),
+        "use fewer levels, or pass the data in chunks",
+    )
 
 
 def coded(

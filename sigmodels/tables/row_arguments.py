@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.core.arrays import Array, Index
-from sigmodels.design import cells
-from sigmodels.design.table import Table
+from sigmodels.tables import cells
+from sigmodels.tables.table import Table, alignment, as_pandas
 
 
 def per_row(value: Any, table: Table, argument: str) -> pd.Series:
@@ -19,7 +19,8 @@ def per_row(value: Any, table: Table, argument: str) -> pd.Series:
         except ValueError as error:
             raise ValueError(f"{argument}={value!r} names a column, but {error}") from None
     if isinstance(value, pd.Series):
-        return value.iloc[_alignment(value.index, table, argument)]
+        return value.iloc[alignment(value.index, table.index, argument)]
+    value = as_pandas(value)
     if np.ndim(value) != 1 or len(value) != len(table):
         raise ValueError(
             f"{argument} needs one value for each of the data's {len(table)} rows, "
@@ -28,8 +29,9 @@ def per_row(value: Any, table: Table, argument: str) -> pd.Series:
     return pd.Series(value, index=table.index)
 
 
-def precisions(value: Any, table: Table, argument: str, variances: bool = False) -> Array:
-    """Read weights, or the variances that are their reciprocals. Gaps are NaN."""
+def precisions(value: Any, table: Table, argument: str) -> Array:
+    """Read "weights", or the variances in "sigma" that are their reciprocals. Gaps are NaN."""
+    variances = argument == "sigma"
     values = cells.numbers(per_row(value, table, argument), argument)
     wrong = np.isinf(values) | (values <= 0 if variances else values < 0)
     if wrong.any():
@@ -44,7 +46,7 @@ def precisions(value: Any, table: Table, argument: str, variances: bool = False)
 def covariance_matrix(sigma: Any, table: Table) -> Array:
     """Read a full ``sigma``, with a row and a column for each row of the data."""
     if isinstance(sigma, pd.DataFrame) and sigma.index.equals(sigma.columns):
-        order = _alignment(sigma.index, table, "sigma")
+        order = alignment(sigma.index, table.index, "sigma")
         sigma = sigma.iloc[order, order]
     matrix = np.asarray(sigma, dtype=float)
     if matrix.shape != (len(table),) * 2:
@@ -84,6 +86,7 @@ def subset_rows(subset: Any, table: Table, caller: Mapping[str, Any]) -> Index:
         return np.arange(len(table))[
             table.index.slice_indexer(subset.start, subset.stop, subset.step)
         ]
+    subset = as_pandas(subset)
     if np.ndim(subset) != 1:
         raise TypeError("subset must be a condition, a boolean for each row, or index labels")
     if pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
@@ -98,19 +101,3 @@ def subset_rows(subset: Any, table: Table, caller: Mapping[str, Any]) -> Index:
         absent = labels.difference(table.index)
         raise ValueError(f"subset has the label {cells.label_of(absent, 0)}, which no row has")
     return np.asarray(rows)
-
-
-def _alignment(index: pd.Index, table: Table, argument: str) -> Index:
-    if index.equals(table.index):
-        return np.arange(len(table))
-    if not index.is_unique:
-        raise ValueError(
-            f"{argument} has repeated index labels, so cannot be aligned; pass an array"
-        )
-    order = index.get_indexer(table.index)
-    if (order < 0).any():
-        label = cells.label_of(table.index, int(order.argmin()))
-        raise ValueError(
-            f"{argument} is aligned by its index, which lacks row {label}; or pass an array"
-        )
-    return np.asarray(order)

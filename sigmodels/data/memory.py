@@ -1,0 +1,254 @@
+"""Data in memory, made ready for fitting."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Array, Index, Mask, NotFinite
+from sigmodels.core.columns import Columns
+from sigmodels.core.folds import Folds
+from sigmodels.core.lazy import lazy
+from sigmodels.core.rows import Rows
+from sigmodels.core.sample import Dataset
+from sigmodels.core.whitening import Dense, Independent, Whitener
+from sigmodels.data.folds import fold_maker, is_count, is_leave_one_out
+from sigmodels.data.selection import LEAST_ROWS, Census, RowSelection
+from sigmodels.data.weighting import Weighting, noise_model
+from sigmodels.formula.design import Design
+from sigmodels.formula.outline import Outline, Values
+from sigmodels.formula.parser import Formula, parse
+from sigmodels.formula.variable import observe
+from sigmodels.inference.error_model import ErrorEstimates, estimate_ar1, estimate_log_variance
+from sigmodels.inference.noise import NoiseModel
+from sigmodels.options import Options
+from sigmodels.tables import row_arguments
+from sigmodels.tables.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class InMemory(Dataset):
+    """The rows that a fit uses.
+
+    Attributes
+    ----------
+    design, weighting, census
+        See their classes.
+    columns : Columns
+        [X | Y].
+    whitener : Whitener or None
+        For P, given or estimated.
+    estimate_errors, estimated
+        Where P is to be estimated: what does so for a given ``scale``, and what it found.
+    all_rows, used, index : Index, (n,) array and Index
+        The labels of all the data's rows; and the positions and the labels of those used.
+    groups : (n,) array or None
+        For a splitter.
+    make_folds : callable
+        Gives the folds.
+    reencode : callable or None
+        Gives [X | Y] with the transforms learned from some of the rows only.
+    guards : list
+        What keeps ``columns`` safe from the user's edits. Empty if they are a copy.
+    """
+
+    design: Design
+    weighting: Weighting
+    census: Census
+    columns: Columns
+    whitener: Whitener | None
+    estimate_errors: Callable[..., tuple[Whitener, ErrorEstimates]] | None
+    estimated: ErrorEstimates | None = None
+    all_rows: pd.Index
+    used: Index
+    index: pd.Index
+    groups: Array | None
+    make_folds: Callable[[], Folds]
+    reencode: Callable[[Index], Columns] | None
+    guards: list[object]
+
+    @lazy
+    def unwhitened(self) -> Rows:
+        """The rows as they came."""
+        return self._rows_of(self.columns)
+
+    @lazy
+    def rows(self) -> Rows:
+        """The whitened rows."""
+        return self.unwhitened.whitened(self.whitener)
+
+    @lazy
+    def folds(self) -> Folds:
+        """The folds."""
+        return self.make_folds()
+
+    @property
+    def log_det(self) -> float:
+        """log |P|."""  # noqa: D403
+        return 0.0 if self.whitener is None else 2 * float(np.log(self.whitener.sd).sum())
+
+    @property
+    def learns(self) -> bool:
+        """Whether the encoding learns from the rows."""
+        return self.reencode is not None
+
+    @property
+    def noise(self) -> NoiseModel:
+        """What is assumed of the errors of one row."""
+        noise, found = noise_model(self.options, self.design.y_labels), self.estimated
+        return (
+            noise
+            if found is None
+            else replace(noise, inflation=found.inflation, wobble=found.wobble)
+        )
+
+    def refitted(self, train: Index) -> Rows:
+        """Return all the rows, as encoded by what some of them teach."""
+        assert self.reencode is not None
+        return self._rows_of(self.reencode(train)).whitened(self.whitener)
+
+    def verify(self) -> None:
+        """Refuse to go on if the user has written to the arrays behind their frame."""
+        if self.guards and not self.problem.describes(self.rows):
+            raise ValueError("the data has changed since it was fitted; fit it again")
+
+    def updated(self, options: Options, new_folds: bool) -> "InMemory":
+        """Return the data for other options."""
+        self.verify()
+        make_folds, cv = self.make_folds, options.cv
+        if new_folds:
+            if isinstance(cv, str) and not is_leave_one_out(cv):
+                raise ValueError(f"a result does not keep the data's columns; pass cv=data[{cv!r}]")
+            table, r = Table(pd.DataFrame(index=self.all_rows)), self.rows.n_responses
+            make_folds = fold_maker(cv, table, self.used, self.columns, r, self.groups)
+        data = replace(self, options=options, make_folds=make_folds)
+        return data if options.scale == self.options.scale else data._with_errors_estimated()
+
+    def _with_errors_estimated(self) -> "InMemory":
+        if self.estimate_errors is None:
+            return self
+        whitener, found = self.estimate_errors(self.unwhitened, scale=self.options.scale)
+        weighting = replace(
+            self.weighting, estimates=found.values, standard_errors=found.standard_errors
+        )
+        return replace(self, whitener=whitener, weighting=weighting, estimated=found)
+
+    def _rows_of(self, columns: Columns) -> Rows:
+        return Rows.of(columns, len(self.design.y_labels), self.design.intercept)
+
+
+def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, Any]) -> InMemory:
+    """Read the formula, choose the rows, encode them, and settle P."""
+    formula = parse(text, whole, caller, options.reserved)
+    variance = None
+    if options.sigma_kind == "formula":
+        variance = parse(options.sigma, whole, caller, one_sided=True)
+    selection = RowSelection(whole, options, caller)
+    outline = Outline.of(formula, selection.table, selection.usable)
+    plain = not outline.special and options.sigma is None and is_count(options.cv)
+    if plain and selection.usable.all() and len(selection.table) >= LEAST_ROWS:
+        # Most data has no gaps. Rather than spend a pass on looking, let the one that compresses
+        # the rows stop at the first that it meets. Nothing has been drawn or fitted by then.
+        data = _encoded(outline.of_kinds({}), {}, selection, options, None)
+        try:
+            _ = data.problem
+            return data
+        except NotFinite:
+            pass
+    if variance is not None:
+        selection.survey(variance, whole=False)  # for its gaps
+    return _encoded(*selection.study(outline), selection, options, variance)
+
+
+def _encoded(
+    outline: Outline,
+    values: Values,
+    selection: RowSelection,
+    options: Options,
+    variance: Formula | None,
+) -> InMemory:
+    whole, rows, kind = selection.whole, selection.usable, options.sigma_kind
+    design, _, columns = outline.encode(values, selection.table, rows)
+    design.require_predictors()
+    used = selection.positions if rows.all() else selection.positions[rows]
+    whitener: Whitener | None = None
+    weighting = Weighting()
+    estimate_errors: Any = None
+    if selection.precisions is not None:
+        whitener = Independent(selection.precisions[rows] ** -0.5)
+        weighting = Weighting.given(options, selection.precisions[rows])
+    elif kind == "matrix":
+        matrix = row_arguments.covariance_matrix(options.sigma, whole)[np.ix_(used, used)]
+        whitener = Dense(row_arguments.cholesky(matrix, "sigma"))
+        weighting = Weighting.given(options, 1 / matrix.diagonal())
+    elif kind == "ar1":
+        weighting = Weighting("ar1", labels=["rho"])
+        estimate_errors = partial(estimate_ar1, gaps=np.diff(used, prepend=used[0]))
+    elif variance is not None:
+        weighting, z = _variance_model(variance, selection)
+        estimate_errors = partial(estimate_log_variance, z=z)
+
+    groups = None
+    if options.groups is not None:
+        if isinstance(options.cv, str) or not hasattr(options.cv, "split"):
+            raise ValueError("groups is for a splitter; to hold out each group, pass them as cv=")
+        groups = row_arguments.per_row(options.groups, whole, "groups").to_numpy()[used]
+    all_rows = whole.index.copy()
+    return InMemory(
+        options=replace(options, weights=None, sigma=None, subset=None, groups=None),
+        design=design,
+        weighting=weighting,
+        census=selection.census,
+        columns=columns,
+        whitener=whitener,
+        estimate_errors=estimate_errors,
+        all_rows=all_rows,
+        used=used,
+        index=all_rows if len(used) == len(whole) and options.subset is None else all_rows[used],
+        groups=groups,
+        make_folds=fold_maker(options.cv, whole, used, columns, len(design.y_labels), groups),
+        reencode=_reencoder(outline, values, selection.table, rows),
+        guards=selection.table.guards,
+    )._with_errors_estimated()
+
+
+def _variance_model(formula: Formula, selection: RowSelection) -> tuple[Weighting, Array]:
+    outline, values = selection.survey(formula, whole=False)
+    design, _, columns = outline.encode(values, selection.table, selection.usable)
+    z = columns.read(slice(0, len(columns))) if columns.pieces else np.zeros((1, 0))
+    centre, spread = z.mean(axis=0), np.ptp(z, axis=0)
+    if not z.size or not spread.all() or np.linalg.matrix_rank((z - centre) / spread) < len(centre):
+        raise ValueError(f"the terms of sigma={formula.text!r} must vary, and not be collinear")
+    labels = [str(label) for label in design.x_labels]
+    return Weighting("formula", None, None, design, centre, labels), z - centre
+
+
+def _reencoder(
+    outline: Outline, values: Values, table: Table, rows: Mask
+) -> Callable[[Index], Columns] | None:
+    """Return what encodes the rows again, with the predictors' scales learned from some of them."""
+    learners = {k: e for k, e in outline.learners.items() if e.learns_per_fold and not k[1]}
+    if not learners:
+        return None
+    names = [name for expression in learners.values() for name in expression.columns]
+    kept = table.frozen([*names, *outline.plain_columns(False), *outline.plain_columns(True)])
+    at = np.flatnonzero(rows)
+
+    def reencode(train: Index) -> Columns:
+        chunks = [(kept, np.bincount(at[train], minlength=len(kept)) > 0)]
+        own = {
+            key: observe(
+                e.learn(lambda: chunks), kept, rows, key in (outline.categorical or {}), _refuse
+            )
+            for key, e in learners.items()
+        }
+        return outline.encode(values | own, kept, rows)[2]
+
+    return reencode
+
+
+def _refuse(rows: Index, why: str) -> None:
+    raise ValueError(f"{why} in a fold of the cross-validation")

@@ -1,0 +1,195 @@
+"""Which rows a fit uses: the subset, less those with gaps or no weight."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from sigmodels.core.arrays import Array, Index, Mask
+from sigmodels.core.columns import Columns
+from sigmodels.formula.expression import Expression
+from sigmodels.formula.outline import Key, Outline, Values
+from sigmodels.formula.parser import Formula
+from sigmodels.formula.variable import Observed, gaps, observe
+from sigmodels.options import Options
+from sigmodels.tables import cells, row_arguments
+from sigmodels.tables.gaps import screen
+from sigmodels.tables.table import Table
+
+LEAST_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Census:
+    """The numbers of rows used and left out.
+
+    ``wasted`` counts those of the ``missing`` that had a response and a weight, and ``lacking``
+    each variable's gaps.
+    """
+
+    used: int = 0
+    outside_subset: int = 0
+    missing: int = 0
+    weightless: int = 0
+    wasted: int = 0
+    lacking: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    def check(self, whole: bool = True) -> None:
+        """Refuse too few rows; or, if these are the ``whole`` data, the loss of most of them."""
+        total, worst = self.used + self.missing + self.weightless, self.lacking.most_common(5)
+        counts = ", ".join(f"{name!r} in {count}" for name, count in worst)
+        name = worst[0][0] if worst else ""
+        name = name if name.endswith(")") else cells.quoted(name)
+        if worst and worst[0][1] == total:
+            raise ValueError(f"{worst[0][0]!r} is empty; fill it, or leave it out with - {name}")
+        if self.used < LEAST_ROWS and not (whole and self.wasted >= LEAST_ROWS):
+            raise ValueError(
+                f"a fit needs {LEAST_ROWS} rows, but {self.used} of {total} are usable"
+                + f"; values are missing for {counts}" * bool(worst)
+            )
+        if whole and self.wasted > self.used:
+            raise ValueError(
+                f"missing values would leave only {self.used} of {self.used + self.wasted} rows. "
+                f"Most are missing for {counts}. Leave such terms out, as with - {name}; fill "
+                "the gaps; fit each response on its own; or pick those few rows yourself, with "
+                "data.dropna() or subset="
+            )
+
+
+class RowSelection:
+    """The rows of one table that can be used, which become fewer as variables are read.
+
+    Attributes
+    ----------
+    table : Table
+        The subset.
+    positions : (n,) array
+        Where its rows are in the whole table.
+    precisions : (n,) array or None
+        Their weights.
+    """
+
+    def __init__(self, whole: Table, options: Options, caller: Mapping[str, Any]) -> None:
+        self.whole, self._raises = whole, options.missing == "raise"
+        self.table, self.positions = whole, np.arange(len(whole))
+        if options.subset is not None:
+            chosen = row_arguments.subset_rows(options.subset, whole, caller)
+            self.positions = np.sort(chosen) if options.sigma_kind == "ar1" else chosen
+            self.table = whole.take(self.positions)
+        self._lost, self._lacking = np.zeros(len(self.table), bool), Counter[str]()
+        self._answered, self._wanted = self._lost.copy(), ~self._lost
+        self.precisions: Array | None = None
+        if options.weights is not None or options.sigma_kind == "variances":
+            argument = "sigma" if options.weights is None else "weights"
+            given = row_arguments.precisions(getattr(options, argument), whole, argument)
+            self.precisions = given[self.positions]
+            self._drop(np.isnan(self.precisions), {argument: np.isnan(self.precisions).sum()})
+            self._wanted = self.precisions != 0
+
+    @property
+    def usable(self) -> Mask:
+        """Whether each row of the subset is still to be used."""
+        return self._wanted & ~self._lost
+
+    @property
+    def census(self) -> Census:
+        """The rows so far left out."""
+        used, missing = int(self.usable.sum()), int(self._lost.sum())
+        return Census(
+            used=used,
+            outside_subset=max(len(self.whole) - len(self.table), 0),
+            missing=missing,
+            weightless=len(self.table) - used - missing,
+            wasted=int(np.sum(self._lost & self._wanted & self._answered)) if missing else 0,
+            lacking=self._lacking.copy(),
+        )
+
+    def survey(self, formula: Formula, whole: bool = True) -> tuple[Outline, Values]:
+        """Read a formula's variables for the first time, and let its transforms learn."""
+        return self.study(Outline.of(formula, self.table, self.usable), whole)
+
+    def study(self, outline: Outline, whole: bool = True) -> tuple[Outline, Values]:
+        """Do the same for a formula that has been outlined."""
+        values = self.screen(outline)
+        self.census.check(whole)
+        if learners := outline.learners:
+            rows = [(self.table, self.usable)]
+            outline = outline.having_learned(
+                {k: e.learn(lambda: rows) for k, e in learners.items()}
+            )
+            values |= self.evaluate_learners(outline)
+            self.census.check(whole)
+        return outline.of_kinds(values), values
+
+    def screen(self, outline: Outline) -> Values:
+        """Drop the rows with gaps, and return the variables that have nothing to learn."""
+        for left in (False, True):
+            if names := outline.plain_columns(left):
+                columns = Columns(self.table.numeric(names))
+                rows, counts = screen(columns, names, self.table)
+                self._drop(rows, {names[j]: counts[j] for j in np.flatnonzero(counts)})
+                if left:
+                    self._note_answers(rows, columns.read(np.flatnonzero(rows)))
+        learners = outline.learners
+        for (_, left), expression in learners.items():
+            rows = expression.gaps_before_learning(self.table)
+            self._drop(rows, {expression.name: rows.sum()})
+            self._answered |= left & ~rows
+        return {k: self._evaluate(outline, k, None) for k in outline.variables if k not in learners}
+
+    def evaluate_learners(self, outline: Outline) -> Values:
+        """Return the other variables, once they have learned, in the rows still to be used."""
+        return {key: self._evaluate(outline, key, self.usable) for key in outline.learners}
+
+    def refuse_undefined(self, rows: Index, why: str) -> None:
+        """Refuse rows for which a transform has no value, unless they are left out anyway."""
+        if len(rows := rows[self.usable[rows]]):
+            raise ValueError(
+                f"{why} in {cells.rows_named(self.table.index, rows)}; correct the data, or leave "
+                "such rows out with subset="
+            )
+
+    def _evaluate(self, outline: Outline, key: Key, rows: Mask | None) -> Array | Observed:
+        variable, (_, left) = outline.variables[key], key
+        if outline.categorical is None:
+            categorical = False if left else None
+            value = observe(variable.source, self.table, rows, categorical, self.refuse_undefined)
+        else:
+            value = variable.values(self.table, self.refuse_undefined, rows)
+        lost = gaps(value) if rows is None else gaps(value) & rows
+        if lost.all() and outline.categorical is None and isinstance(variable.source, Expression):
+            _refuse_valueless(variable.source, self.table)
+        self._drop(lost, {variable.name: lost.sum()})
+        if left and not isinstance(value, Observed):
+            self._note_answers(lost, value[lost])
+        return value
+
+    def _note_answers(self, incomplete: Mask, values: Array) -> None:
+        """Note the rows that have any of some responses, given the ``incomplete`` rows' values."""
+        self._answered |= ~incomplete
+        self._answered[incomplete] |= ~np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+
+    def _drop(self, rows: Mask, counts: Mapping[str, Any]) -> None:
+        if not rows.any():
+            return
+        if self._raises:
+            row = cells.label_of(self.table.index, int(rows.argmax()))
+            raise ValueError(
+                f"{max(counts, key=counts.__getitem__)!r} has missing values, and row {row} is the "
+                'first with one; use missing="drop" to leave such rows out'
+            )
+        self._lost |= rows
+        self._lacking |= Counter({name: int(count) for name, count in counts.items()})
+
+
+def _refuse_valueless(expression: Expression, table: Table) -> None:
+    if expression.reach == "all" and len(table):
+        raise ValueError(
+            f"{expression.name} has no value in any row. It is given whole columns, gaps "
+            "included, so use functions that skip gaps, such as x.median() or np.nanmedian(x)"
+        )

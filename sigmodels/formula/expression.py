@@ -1,0 +1,234 @@
+"""A formula's piece of code, such as ``np.log(x)``, with all that it needs to run again."""
+
+import ast
+import importlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
+from types import ModuleType
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.core.arrays import Index, Mask
+from sigmodels.core.columns import Columns
+from sigmodels.core.lazy import lazy
+from sigmodels.formula import stateful
+from sigmodels.formula.names import KNOWN
+from sigmodels.formula.program import NoRows, Program, take
+from sigmodels.formula.reach import Reach
+from sigmodels.formula.spectra import ScatterCorrection
+from sigmodels.tables import cells
+from sigmodels.tables.gaps import screen, screen_array
+from sigmodels.tables.table import Table
+
+Report = Callable[[Index, str], None]  # is told of the rows for which a transform has no value
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """Code over columns.
+
+    Attributes
+    ----------
+    code : str
+        Columns appear in it only as placeholders, so that no label is ever run as code.
+    name : str
+        The code as the user wrote it.
+    inputs : dict
+        From each placeholder to a column's name, or to the list of names in a block.
+    context : dict
+        The caller's own functions and constants that the code uses.
+    numeric : dict
+        For each placeholder whose column holds numbers, how they are passed.
+    learned : list of dict
+        The state of each stateful transform, in the order written.
+    block_labels : list of str
+        Where the code works on one block: a label for each of its columns.
+    reach : {"row", "neighbours", "all"}
+        The rows that a row's value depends on.
+    """
+
+    code: str
+    name: str
+    inputs: dict[str, str | list[str]]
+    context: dict[str, Any]
+    numeric: dict[str, Literal["real", "integer"]] = field(default_factory=dict)
+    learned: list[stateful.State] = field(default_factory=list)
+    block_labels: list[str] = field(default_factory=list)
+    reach: Reach = "row"
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns read."""
+        return [n for v in self.inputs.values() for n in ([v] if isinstance(v, str) else v)]
+
+    @property
+    def tree(self) -> ast.Expression:
+        """A fresh syntax tree of the code."""
+        return ast.parse(self.code, mode="eval")
+
+    @lazy
+    def program(self) -> Program:
+        """The code, compiled."""
+        return Program(self.code, self.context, self.reach)
+
+    @property
+    def learns(self) -> bool:
+        """Whether it holds a stateful transform."""
+        return bool(self.program.classes)
+
+    @property
+    def learns_per_fold(self) -> bool:
+        """Whether it learns a scale, so that each fold must learn its own.
+
+        Splines keep their knots: a row held out might lie outside a fold's.
+        """
+        return not {stateful.Standardize, ScatterCorrection}.isdisjoint(self.program.classes)
+
+    def evaluate(self, table: Table, rows: Mask | None, undefined: Report) -> tuple[Any, Index]:
+        """Return the value in those ``rows`` that have one, and their positions."""
+        inputs, at, among = self.read(table, rows)
+        if not len(at):
+            return None, at
+        try:
+            with self._blamed():
+                value, outcome = self.program.run(inputs, self._transforms)
+        except NoRows as error:
+            value, outcome = None, error.args[0]
+        for where, why in outcome.undefined:
+            if (asked := np.isin(among, where)).any():
+                undefined(at[asked], why)
+        kept = ~outcome.missing[among]
+        if value is None or not kept.any():
+            return None, at[:0]
+        data = value.data if hasattr(value, "contrast") else value  # the box that C() returns
+        if np.shape(data)[:1] != outcome.missing.shape:
+            raise ValueError(
+                f"{self.name} gives shape {np.shape(data)} for {len(outcome.missing)} rows"
+            )
+        if isinstance(data, pd.Series | pd.DataFrame):
+            data = self._in_order(data)
+        data = take(data, among[kept], in_order=self.reach == "row")
+        boxed = hasattr(value, "contrast")
+        return KNOWN["C"](data, value.contrast, value.levels) if boxed else data, at[kept]
+
+    def gaps_before_learning(self, table: Table) -> Mask:
+        """Return the rows that its stateful transforms cannot learn from."""
+        inputs, at, among = self.read(table, None)
+        for number in self.program.innermost if len(at) else ():
+            kept = np.isin(among, self._arguments(number, inputs, self._transforms, among)[2])
+            at, among = at[kept], among[kept]
+        return np.bincount(at, minlength=len(table)) == 0
+
+    def learn(self, chunks: Callable[[], Iterable[tuple[Table, Mask]]]) -> "Expression":
+        """Fit the stateful transforms to some rows of each table that ``chunks`` gives."""
+        transforms = [kind() for kind in self.program.classes]
+        for number, transform in reversed(list(enumerate(transforms))):
+            for table, rows in chunks():
+                inputs, at, among = self.read(table, rows)
+                args, named, at = self._arguments(number, inputs, transforms, among)
+                if len(at):
+                    with self._blamed():
+                        transform.memorize_chunk(*args, **named)
+            with self._blamed():
+                transform.memorize_finish()
+        return replace(self, learned=[stateful.state_of(each) for each in transforms])
+
+    def read(self, table: Table, rows: Mask | None) -> tuple[dict[str, Any], Index, Index]:
+        """Return the inputs; the positions of the ``rows`` that they cover; and where those are.
+
+        Code that looks across rows is given whole columns, as they were before any subset.
+        """
+        wanted = np.ones(len(table), bool) if rows is None else rows
+        if self.reach != "row":
+            whole, positions = table.origin or (table, np.arange(len(table)))
+            inputs, at = self._columns(whole)[0], np.flatnonzero(wanted)
+            among = positions[at]
+        else:
+            inputs, complete = self._columns(table)
+            at = np.flatnonzero(wanted if self.program.sees_gaps else wanted & complete)
+            inputs, among = {key: take(v, at) for key, v in inputs.items()}, np.arange(len(at))
+        for key, value in inputs.items():
+            if self.numeric.get(key) == "integer" and (value.round() == value).all():
+                inputs[key] = value.astype(np.int64)
+            elif value.dtype == object:  # booleans, say, that had a gap
+                inputs[key] = value.infer_objects()
+        return inputs, at, among
+
+    def _columns(self, table: Table) -> tuple[dict[str, Any], Mask]:
+        """Return the inputs, and which rows have all of them."""
+        table.require(self.columns)
+        values: dict[str, Any] = {}
+        complete = np.ones(len(table), bool)
+        for key, name in self.inputs.items():
+            value: Any
+            if not isinstance(name, str):
+                value = Columns(table.numeric(name)).read(slice(0, len(table)))
+                complete &= ~screen(Columns([value]), name, table)[0]
+            elif name in table.arrays:
+                value = table.arrays[name].copy()  # the caller's function may write to it
+                complete &= ~screen_array(value, name, table)
+            else:
+                value = table.column(name).reset_index(drop=True)
+                exact = self.numeric.get(key) == "integer" and value.dtype == np.int64
+                if key in self.numeric and not exact:
+                    value = pd.Series(cells.numbers(table.column(name), name))
+                    screen_array(value.to_numpy(), name, table)
+                complete &= value.notna().to_numpy()
+            values[key] = value if isinstance(value, np.ndarray) else value.copy()
+        return values, complete
+
+    def _arguments(
+        self, number: int, inputs: dict[str, Any], transforms: list[Any], rows: Index
+    ) -> tuple[list[Any], dict[str, Any], Index]:
+        try:
+            with self._blamed():
+                if len(rows):
+                    return self.program.arguments(number, inputs, transforms, rows)
+        except NoRows:
+            pass
+        return [], {}, rows[:0]
+
+    def _in_order(self, value: pd.Series | pd.DataFrame) -> Any:
+        """Undo any sorting or grouping of the rows, which were numbered from 0."""
+        if value.index.equals(pd.RangeIndex(len(value))):
+            return value
+        value = value.set_axis(value.index.get_level_values(-1)).sort_index()
+        if not value.index.equals(pd.RangeIndex(len(value))):
+            raise ValueError(f"{self.name} has labels that are not its rows'; make it a column")
+        return value
+
+    @lazy
+    def _transforms(self) -> list[Any]:
+        states = self.learned or [{}] * len(self.program.classes)
+        return [stateful.restored(kind, state) for kind, state in zip(self.program.classes, states)]
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (NoRows, MemoryError):
+            raise
+        except Exception as error:  # the code is the user's, and can fail in any way
+            kinds = {isinstance(source, str) for source in self.inputs.values()}
+            hint = "; beside a block, write a column z as np.column_stack([z])" * (len(kinds) > 1)
+            raise ValueError(f"cannot evaluate {self.name}: {error}{hint}") from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {**state, "context": picklable(self.context)}
+
+
+def picklable(context: dict[str, Any]) -> dict[str, Any]:
+    """Stand in for each module by what pickles as an import of it."""
+    return {k: _Import(v.__name__) if isinstance(v, ModuleType) else v for k, v in context.items()}
+
+
+@dataclass(frozen=True)
+class _Import:
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.name,)

@@ -1,0 +1,187 @@
+"""A document in a JSON file."""
+
+import base64
+import json
+import math
+import os
+import stat
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sigmodels.formula.design import Design
+from sigmodels.results.record import About, Snapshot
+from sigmodels.storage import designs, document, format1
+from sigmodels.storage.schema import FORMAT, VERSION
+from sigmodels.storage.vetting import is_constant, vet
+
+FilePath = str | os.PathLike[str]
+
+
+def write(path: FilePath, about: About, model: Snapshot, response: int | None) -> None:
+    """Write a model, unless its formula holds code that could not be loaded."""
+    for design in _designs(about):
+        contexts = (expression.context.items() for expression in design.expressions)
+        vet(design, {name: v for items in contexts for name, v in items if not is_constant(v)})
+        for expression in design.expressions:
+            if not is_constant(expression.learned):
+                raise ValueError(
+                    f"what {expression.name} has learned is not plain data; use pickle"
+                )
+    encoder = _Encoder()
+    encoded = encoder.encode(document.written(about, model, response))
+    _replace(
+        Path(path),
+        json.dumps({**encoded, "arrays": encoder.arrays}, allow_nan=False, separators=(",", ": ")),
+    )
+
+
+def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[About, Snapshot, int | None]:
+    """Read a model, and refuse it unless it is whole and calls only what is known."""
+    try:
+        found = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is cut short, or is not a saved model: {error}") from None
+    if not isinstance(found, dict) or found.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a saved sigmodels model")
+    if found.get("version") not in (1, VERSION):
+        raise ValueError(
+            f"{path} has format version {found.get('version')!r}, and this sigmodels reads up to "
+            f"version {VERSION}; upgrade sigmodels"
+        )
+    with _as_damage(path):
+        if found["version"] == 1:
+            plain = format1.from_json(found)
+        else:
+            plain = _decode(found, [_array(**each) for each in found.pop("arrays")])
+        about, model, response = document.read(plain, functions)
+    for design in _designs(about):
+        vet(design, functions)
+        with _as_damage(path):
+            for expression in design.expressions:
+                designs.check_expression(expression)
+    return about, model, response
+
+
+@contextmanager
+def _as_damage(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
+        why = error if type(error) is ValueError else repr(error)
+        raise ValueError(f"{path} is damaged: {why}") from None
+
+
+def _designs(about: About) -> list[Design]:
+    return [design for design in (about.design, about.weighting.design) if design is not None]
+
+
+def _replace(path: Path, text: str) -> None:
+    """Write beside the destination, no less privately than it is, and then move into place."""
+    target, mode = path.resolve(), None
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
+    if target.exists():
+        mode = stat.S_IMODE(target.stat().st_mode)
+        if not target.is_file():
+            raise ValueError(f"cannot save to {path}: it is not a regular file")
+        if not (mode & 0o222 and os.access(target, os.W_OK)):
+            raise PermissionError(f"cannot save to {path}: it is read-only")
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        descriptor = os.open(
+            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600
+        )
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        if mode is not None:
+            draft.chmod(mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class _Encoder:
+    """Turns plain data into JSON values. An array that appears several times is written once."""
+
+    def __init__(self) -> None:
+        self.arrays: list[dict[str, Any]] = []
+        self._seen: dict[int, tuple[int, np.ndarray]] = {}
+
+    def encode(self, value: Any) -> Any:
+        match value.item() if isinstance(value, np.generic) else value:
+            case float(number) if not math.isfinite(number):
+                return {"$float": str(number)}
+            case None | str() | int() | float() as plain:
+                return plain
+            case np.ndarray():
+                return {"$array": self._number(value)}
+            case list():
+                return value if set(map(type, value)) <= {str} else list(map(self.encode, value))
+            case tuple():
+                return {"$tuple": self.encode(list(value))}
+            case {"code": str(), "constants": dict(constants)}:  # functions are not saved
+                kept = {name: each for name, each in constants.items() if is_constant(each)}
+                return {
+                    key: self.encode(each) for key, each in {**value, "constants": kept}.items()
+                }
+            case dict() if all(isinstance(key, str) and key[:1] != "$" for key in value):
+                return {key: self.encode(each) for key, each in value.items()}
+            case dict():
+                return {"$dict": [self.encode(list(item)) for item in value.items()]}
+        return str(
+            value
+        )  # a label or level of another type, such as a date, is matched by its text
+
+    def _number(self, array: np.ndarray) -> int:
+        if id(array) not in self._seen:
+            self._seen[id(array)] = len(self.arrays), array
+            little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+            data = base64.b64encode(little.tobytes()).decode("ascii")
+            self.arrays.append({"dtype": little.dtype.str, "shape": array.shape, "base64": data})
+        return self._seen[id(array)][0]
+
+
+def _array(dtype: str, shape: list[int], **data: str) -> np.ndarray:
+    if (
+        not isinstance(dtype, str)
+        or np.dtype(dtype).kind not in "biufU"
+        or min(shape, default=0) < 0
+    ):
+        raise ValueError(f"an array cannot have dtype {dtype} and shape {shape}")
+    return np.frombuffer(bytearray(base64.b64decode(data["base64"], validate=True)), dtype).reshape(
+        shape
+    )
+
+
+def _decode(value: Any, arrays: list[np.ndarray]) -> Any:
+    match value:
+        case list():
+            return value if set(map(type, value)) <= {str} else [_decode(v, arrays) for v in value]
+        case {"$array": int(number)}:
+            return arrays[number]
+        case {"$float": str(text)}:
+            return float(text)
+        case {"$tuple": list(items)}:
+            return tuple(_decode(items, arrays))
+        case {"$dict": list(items)}:
+            return dict(_decode(items, arrays))
+        case dict() if not any(key.startswith("$") for key in value):
+            return {key: _decode(each, arrays) for key, each in value.items()}
+        case dict():
+            raise ValueError(f"{value!r:.40} is not a value")
+    return value
