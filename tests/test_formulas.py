@@ -80,6 +80,14 @@ def test_ranges_inside_other_terms():
     )
 
 
+def test_long_sums_written_out():
+    data = collinear(20, 600).assign(h=["u", "v"] * 10)
+    written = " + ".join(data.columns[1:-1])
+    assert terms(f"y1 ~ ({written}) * h", data) == terms("y1 ~ (x1 + ... + x600) * h", data)
+    with pytest.raises(ValueError, match="past the limit"):
+        sg.sr("y1 ~ .^2", collinear(5, 5000))
+
+
 def test_the_dot_leaves_out_responses_weights_and_folds():
     data = frame().assign(w=1.0)
     assert terms("np.exp(y1 / 9) + y2 ~ . - h - b", data, weights="w", cv="g") == [
@@ -138,6 +146,17 @@ def test_levels_absent_from_the_rows_used_have_no_column():
         ("y1 ~ snv(x1)", "block of columns"),
         ("y1 ~ nothing(x1)", "nothing"),
         ("g ~ x1", "should hold numbers"),
+        ("y1 ~ x1 + x1**2", r"I\(x1\*\*2\)"),
+        ("y1 ~ x1 + x1^2", r"I\(x1\*\*2\)"),
+        ("y1 ~ np.abs(x1)^2", r"I\(np.abs\(x1\)\*\*2\)"),
+        ("y1 ~ x1 * x1", "with itself"),
+        ("y1 ~ x1 / 2", r"I\(x1 / 2\)"),
+        ("y1 ~ x1 + (1 | k)", "random effects"),
+        ("y1 ~ x1 + (x2 - 1)", "read differently"),
+        ("y1 ~ (0 + x1):g", "read differently"),
+        ("y1 + y2 - x1 ~ x2", "one response or several"),
+        ("y1:y2 ~ x1", "must list responses"),
+        (". ~ x1", "must name the responses"),
     ],
 )
 def test_bad_formulas(formula, message):

@@ -464,3 +464,52 @@ def test_renaming_an_index_reaches_nothing_else():
     res = sg.sr("y1 ~ .", data)
     res.resid.index.name = res.params.index.name = "mine"
     assert data.index.name is res.resid.index.name is res.params.index.name is None
+
+
+def test_hypotheses_on_numbered_columns():
+    data = collinear(p=3, noise=5)
+    named, numbered = sg.sr("y1 ~ .", data), sg.sr("y ~ .", data.set_axis(["y", 0, 1, 2.0], axis=1))
+    for text, same in [
+        ("`1` = 0", "x2 = 0"),
+        ("`0` - 2 * `2` = 1", "x1 - 2 * x3 = 1"),
+        (["`0`", "`1` = 0.5"], ["x1", "x2 = 0.5"]),
+    ]:
+        close(numbered.f_test(text).pvalue, named.f_test(same).pvalue)
+    with pytest.raises(ValueError, match="`0`"):
+        numbered.t_test("1 = 0")
+    odd = sg.sr("y ~ .", data.set_axis(["y", "a", "b", "a-b"], axis=1))
+    close(odd.t_test("`a`-`b`").effect, named.t_test("x1 - x2").effect)
+
+
+@pytest.mark.parametrize("sigma", ["~ z", "~ z + g"])
+def test_a_variance_formula_ignores_the_order_of_rows_and_the_coding(sigma):
+    rng = np.random.default_rng(0)
+    data = collinear(25, 4).assign(z=rng.normal(size=25), g=np.resize(["a", "b"], 25))
+    expected = sg.sr("y1 ~ x1 + ... + x4", data, sigma=sigma).bse
+    for seed in range(4):
+        other = data.sample(frac=1, random_state=seed).assign(z=lambda d: -3 * d.z)
+        other["g"] = other.g.replace("a", "c")
+        close(sg.sr("y1 ~ x1 + ... + x4", other, sigma=sigma).bse, expected, 1e-4)
+
+
+@data_driven
+@pytest.mark.parametrize(("n", "cv"), [(12, 3), (60, 3), (60, "loo")])
+def test_a_scaled_constant_in_place_of_the_intercept(fit, n, cv):
+    one, other = (
+        fit("y1 ~ 0 + .", collinear(n, 3).assign(c=value), scale=True, ncomp=2, cv=cv)
+        for value in (1.0, 1e4)
+    )
+    close(other.fittedvalues, one.fittedvalues, 1e-6)
+    close(other.cv.rmsep, one.cv.rmsep, 1e-6)
+
+
+@data_driven
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_keep_their_signs(fit, seed):
+    data = collinear(seed=seed)
+    expected = fit("y1 ~ .", data, ncomp=3).scores
+    close(
+        fit("y1 ~ c + x6 + ... + x1", data.assign(c=2.0)[::-1], ncomp=3).scores[::-1],
+        expected,
+        1e-5,
+    )

@@ -146,3 +146,9 @@ def test_pipeline_and_grid_search():
     grid = {"significanceregressor__ncomp": [1, 4], "significanceregressor__method": ["sr", "pcr"]}
     search = GridSearchCV(make_pipeline(StandardScaler(), SignificanceRegressor()), grid).fit(x, y)
     close(search.predict(x), sg.sr("y1 + y2 ~ .", data, ncomp=4, scale=True).fittedvalues)
+
+
+def test_a_lone_carriage_return_stays_inside_its_csv_cell():
+    res = sg.sr("y1 ~ .", collinear(p=2).rename(columns={"x1": "a\r=b"}))
+    rows = list(csv.reader(io.StringIO(res.summary().as_csv(), newline="")))
+    assert "a\r=b" in [row[0] for row in rows if row]

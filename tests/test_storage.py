@@ -1,8 +1,10 @@
 """Saved and pickled models."""
 
 import base64
+import io
 import json
 import math  # noqa: F401 (a formula uses it)
+import os
 import pickle
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import pytest
 
 import sigmodels as sg
 from tests.support import ROOT, close, collinear
+from tests.test_releases import FILES
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMULA = (
@@ -154,3 +157,104 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         sg.sr("y1 ~ x1", frame()).save(saved)
     assert saved.read_text() == before and len(list(saved.parent.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    "w", [np.array([1, 0, 2]), np.array([True, False, True]), [1, 0, 2], np.float32([1, 0, 2])]
+)
+def test_constants_come_back_as_they_were(w, tmp_path):
+    res = sg.sr(
+        "y1 ~ I((x1 + ... + x3) @ (2 * w)[-3:]) + I((x1 + ... + x3) @ (w + w)[:3] * x4)", frame()
+    )
+    res.save(tmp_path / "model.json")
+    close(sg.load(tmp_path / "model.json").predict(frame()), res.fittedvalues, 1e-14)
+
+
+def test_integer_arrays_that_format_1_wrote_as_lists(tmp_path):
+    text = FILES["tall-block_times_integers.json"].decode()
+    for name, code in [("a", "** POWERS"), ("b", "** (2 * POWERS / 2)")]:
+        (tmp_path / name).write_text(text.replace("_) ** POWERS", f"_) {code}"))
+    data = pd.read_csv(io.BytesIO(FILES["tall.csv"]))
+    close(sg.load(tmp_path / "b").predict(data), sg.load(tmp_path / "a").predict(data))
+
+
+def fields(value):
+    """Yield each object and key in a document."""
+    for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(value, dict):
+            yield value, key
+        if isinstance(each, dict | list):
+            yield from fields(each)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_any_field_null_or_missing_is_refused(version, tmp_path):
+    path, k = tmp_path / "model.json", 2.5  # noqa: F841
+    path.write_bytes((FIXTURES / "format1.json").read_bytes())
+    if version == 2:
+        sg.sr(FORMULA, frame(), sigma="~ z", ncomp=2).save(path)
+    document, expected = json.loads(path.read_text()), sg.load(path).augment(frame())
+    harmless = set()
+    for holder, key in list(fields(document)):
+        before = holder.pop(key)
+        for change in ({}, {key: None})[: 1 + (before is not None)]:
+            holder.update(change)
+            path.write_text(json.dumps(document))
+            try:
+                found = sg.load(path)
+            except ValueError:
+                continue
+            pd.testing.assert_frame_equal(found.augment(frame()), expected)
+            harmless.add(key)
+        holder[key] = before
+    # Format 1 wrote null for a model that was not cross-validated, and named its records.
+    assert harmless <= ({"validation", "record"} if version == 1 else set())
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [
+        "9**9**9",
+        "1 << 10**12",
+        "[0] * 10**12",
+        "I(9)**I(9**9)",
+        "np.power(10**30, 10**9)",
+        "((9**60)**60)**60",
+    ],
+)
+def test_a_constant_that_would_never_be_worked_out_is_refused(saved, constant):
+    saved.write_text(
+        saved.read_text().replace('"code": "np.exp(', f'"code": "np.exp(({constant}) + ')
+    )
+    with pytest.raises(ValueError, match="too large"):
+        sg.load(saved)
+
+
+def test_ordinary_constants_are_not(tmp_path):
+    res = sg.sr("y1 ~ I(x1 * 6.02 * 10**23 * 10**-23 + 2**0.5) + bs(z, knots=[0.5] * 1)", frame())
+    res.save(tmp_path / "model.json")
+    close(sg.load(tmp_path / "model.json").predict(frame()), res.fittedvalues)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+def test_saving_respects_the_destination(saved, monkeypatch):
+    res, modes = sg.load(saved), []
+    saved.chmod(0o400)
+    with pytest.raises(PermissionError, match="read-only"):
+        res.save(saved)
+    os.mkfifo(saved.with_name("pipe"))
+    with pytest.raises(ValueError, match="regular file"):
+        res.save(saved.with_name("pipe"))
+    saved.chmod(0o600)
+    monkeypatch.setattr("os.fsync", lambda descriptor: modes.append(os.fstat(descriptor).st_mode))
+    res.save(saved)
+    assert [mode & 0o777 for mode in [*modes, saved.stat().st_mode]] == [0o600, 0o600]
+    res.save(saved.with_name("m" * 250))
+    close(sg.load(saved.with_name("m" * 250)).params, res.params)
+
+
+def test_a_pickle_names_no_class_of_ours():
+    res = sg.sr("y1 ~ snv(x1 + ... + x4) + z.clip(0.5) + I(x5 * math.pi) + g", frame())
+    blob = pickle.dumps(res)
+    assert b"sigmodels." not in blob
+    pd.testing.assert_frame_equal(pickle.loads(blob).augment(frame()), res.augment(frame()))

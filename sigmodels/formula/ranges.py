@@ -37,9 +37,10 @@ def jumps(names: Sequence[str]) -> list[int]:
     steps = np.diff(list(axis.values()))
     sizes = np.abs(steps)
     # Real axes are rounded, or stretch slowly, so a step is judged by the five on either side.
-    padded = np.pad(sizes, 5, constant_values=np.quantile(sizes, 0.75, method="lower"))
+    padded = np.pad(sizes, 5, constant_values=np.inf)
     largest = np.lib.stride_tricks.sliding_window_view(padded, 5).max(axis=1)
     usual = np.minimum(largest[:-6], largest[6:])
+    usual[np.isinf(usual)] = np.quantile(sizes, 0.75, method="lower")
     backwards = np.sign(steps) != np.sign(np.median(steps))
     return (np.flatnonzero((sizes > 1.5 * usual) | backwards) + 1).tolist()
 

@@ -251,7 +251,9 @@ class Fit:
     @property
     def validation_if_cheap(self) -> Validation | None:
         """The cross-validation, unless it is yet to be run and would be slow or need the data."""
-        cheap = self.work.sample.in_memory and self.work.method.nested
+        # With many responses, each fold would have to find their covariance anew.
+        few = self.restriction.mixing is None or len(self.estimate.coef) <= 30
+        cheap = self.work.sample.in_memory and self.work.method.nested and few
         return self.validation if cheap or "validation" in vars(self) else None
 
     def held_out_errors(self) -> tuple[Index, Array]:

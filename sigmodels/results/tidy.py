@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sigmodels.tables.table import Table
-
 if TYPE_CHECKING:
     from sigmodels.results.results import Results
 
@@ -51,12 +49,13 @@ def glance(result: "Results") -> pd.DataFrame:
 
 def augment(result: "Results", new: Any, alpha: float, weights: Any) -> pd.DataFrame:
     """Return a row for each response and row of the data, under the data's index."""
+    new = None if new is None else result._new_rows(new)
 
     def rows(one: "Results") -> pd.DataFrame:
         diagnostics = one.diagnostics(new)[["leverage", "t2", "q"]]
         if new is not None:
             intervals = one.get_prediction(new, weights).summary_frame(alpha)
-            return pd.concat([Table.of(new).frame, intervals, diagnostics], axis=1)
+            return pd.concat([new.table.frame, intervals, diagnostics], axis=1)
         fit = {
             "fitted": one.fittedvalues,
             "resid": one.resid,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,14 @@ from sigmodels.results.observations import KeptObservations, Observations
 from sigmodels.results.record import About, Snapshot
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
+
+
+class NewRows(NamedTuple):
+    """Encoded rows, their labels, and their table unless they are the training rows."""
+
+    x: Columns
+    labels: pd.Index
+    table: Table | None
 
 
 class Unavailable(AttributeError, ValueError):
@@ -72,14 +80,16 @@ class View:
             )
         return rows
 
-    def _new_rows(self, new: Any) -> tuple[Columns, pd.Index, Table | None]:
+    def _new_rows(self, new: Any) -> NewRows:
         """Encode new data, or with None give the training rows."""
+        if isinstance(new, NewRows):
+            return new
         if new is None:
-            return self._live_rows.x, self._rows.index, None
+            return NewRows(self._live_rows.x, self._rows.index, None)
         table = Table.of(new)
         x = self._about.design.encode(table)
         screen(x, self._about.design.x_labels, table)
-        return x, table.index, table
+        return NewRows(x, table.index, table)
 
     def _per_response(self, values: Array) -> Any:
         """Label (r,) values."""

@@ -34,7 +34,7 @@ def written(design: Design) -> Document:
         "intercept": design.intercept,
         "responses": [_written_term(block) for block in design.responses],
         "predictors": [_written_term(block) for block in design.predictors],
-        "array_columns": design.array_columns,
+        "frames": [{"name": k, "columns": v} for k, v in design.array_columns.items()],
     }
 
 
@@ -44,9 +44,8 @@ def read(document: Document, functions: Mapping[str, Any]) -> Design:
         [_read_term(term, functions) for term in document[side]]
         for side in ("responses", "predictors")
     )
-    return Design(
-        document["formula"], responses, predictors, document["intercept"], document["array_columns"]
-    )
+    frames = {frame["name"]: frame["columns"] for frame in document["frames"]}
+    return Design(document["formula"], responses, predictors, document["intercept"], frames)
 
 
 def check_expression(expression: Expression) -> None:
@@ -94,9 +93,13 @@ def _written_source(source: str | Expression) -> str | Document:
     return {
         "code": source.code,
         "name": source.name,
-        "inputs": source.inputs,
+        "inputs": {
+            key: {"column": v, "read_as": source.numeric.get(key, "given")}
+            if isinstance(v, str)
+            else {"block": v}
+            for key, v in source.inputs.items()
+        },
         "constants": dict(source.context),
-        "numeric": source.numeric,
         "learned": source.learned,
         "block_labels": source.block_labels,
         "reach": source.reach,
@@ -139,14 +142,13 @@ def _width(variable: Variable, contrast: Any) -> int:
 def _read_source(source: str | Document, functions: Mapping[str, Any]) -> str | Expression:
     if isinstance(source, str):
         return source
-    if not source["numeric"].keys() <= source["inputs"].keys():
-        raise ValueError(f"{source['name']} lacks one of its inputs")
+    inputs = source["inputs"].items()
     expression = Expression(
         code=source["code"],
         name=source["name"],
-        inputs=source["inputs"],
+        inputs={key: v.get("column", v.get("block")) for key, v in inputs},
         context={**source["constants"], **functions},
-        numeric=source["numeric"],
+        numeric={key: v["read_as"] for key, v in inputs if v.get("read_as", "given") != "given"},
         learned=source["learned"],
         block_labels=source["block_labels"],
         reach=source["reach"],

@@ -126,7 +126,9 @@ class _Encoder:
         match value.item() if isinstance(value, np.generic) else value:
             case float(number) if not math.isfinite(number):
                 return {"$float": str(number)}
-            case None | str() | int() | float() as plain:
+            case None:  # so that a bare null is always damage
+                return {"$none": True}
+            case str() | int() | float() as plain:
                 return plain
             case np.ndarray():
                 return {"$array": self._number(value)}
@@ -180,8 +182,10 @@ def _decode(value: Any, arrays: list[np.ndarray]) -> Any:
             return tuple(_decode(items, arrays))
         case {"$dict": list(items)}:
             return dict(_decode(items, arrays))
+        case {"$none": True}:
+            return None
         case dict() if not any(key.startswith("$") for key in value):
             return {key: _decode(each, arrays) for key, each in value.items()}
-        case dict():
+        case dict() | None:
             raise ValueError(f"{value!r:.40} is not a value")
     return value

@@ -12,7 +12,7 @@ def from_json(document: Record) -> Record:
     """Convert the JSON object of a saved file."""
     arrays = [
         np.frombuffer(bytearray(base64.b64decode(a["float64"], validate=True)), "<f8").reshape(
-            a["shape"]
+            tuple(a["shape"])
         )
         for a in document["arrays"]
     ]
@@ -34,6 +34,8 @@ def from_json(document: Record) -> Record:
                 if name == "Expression":
                     record["context"] = {k: _as_array(v) for k, v in record["context"].items()}
                 return record
+            case dict():
+                raise ValueError(f"{value!r:.40} is not a value")
         return value
 
     return from_records(*decoded(document["model"]))
@@ -133,7 +135,7 @@ def _weighting(record: Record) -> Record:
 
 def _design(record: Record) -> Record:
     sides = {side: [_term(block) for block in record[side]] for side in ("responses", "predictors")}
-    return {**_pick(record, "formula intercept"), **sides, "array_columns": {}}
+    return {**_pick(record, "formula intercept"), **sides, "frames": []}
 
 
 def _term(block: Record) -> Record:
@@ -156,10 +158,17 @@ def _term(block: Record) -> Record:
 def _source(source: str | Record) -> str | Record:
     if isinstance(source, str):
         return source
+    if not set(source["numeric"]) <= source["inputs"].keys():
+        raise ValueError(f"{source['name']} lacks one of its inputs")
     return {
-        **_pick(source, "code name inputs block_labels"),
+        **_pick(source, "code name block_labels"),
+        "inputs": {
+            key: {"column": v, "read_as": "real" if key in source["numeric"] else "given"}
+            if isinstance(v, str)
+            else {"block": v}
+            for key, v in source["inputs"].items()
+        },
         "constants": source["context"],
-        "numeric": dict.fromkeys(source["numeric"], "real"),
         "learned": [_state(state) for state in source["learned"].values()],
         "reach": {"earlier": "neighbours"}.get(source["reach"], source["reach"]),
     }

@@ -34,9 +34,8 @@ class Each:
 _EXPRESSION = {
     "code": str,
     "name": str,
-    "inputs": Each((str, [str])),
+    "inputs": Each(({"block": [str]}, {"column": str, "read_as": {"real", "integer", "given"}})),
     "constants": Each(Any),
-    "numeric": Each({"real", "integer"}),
     "learned": [Each(Any)],
     "block_labels": [str],
     "reach": {"row", "neighbours", "all"},
@@ -55,7 +54,7 @@ _DESIGN = {
     "intercept": bool,
     "responses": [_TERM],
     "predictors": [_TERM],
-    "array_columns": Each([str]),
+    "frames": [{"name": str, "columns": [str]}],
 }
 _UNCERTAINTY = {
     "kind": set(get_args(CovType)),
