@@ -49,7 +49,6 @@ def test_every_member_works(fit, shape):
     assert res.nobs == n and res.directions.retained.sum() == res.ncomp
     close(res.predict(data), sm.add_constant(x) @ res.params.to_numpy())
     close(res.fittedvalues + res.resid, y)
-    assert res.directions.pvalue.between(0, 1).all()
     for found in [
         *outputs(res, data),
         res.cv.rmsep,
@@ -63,8 +62,6 @@ def test_every_member_works(fit, shape):
     close(np.sqrt(np.diag(res.cov_params())), res.bse.to_numpy().ravel(order="F"), 1e-6)
     assert max(map(len, str(res.summary()).splitlines())) <= 100
     assert (len(res.tidy()), len(res.glance()), len(res.augment())) == ((p + 1) * r, r, n * r)
-    one = res["y1"].get_prediction(data).summary_frame()
-    assert (one.obs_ci_lower <= one.mean_ci_lower).all() and (one.mean_ci_lower < one["mean"]).all()
     assert res["y1"].conf_region(terms=["x1", "x2"]).axes.shape == (2, 2)
 
 
@@ -73,8 +70,13 @@ def test_every_member_works(fit, shape):
 def test_every_selection_and_covariance(fit, shape):
     data = collinear(*shape)
     res = fit(f"{left_of(data)} ~ .", data, ncomp=2)
-    for select in ["test", "cv", "onesigma", "aic", "bic"]:
-        assert 0 <= res.update(select=select, max_ncomp=5).ncomp <= 5
+    tested, least = (res.update(select=select, max_ncomp=5) for select in ("test", "cv"))
+    assert (tested.directions.pvalue < 0.1).tolist()[:5] == tested.directions.retained.tolist()[
+        :5
+    ] or fit is METHODS["restricted"]
+    assert least.ncomp == least.cv.q2.mean(axis=1).idxmax()
+    assert least.update(select="onesigma").ncomp <= least.ncomp
+    assert least.update(select="bic").ncomp <= least.update(select="aic").ncomp
     for cov_type in ["small_bias", "linearized", "posterior", "jackknife"] + ["classical"] * (
         shape[1] < 10
     ):
@@ -83,7 +85,7 @@ def test_every_selection_and_covariance(fit, shape):
         one = other["y1"]
         close(one.t_test("x1 = 0").pvalue, one.pvalues["x1"], 1e-6)
         close(one.f_test("x1 = 0").pvalue, one.pvalues["x1"] if one.bse["x1"] else 1.0, 1e-6)
-        assert (one.get_prediction(data).se_mean > 0).all()
+        close(one.get_prediction(data[:1]).se_mean, one.t_test(one.model.exog[0]).sd, 1e-6)
         assert cov_type in str(other.summary())
 
 

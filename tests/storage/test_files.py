@@ -15,8 +15,8 @@ import pandas as pd
 import pytest
 
 import sigmodels as sg
+from tests.storage.test_releases import FILES
 from tests.support import ROOT, close, collinear
-from tests.test_releases import FILES
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMULA = (

@@ -337,7 +337,7 @@ def test_a_request_too_large_for_memory_is_refused():
         2,
         2,
     )
-    assert 0 <= res.t_test("x[0] = x[1]").pvalue <= 1
+    close(res.t_test("x[1]").pvalue, res.pvalues["x[1]"])
 
 
 SAMPLE = collinear(30, 3).round(4).assign(qualité=np.tile(["été", "hiver"], 15))

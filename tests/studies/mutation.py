@@ -1,0 +1,130 @@
+"""Make small changes to the inference, one at a time, and see whether a test notices each.
+
+``python -m tests.studies.mutation named`` makes ten changes that matter to the defaults;
+``python -m tests.studies.mutation 100 --seed 1`` a random sample of changes to one operator,
+constant or function. The manual's own printed output does not count as a test.
+"""
+
+import argparse
+import ast
+import copy
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support import ROOT, SHARED
+
+FOLDERS = ["inference"]
+NAMED = {
+    "no optimism": ("optimism = selection.optimism(", "selection.optimism("),
+    "the wide penalty tripled": (
+        "+ penalty * df * quality.scale",
+        "+ 3 * penalty * df * quality.scale",
+    ),
+    "all of the distance from ridge": ("np.minimum(ratio(measured, ridge.variance), 1.0)", "1.0"),
+    "no Satterthwaite df": ("np.where(df > 0, np.maximum(df, 1.0), np.inf)", "df + np.inf"),
+    "no second score test": (
+        "max(verdict.pvalue, _off_the_best_axes(",
+        "max(verdict.pvalue, 0 * _off_the_best_axes(",
+    ),
+    "responses independent": ("copies * counts", "e.shape[1] * counts"),
+    "no df lost to an estimated P": ("if not self.wobble or", "if True or"),
+    "no Huynh-Feldt": (
+        "(df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)",
+        "np.sum((unit.T @ unit) ** 2)",
+    ),
+    "nothing between penalties": ("np.sqrt(within + between)", "np.sqrt(within)"),
+    "df_t = df_resid": ("df_t = ratio(df_resid**2,", "df_t = df_resid + 0 * ratio(df_resid**2,"),
+}
+OPERATORS = {
+    **{ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult, ast.And: ast.Or},
+    **{ast.Or: ast.And, ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt},
+    **{ast.Eq: ast.NotEq, ast.NotEq: ast.Eq},
+}
+FUNCTIONS = {"min": "max", "minimum": "maximum", "argmin": "argmax", "any": "all", "sum": "mean"}
+FUNCTIONS |= {b: a for a, b in FUNCTIONS.items()}
+
+
+def sources():
+    return sorted(path for name in FOLDERS for path in (ROOT / "sigmodels" / name).rglob("*.py"))
+
+
+def changed(node):
+    """Return a node with one small change, or None if it has none to make."""
+    node = copy.copy(node)
+    if type(getattr(node, "op", None)) in OPERATORS:
+        node.op = OPERATORS[type(node.op)]()
+    elif isinstance(node, ast.Compare) and type(node.ops[0]) in OPERATORS:
+        node.ops = [OPERATORS[type(node.ops[0])](), *node.ops[1:]]
+    elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
+        node.value += 1
+    elif isinstance(node, ast.Attribute) and node.attr in FUNCTIONS:
+        node.attr = FUNCTIONS[node.attr]
+    elif isinstance(node, ast.Name) and node.id in ("min", "max"):
+        node.id = FUNCTIONS[node.id]
+    else:
+        return None
+    return node
+
+
+def sampled(count, seed):
+    trees = {path: ast.parse(path.read_text()) for path in sources()}
+    sites = [
+        (path, node) for path, tree in trees.items() for node in ast.walk(tree) if changed(node)
+    ]
+    for path, node in random.Random(seed).sample(sites, count):
+        label = f"{path.name}:{node.lineno}: {ast.unparse(node)} to {ast.unparse(changed(node))}"
+        before = dict(vars(node))
+        vars(node).update(vars(changed(node)))
+        yield label, path, ast.unparse(trees[path])
+        vars(node).update(before)
+
+
+def named():
+    for label, (before, after) in NAMED.items():
+        (path,) = [
+            path for path in (ROOT / "sigmodels").rglob("*.py") if before in path.read_text()
+        ]
+        yield label, path, path.read_text().replace(before, after)
+
+
+def noticed(mutant):
+    label, path, text = mutant
+    with tempfile.TemporaryDirectory() as folder:
+        own = Path(folder) / "copy"
+        shutil.copytree(ROOT, own, ignore=shutil.ignore_patterns(".*"))
+        (Path(folder) / "shared").symlink_to(SHARED.resolve())
+        (own / path.relative_to(ROOT)).write_text(text)
+        first = ["tests/inference", "tests/methods"]
+        for tests in (
+            first,
+            ["tests", *(f"--ignore={each}" for each in [*first, "tests/test_manual.py"])],
+        ):
+            command = [sys.executable, "-m", "pytest", "-xq", *tests]
+            environment = {**os.environ, "PYTHONPATH": str(own), "OPENBLAS_NUM_THREADS": "1"}
+            try:
+                code = subprocess.run(
+                    command, cwd=own, env=environment, capture_output=True, timeout=600
+                ).returncode
+            except subprocess.TimeoutExpired:
+                code = 1
+            assert code in (0, 1, 2), f"pytest could not run, and gave {code}"
+            if code:
+                break
+    print("noticed " if code else "SURVIVED", label, flush=True)
+    return bool(code)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count")
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    mutants = list(named() if args.count == "named" else sampled(int(args.count), args.seed))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        print(f"{sum(pool.map(noticed, mutants))} of {len(mutants)} were noticed")
