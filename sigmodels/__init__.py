@@ -2,10 +2,9 @@
 
 from sigmodels import datasets
 from sigmodels.comparison import compare
+from sigmodels.fitted import Results, _unpickle, load, upgrade  # noqa: F401
 from sigmodels.fitting import continuum, envelope, pcr, pls, restricted, sr, sr_factors, stepwise
 from sigmodels.formula.spectra import savgol, snv
-from sigmodels.results.results import Results, load
-from sigmodels.storage.pickles import _unpickle, upgrade  # noqa: F401
 from sigmodels.version import __version__
 
 __all__ = [

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.whitening import Independent
-from sigmodels.inference.fit import Fit
-from sigmodels.results.results import Results
+from sigmodels.fitted import Results
 
 MEASURES = ["method", "ncomp", "df_model", "rsquared", "rmsecv", "q2"]
 
@@ -43,14 +41,16 @@ def compare(
     ['pls', 'pcr']
     """
     results = _named(fits, named)
+    if not all(result.can_update for result in results.values()):
+        raise ValueError("a saved or pickled result cannot be cross-validated; fit it again")
     first = next(iter(results.values()))
     if not all(_same_rows(first, other) for other in results.values()):
         raise ValueError(
             "the fits must have the same rows and responses; look for rows dropped as missing"
         )
-    if first._observations is not None:  # settle the folds once: a splitter may shuffle each time
-        cv = _live(first if cv is None else first.update(ncomp=0, cv=cv)).work.sample.folds
     folds = {} if cv is None else {"cv": cv}
+    if first.has_rows:  # settle the folds once: a splitter may shuffle each time
+        folds = {"cv": first.update(ncomp=0, max_ncomp=0, **folds).cv.splits}
     refits = {name: result.update(ncomp=result.ncomp, **folds) for name, result in results.items()}
     if len({refit.cv.folds for refit in refits.values()}) > 1:
         raise ValueError("these fits to data in parts have different folds; pass cv=")
@@ -58,7 +58,7 @@ def compare(
     table = pd.concat(
         {name: _measures(refit, alike) for name, refit in refits.items()}, names=["fit"]
     )
-    return table if len(first._shown) > 1 else table.droplevel("response")
+    return table if len(first.responses) > 1 else table.droplevel("response")
 
 
 def _named(fits: Sequence[Any], named: Mapping[str, Results]) -> dict[Hashable, Results]:
@@ -83,38 +83,20 @@ def _named(fits: Sequence[Any], named: Mapping[str, Results]) -> dict[Hashable, 
     return results
 
 
-def _live(result: Results) -> Fit:
-    if not isinstance(result._fit, Fit):
-        raise ValueError("a saved or pickled result cannot be cross-validated; fit it again")
-    return result._fit
-
-
 def _same_rows(one: Results, other: Results) -> bool:
-    _live(other)
-    if one._observations is None or other._observations is None:
-        return (
-            one._observations is other._observations
-            and one.nobs == other.nobs
-            and one._responses.equals(other._responses)
-            and np.allclose(
-                one._fit.quality.tss[one._shown], other._fit.quality.tss[other._shown], atol=0
-            )
-        )
-    return one._rows.index.equals(other._rows.index) and np.array_equal(
-        one.model.endog, other.model.endog
-    )
+    if one.has_rows and other.has_rows:
+        mine, theirs = one.observed(), other.observed()
+        return mine.index.equals(theirs.index) and np.array_equal(mine, theirs)
+    alike = one.nobs == other.nobs and one.responses.equals(other.responses)
+    return one.has_rows == other.has_rows and alike and np.allclose(one.tss, other.tss, atol=0)
 
 
 def _same_weighting(one: Results, other: Results) -> bool:
-    if one._observations is None:
-        return one._about.weighting.column == other._about.weighting.column
-    sd = [
-        np.ones(1) if r._live_rows.whitener is None else r._live_rows.whitener.sd
-        for r in (one, other)
-    ]
-    if np.allclose(sd[0], sd[1], rtol=1e-10, atol=0):
+    if not one.has_rows:
+        return one.weighting.column == other.weighting.column
+    if np.allclose(one.model.weights, other.model.weights, rtol=1e-10, atol=0):
         return True
-    if any(not isinstance(r._live_rows.whitener, Independent | None) for r in (one, other)):
+    if {one.weighting.kind, other.weighting.kind} & {"ar1", "matrix"}:
         raise ValueError(
             "fits whose errors correlate differently hold out different things to predict"
         )
@@ -124,10 +106,11 @@ def _same_weighting(one: Results, other: Results) -> bool:
 def _measures(result: Results, whitened: bool) -> pd.DataFrame:
     table = result.glance().set_index("response")
     if whitened:
-        for name, by_count in (("rmsecv", result.cv.rmsep), ("q2", result.cv.q2)):
-            table[name] = by_count.loc[result.ncomp]
+        table["rmsecv"], table["q2"] = (
+            result.cv.rmsep.loc[result.ncomp],
+            result.cv.q2.loc[result.ncomp],
+        )
     else:
-        observed = result._rows.observed[:, result._shown]
-        mse = np.mean(result._live_rows.held_out_errors[1][:, result._shown] ** 2, axis=0)
-        table["rmsecv"], table["q2"] = np.sqrt(mse), 1 - mse / observed.var(axis=0)
+        mse = np.mean(result.cv.resid.to_numpy() ** 2, axis=0)
+        table["rmsecv"], table["q2"] = np.sqrt(mse), 1 - mse / result.model.endog.var(axis=0)
     return table[MEASURES]

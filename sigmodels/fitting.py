@@ -4,7 +4,6 @@ import inspect
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Hashable
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import wraps
 from numbers import Real
@@ -13,25 +12,28 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array
-from sigmodels.core.method import Method
+from sigmodels.data.chunks import InChunks, in_chunks
+from sigmodels.data.memory import InMemory, in_memory
+from sigmodels.data.sources import source_of
+from sigmodels.fitted import Results, fit_model
 from sigmodels.formula.blocks import Product
+from sigmodels.inference.sequence import Method
+from sigmodels.linalg.arrays import Array
 from sigmodels.methods import continuum as power
-from sigmodels.methods.envelope import ENVELOPE
+from sigmodels.methods.envelope.method import ENVELOPE
 from sigmodels.methods.factors import FACTORS
 from sigmodels.methods.pcr import PCR
 from sigmodels.methods.pls import partial_least_squares
 from sigmodels.methods.restricted import restricted_to
-from sigmodels.methods.significance import SR
+from sigmodels.methods.significance import significance_regression
 from sigmodels.methods.stepwise import STEPWISE
 from sigmodels.methods.tensor_factors import tensor_factors
 from sigmodels.options import Options, check_choice
-from sigmodels.pipeline import Data, MethodMaker, fit_model
-from sigmodels.results.results import Results
-from sigmodels.tables.table import positions_among
+from sigmodels.tables.table import Table, positions_among
 
 Keywords = ParamSpec("Keywords")
 Own = TypeVar("Own", bound=Options)
+Data = InMemory | InChunks
 
 
 def _with_keywords_of(
@@ -58,9 +60,15 @@ def _with_keywords_of(
     return decorate
 
 
-def _fit(method: MethodMaker, formula: str, data: Any, options: Options) -> Results:
+def _fit(method: Callable[[Data], Method], formula: str, data: Any, options: Options) -> Results:
+    """Take the one path from a formula and data to a result."""
     frame = sys._getframe(3)  # a formula may use the caller's own functions and constants
-    return fit_model(method, formula, data, options, ChainMap(frame.f_locals, frame.f_globals))
+    caller = ChainMap(frame.f_locals, frame.f_globals)
+    if (source := source_of(data)) is not None:
+        data = in_chunks(formula, source, options, caller)  # which gathers them if they are few
+    if not isinstance(data, InChunks):
+        data = in_memory(formula, Table.of(data), options, caller)
+    return fit_model(data, method(data), data.options)
 
 
 @_with_keywords_of(Options)
@@ -125,7 +133,7 @@ def sr(formula: str, data: Any, options: Options) -> Results:
     >>> round(res.rsquared, 3)
     0.962
     """
-    return _fit(lambda _: SR, formula, data, options)
+    return _fit(lambda d: significance_regression(d.rows.n_responses), formula, data, options)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -199,14 +207,9 @@ def restricted(formula: str, data: Any, options: _RestrictedOptions) -> Results:
     -------
     Results
     """
-
-    def method(dataset: Data) -> Method:
-        if dataset.scale:
-            raise ValueError("scale has no meaning for restricted: the basis is in original units")
-        return restricted_to(_basis(basis, dataset.design.x_labels))
-
-    basis = deepcopy(options.basis)  # update() will read it again
-    return _fit(method, formula, data, options)
+    return _fit(
+        lambda d: restricted_to(_basis(options.basis, d.design.x_labels)), formula, data, options
+    )
 
 
 @_with_keywords_of(Options)
@@ -270,7 +273,7 @@ def sr_factors(formula: str, data: Any, options: Options) -> Results:
     def method(dataset: Data) -> Method:
         design = dataset.design
         if len(design.x_shape) > 1 or len(design.y_shape) > 1:
-            return tensor_factors(design.x_shape, design.y_shape, dataset.problem.invertible)
+            return tensor_factors(design.x_shape, design.y_shape, dataset.ols.invertible)
         for block in (*design.predictors, *design.responses):
             if isinstance(block, Product) and any(len(v.shape) > 1 for v in block.variables):
                 raise ValueError(

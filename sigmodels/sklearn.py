@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sigmodels import fitting
-from sigmodels.core.arrays import Array
+from sigmodels.linalg.arrays import Array
 from sigmodels.options import check_choice
 
 try:

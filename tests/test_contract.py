@@ -1,7 +1,9 @@
 """What every method must do, through the one interface."""
 
 import copy
+import inspect
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -192,3 +194,18 @@ def test_the_size_of_the_weights_changes_nothing(seed, size):
         for d in (data, data.assign(w=data.w * size))
     )
     close(other, one, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["sr", "pls", "pcr", "restricted", "stepwise", "continuum", "sr_factors", "envelope"]
+)
+def test_help_shows_every_argument(name):
+    function = getattr(sg, name)
+    shown = inspect.signature(function).parameters
+    assert (
+        list(shown)[:4] == ["formula", "data", "ncomp", "select"] and shown["alpha"].default == 0.1
+    )
+    assert all(
+        re.search(rf"^    (\w+, )*{each}\b", function.__doc__ + sg.sr.__doc__, re.MULTILINE)
+        for each in shown
+    )

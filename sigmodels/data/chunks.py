@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Index, Mask, column_squares
-from sigmodels.core.folds import Folds
-from sigmodels.core.lazy import lazy
-from sigmodels.core.rows import Rows, merge
-from sigmodels.core.sample import Dataset
+from sigmodels.crossval.dataset import Dataset
+from sigmodels.crossval.folds import Folds
 from sigmodels.data.digests import UNWEIGHTED, Digest, Digester
 from sigmodels.data.folds import fold_count, is_count, is_leave_one_out
-from sigmodels.data.selection import Census, RowSelection
+from sigmodels.data.selection import RowCounts, RowSelection
 from sigmodels.data.sources import Frames, second_pass
 from sigmodels.data.weighting import Weighting, noise_model
 from sigmodels.formula.design import Design, refuse_reach
@@ -25,6 +22,9 @@ from sigmodels.formula.parser import columns_of, parse
 from sigmodels.formula.reach import reach_of
 from sigmodels.inference.intervals import AMPLE_ROWS
 from sigmodels.inference.noise import NoiseModel
+from sigmodels.linalg.arrays import Index, Mask, column_squares
+from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Rows, merge
 from sigmodels.options import Options
 from sigmodels.tables.table import Table
 
@@ -75,9 +75,9 @@ class InChunks(Dataset):
         return self.digest.log_det
 
     @property
-    def census(self) -> Census:
+    def row_counts(self) -> RowCounts:
         """The rows left out."""
-        return self.digest.census
+        return self.digest.row_counts
 
     @property
     def noise(self) -> NoiseModel:
@@ -129,8 +129,8 @@ class InChunks(Dataset):
         shift, folds = self.digester.recode(digest, self.design)
         parts = [part for label, part in folds.items() if (label == UNWEIGHTED) == unweighted]
         block = np.vstack([rows for rows, _ in parts])
-        r, intercept, n = len(self.design.y_labels), self.design.intercept, digest.census.used
-        rows = Rows(lambda at: np.array(block[at]), len(block), n, shift, r, intercept)
+        r, f, n = len(self.design.y_labels), int(self.design.intercept), digest.row_counts.used
+        rows = Rows(lambda at: np.array(block[at]), len(block), n, shift, r, f)
         return rows, np.array([(len(rows), nobs) for rows, nobs in parts])
 
 
@@ -158,10 +158,10 @@ def in_chunks(
     digester = replace(own, outline=replace(own.outline, categorical=bare))
 
     digest = source.reduce(digester, digester.merge, "fitting")
-    digest.census.check()
+    digest.row_counts.check()
     design = own.design(digest.met, saturated=False)
     design.require_predictors()
-    n, width = digest.census.used, len(design.x_labels)
+    n, width = digest.row_counts.used, len(design.x_labels)
     if source.repeatable and n < ROWS_PER_COLUMN * width and n * width < MOST_GATHERED_CELLS:
         return pd.concat([frame for frame in source.read("fitting") if len(frame)])  # many levels
     weighting = Weighting.given(options, selection.precisions)

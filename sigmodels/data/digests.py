@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Mask
-from sigmodels.core.columns import Selection, as_slice, count
-from sigmodels.core.compress import compress
-from sigmodels.core.folds import run_lengths
-from sigmodels.core.rows import Rows, merge
-from sigmodels.core.whitening import Independent
+from sigmodels.crossval.folds import run_lengths
 from sigmodels.data.folds import fold_codes
-from sigmodels.data.selection import Census, RowSelection
+from sigmodels.data.selection import RowCounts, RowSelection
 from sigmodels.formula.blocks import Product
 from sigmodels.formula.design import Design
 from sigmodels.formula.outline import Outline
+from sigmodels.linalg.arrays import Array, Mask
+from sigmodels.linalg.columns import Selection, as_slice, count
+from sigmodels.linalg.compress import compress
+from sigmodels.linalg.rows import Rows, merge
+from sigmodels.linalg.whitening import Independent
 from sigmodels.options import Options
 from sigmodels.tables.table import Table, name_of
 
@@ -43,7 +43,7 @@ class Digest:
         For each fold's label, its rows and the number of observations that they stand for.
     counts : list of int
         The number of rows used from each part.
-    census : Census
+    row_counts : RowCounts
     log_det : float
     """
 
@@ -51,7 +51,7 @@ class Digest:
     shift: Array
     folds: dict[Hashable, tuple[Array, int]]
     counts: list[int]
-    census: Census
+    row_counts: RowCounts
     log_det: float
 
 
@@ -88,12 +88,12 @@ class Digester:
     def __call__(self, frame: pd.DataFrame, number: int) -> Digest:
         """Compress chunk ``number``."""
         if not len(frame):
-            return Digest({}, np.zeros(0), {}, [0], Census(), 0.0)
+            return Digest({}, np.zeros(0), {}, [0], RowCounts(), 0.0)
         selection = self.select(frame)
         values = selection.screen(self.outline) | selection.evaluate_learners(self.outline)
-        table, rows, census = selection.table, selection.usable, selection.census
-        if not (n := census.used):
-            return Digest({}, np.zeros(0), {}, [0], census, 0.0)
+        table, rows, row_counts = selection.table, selection.usable, selection.row_counts
+        if not (n := row_counts.used):
+            return Digest({}, np.zeros(0), {}, [0], row_counts, 0.0)
         design, met, columns = self.outline.encode(values, table, rows, saturated=True)
         data = Rows.of(columns, len(design.y_labels), design.intercept)
         weights = None if selection.precisions is None else selection.precisions[rows]
@@ -104,7 +104,7 @@ class Digester:
             folds[UNWEIGHTED] = _compressed(data, slice(0, n))
         levels = {i: met[key] for i, key in enumerate(self.outline.categorical or {})}
         log_det = 0.0 if weights is None else -float(np.log(weights).sum())
-        return Digest(levels, data.shift, folds, [n], census, log_det)
+        return Digest(levels, data.shift, folds, [n], row_counts, log_det)
 
     def _parts(self, table: Table, rows: Mask, number: int) -> dict[Hashable, Selection]:
         n = int(rows.sum())
@@ -147,7 +147,7 @@ class Digester:
                 k: (merge([b for b, _ in v]), sum(n for _, n in v)) for k, v in gathered.items()
             },
             counts=[n for digest in digests for n in digest.counts],
-            census=sum((digest.census for digest in digests), Census()),
+            row_counts=sum((digest.row_counts for digest in digests), RowCounts()),
             log_det=sum(digest.log_det for digest in digests),
         )
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from sigmodels.core.arrays import Array, Index
-from sigmodels.core.columns import Columns
-from sigmodels.core.folds import Folds
+from sigmodels.crossval.folds import Folds
+from sigmodels.linalg.arrays import Array, Index
+from sigmodels.linalg.columns import Columns
 from sigmodels.tables import cells
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table, as_pandas

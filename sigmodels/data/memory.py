@@ -8,15 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Index, Mask, NotFinite
-from sigmodels.core.columns import Columns
-from sigmodels.core.folds import Folds
-from sigmodels.core.lazy import lazy
-from sigmodels.core.rows import Rows
-from sigmodels.core.sample import Dataset
-from sigmodels.core.whitening import Dense, Independent, Whitener
+from sigmodels.crossval.dataset import Dataset
+from sigmodels.crossval.folds import Folds
 from sigmodels.data.folds import fold_maker, is_count, is_leave_one_out
-from sigmodels.data.selection import LEAST_ROWS, Census, RowSelection
+from sigmodels.data.selection import LEAST_ROWS, RowCounts, RowSelection
 from sigmodels.data.weighting import Weighting, noise_model
 from sigmodels.formula.design import Design
 from sigmodels.formula.outline import Outline, Values
@@ -24,6 +19,11 @@ from sigmodels.formula.parser import Formula, parse
 from sigmodels.formula.variable import observe
 from sigmodels.inference.error_model import ErrorEstimates, estimate_ar1, estimate_log_variance
 from sigmodels.inference.noise import NoiseModel
+from sigmodels.linalg.arrays import Array, Index, Mask, NotFinite
+from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.whitening import Dense, Independent, Whitener
 from sigmodels.options import Options
 from sigmodels.tables import row_arguments
 from sigmodels.tables.table import Table
@@ -35,7 +35,7 @@ class InMemory(Dataset):
 
     Attributes
     ----------
-    design, weighting, census
+    design, weighting, row_counts
         See their classes.
     columns : Columns
         [X | Y].
@@ -57,7 +57,7 @@ class InMemory(Dataset):
 
     design: Design
     weighting: Weighting
-    census: Census
+    row_counts: RowCounts
     columns: Columns
     whitener: Whitener | None
     estimate_errors: Callable[..., tuple[Whitener, ErrorEstimates]] | None
@@ -102,7 +102,7 @@ class InMemory(Dataset):
         return (
             noise
             if found is None
-            else replace(noise, inflation=found.inflation, wobble=found.wobble)
+            else replace(noise, inflation=found.inflation, extra_variance=found.extra_variance)
         )
 
     def refitted(self, train: Index) -> Rows:
@@ -112,7 +112,7 @@ class InMemory(Dataset):
 
     def verify(self) -> None:
         """Refuse to go on if the user has written to the arrays behind their frame."""
-        if self.guards and not self.problem.describes(self.rows):
+        if self.guards and not self.ols.describes(self.rows):
             raise ValueError("the data has changed since it was fitted; fit it again")
 
     def updated(self, options: Options, new_folds: bool) -> "InMemory":
@@ -154,7 +154,7 @@ def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, An
         # the rows stop at the first that it meets. Nothing has been drawn or fitted by then.
         data = _encoded(outline.of_kinds({}), {}, selection, options, None)
         try:
-            _ = data.problem
+            _ = data.ols
             return data
         except NotFinite:
             pass
@@ -201,7 +201,7 @@ def _encoded(
         options=replace(options, weights=None, sigma=None, subset=None, groups=None),
         design=design,
         weighting=weighting,
-        census=selection.census,
+        row_counts=selection.row_counts,
         columns=columns,
         whitener=whitener,
         estimate_errors=estimate_errors,

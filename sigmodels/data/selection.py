@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, Index, Mask
-from sigmodels.core.columns import Columns
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.outline import Key, Outline, Values
 from sigmodels.formula.parser import Formula
 from sigmodels.formula.variable import Observed, gaps, observe
+from sigmodels.linalg.arrays import Array, Index, Mask
+from sigmodels.linalg.columns import Columns
 from sigmodels.options import Options
 from sigmodels.tables import cells, row_arguments
 from sigmodels.tables.gaps import screen
@@ -22,7 +22,7 @@ LEAST_ROWS = 3
 
 
 @dataclass(frozen=True)
-class Census:
+class RowCounts:
     """The numbers of rows used and left out.
 
     ``wasted`` counts those of the ``missing`` that had a response and a weight, and ``lacking``
@@ -36,8 +36,8 @@ class Census:
     wasted: int = 0
     lacking: Counter[str] = field(default_factory=Counter)
 
-    def __add__(self, other: "Census") -> "Census":
-        return Census(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
     def check(self, whole: bool = True) -> None:
         """Refuse too few rows; or, if these are the ``whole`` data, the loss of most of them."""
@@ -97,10 +97,10 @@ class RowSelection:
         return self._wanted & ~self._lost
 
     @property
-    def census(self) -> Census:
+    def row_counts(self) -> RowCounts:
         """The rows so far left out."""
         used, missing = int(self.usable.sum()), int(self._lost.sum())
-        return Census(
+        return RowCounts(
             used=used,
             outside_subset=max(len(self.whole) - len(self.table), 0),
             missing=missing,
@@ -116,14 +116,14 @@ class RowSelection:
     def study(self, outline: Outline, whole: bool = True) -> tuple[Outline, Values]:
         """Do the same for a formula that has been outlined."""
         values = self.screen(outline)
-        self.census.check(whole)
+        self.row_counts.check(whole)
         if learners := outline.learners:
             rows = [(self.table, self.usable)]
             outline = outline.having_learned(
                 {k: e.learn(lambda: rows) for k, e in learners.items()}
             )
             values |= self.evaluate_learners(outline)
-            self.census.check(whole)
+            self.row_counts.check(whole)
         return outline.of_kinds(values), values
 
     def screen(self, outline: Outline) -> Values:

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array
 from sigmodels.formula.design import Design
 from sigmodels.inference.noise import NoiseModel
+from sigmodels.linalg.arrays import Array
 from sigmodels.options import Options
 from sigmodels.tables import row_arguments
 from sigmodels.tables.gaps import screen

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array
+from sigmodels.linalg.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import patsy
 
-from sigmodels.core.arrays import Array, Mask, refuse_if_huge
 from sigmodels.formula.variable import Observed, Variable
+from sigmodels.linalg.arrays import Array, Mask, refuse_if_huge
 
 Values = Mapping[Variable, Array | Observed]
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, Index, Mask
-from sigmodels.core.caller import warn_caller
-from sigmodels.core.columns import Columns
-from sigmodels.core.lazy import lazy
+from sigmodels.caller import warn_caller
 from sigmodels.formula.blocks import Block, Plain, Product, Values, coded
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.reach import Reach
 from sigmodels.formula.variable import Variable
+from sigmodels.linalg.arrays import Array, Index, Mask
+from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.lazy import lazy
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 

@@ -11,14 +11,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Index, Mask
-from sigmodels.core.columns import Columns
-from sigmodels.core.lazy import lazy
 from sigmodels.formula import stateful
 from sigmodels.formula.names import KNOWN
 from sigmodels.formula.program import NoRows, Program, take
 from sigmodels.formula.reach import Reach
 from sigmodels.formula.spectra import ScatterCorrection
+from sigmodels.linalg.arrays import Index, Mask
+from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.lazy import lazy
 from sigmodels.tables import cells
 from sigmodels.tables.gaps import screen, screen_array
 from sigmodels.tables.table import Table

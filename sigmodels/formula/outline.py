@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Mask
-from sigmodels.core.columns import Columns
 from sigmodels.formula.blocks import refuse_if_too_wide
 from sigmodels.formula.design import Design, arrange, assemble, refuse_repeats
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.parser import Factor, Formula, Term, columns_of, factors_of
 from sigmodels.formula.settling import settled
 from sigmodels.formula.variable import Observed, Variable, factor_response
+from sigmodels.linalg.arrays import Array, Mask
+from sigmodels.linalg.columns import Columns
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from sigmodels.core.arrays import refuse_if_huge
 from sigmodels.formula.code import CodeReader, Summand
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.syntax import Group, Token, is_number, split, stripped, text_of, tokenize
+from sigmodels.linalg.arrays import refuse_if_huge
 from sigmodels.tables.cells import quoted
 from sigmodels.tables.table import Table
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Index, Mask
 from sigmodels.formula import spectra
 from sigmodels.formula.names import KNOWN, reads_columns, resolve
 from sigmodels.formula.reach import Reach, WatchingGaps, handles_gaps
 from sigmodels.formula.stateful import Undefined, transform_class
+from sigmodels.linalg.arrays import Index, Mask
 
 
 class NoRows(Exception):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.names import KNOWN, resolve
 from sigmodels.formula.reach import WithoutLags, has_lag, reach_of
+from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from patsy import stateful_transform
 
-from sigmodels.core.arrays import Array, column_squares
 from sigmodels.formula.stateful import Center, Undefined
+from sigmodels.linalg.arrays import Array, column_squares
 
 
 def snv(spectra: Any) -> Array:

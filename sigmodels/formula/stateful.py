@@ -7,7 +7,7 @@ import patsy
 from patsy.mgcv_cubic_splines import CC, CR, TE
 from patsy.splines import BS
 
-from sigmodels.core.arrays import Array, Mask, ratio
+from sigmodels.linalg.arrays import Array, Mask, ratio
 
 State = dict[str, Any]
 

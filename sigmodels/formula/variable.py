@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Index, Mask
 from sigmodels.formula.expression import Expression, Report
+from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.tables import cells
 from sigmodels.tables.gaps import screen_array
 from sigmodels.tables.table import Table

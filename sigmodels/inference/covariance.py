@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, refuse_if_huge, squares, times
+from sigmodels.linalg.arrays import Array, ratio, refuse_if_huge, squares, times
+from sigmodels.linalg.tolerances import LOST_IN_SQUARES
 
 
 @dataclass(frozen=True)
@@ -78,26 +79,29 @@ class Covariance:
         own = x @ self.terms[:, c].T * self.signs
         return np.asarray(found + np.tensordot(own, self.terms, axes=1)[:, others])
 
-    def of_one_row(self, x: Array, responses: list[int], own: Array) -> Array:
-        """Return the covariance among some responses of x b, plus an error of sd ``own``."""
-        along = self.basis @ x
-        off = np.linalg.norm(x - along @ self.basis) * self.null_sd[responses]
-        parts = np.column_stack([own, self.sd[responses] * along, off])
-        terms = (self.terms @ x)[:, responses]
-        correlation = self.correlation[np.ix_(responses, responses)]
-        return np.asarray(parts @ parts.T * correlation + (terms.T * self.signs) @ terms)
+    def among(self, x: Array, responses: list[int], own: Array) -> Array:
+        """Return the (r, n, r, n) covariances of x b, plus errors with the factor ``own``."""
+        along = x @ self.basis.T
+        off = (x - along @ self.basis) * self.null_sd[responses, None, None]
+        parts = np.concatenate([own, self.sd[responses, None] * along, off], axis=2)
+        terms = (self.terms @ x.T)[:, responses]
+        found = (
+            np.tensordot(parts, parts, (2, 2))
+            * self.correlation[np.ix_(responses, responses)][:, None, :, None]
+        )
+        return found + np.tensordot(self.signs[:, None, None] * terms, terms, (0, 0))
 
     def root(self, contrasts: Array, own: Array) -> Array:
         """Return columns F such that F F' is the covariance of (c, r, p) contrasts.
 
-        To contrast i and response d is added an independent error of sd ``own[i, d]``,
-        correlated across responses as the rest is. That serves for the mean.
+        To contrast i and response d is added an error with the factor ``own[i, d]``,
+        correlated across responses as the rest is. That serves for the fixed columns.
         """
         c, r, p = contrasts.shape
         width = r * (1 + len(self.basis) + p * self.null_sd.any()) + len(self.terms)
         refuse_if_huge("the covariance's factor", (c, int(width)), "ask for fewer terms")
         along = times(contrasts, self.basis.T)
-        parts = [own[..., None], along * self.sd]
+        parts = [own, along * self.sd]
         if self.null_sd.any():
             parts.append((contrasts - times(along, self.basis)) * self.null_sd[:, None])
         mixed = psd_root(self.correlation).T @ np.concatenate(parts, axis=2)
@@ -111,4 +115,6 @@ def psd_root(matrix: Array) -> Array:
     """Return F with F F' equal to a positive semidefinite matrix."""
     sd = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
     values, vectors = np.linalg.eigh(ratio(matrix, np.outer(sd, sd)))
-    return np.asarray(sd[:, None] * vectors * np.sqrt(values * (values > 1e-13 * len(values))))
+    return np.asarray(
+        sd[:, None] * vectors * np.sqrt(values * (values > LOST_IN_SQUARES * len(values)))
+    )

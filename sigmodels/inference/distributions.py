@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from sigmodels.core.arrays import Array
+from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.tolerances import TINY
 from sigmodels.options import check_level
 
 
@@ -84,7 +85,7 @@ def roy_sf(root: float, r: int, q: int, nu: float) -> float:
     phi = 2 * np.arcsin(np.sqrt((max(r, q) - 0.5) / total))
     centre = 2 * np.log(np.tan((phi + gamma) / 2))
     cube = 16 / (total**2 * np.sin(phi + gamma) ** 2 * np.sin(phi) * np.sin(gamma))
-    return float(_tracy_widom_sf((np.log(max(root / nu, 1e-300)) - centre) / np.cbrt(cube)))
+    return float(_tracy_widom_sf((np.log(max(root / nu, TINY)) - centre) / np.cbrt(cube)))
 
 
 def wishart_root_sf(root: float, r: int, q: int, nu: float) -> float:

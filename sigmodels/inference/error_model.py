@@ -10,13 +10,14 @@ from functools import cache
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, Index, ratio, squares
-from sigmodels.core.columns import Selection, block_length, blocks
-from sigmodels.core.compress import compress
-from sigmodels.core.problem import Problem
-from sigmodels.core.rows import Rows
-from sigmodels.core.whitening import Autoregressive, Independent
 from sigmodels.inference.ridge import Ridge
+from sigmodels.linalg.arrays import Array, Index, ratio, squares
+from sigmodels.linalg.columns import Selection, block_length, blocks
+from sigmodels.linalg.compress import compress
+from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.tolerances import EXACT_FIT
+from sigmodels.linalg.whitening import Autoregressive, Independent
 
 MAX_CORRELATION = 0.999
 
@@ -28,7 +29,7 @@ class ErrorEstimates:
     values: Array
     standard_errors: Array
     inflation: float
-    wobble: float
+    extra_variance: float
 
 
 def estimate_ar1(rows: Rows, gaps: Index, scale: bool) -> tuple[Autoregressive, ErrorEstimates]:
@@ -53,10 +54,10 @@ def estimate_ar1(rows: Rows, gaps: Index, scale: bool) -> tuple[Autoregressive, 
     bounds = (-MAX_CORRELATION, MAX_CORRELATION)
     spans, lengths = np.unique(gaps, return_counts=True)
 
-    def problem_at(rho: Array | float) -> Problem:
+    def problem_at(rho: Array | float) -> LeastSquares:
         c = carry(float(np.clip(np.ravel(rho)[0], *bounds)), steps)[:, None]
         white = (both[:, :q] - c * both[:, q:]) / np.sqrt(1 - c**2)
-        return Problem.of(rows.replaced_by(white, rows.nobs), False)
+        return LeastSquares.of(rows.replaced_by(white, rows.nobs), False)
 
     def deviance(rho: float) -> float:
         return likelihood.deviance(
@@ -89,10 +90,10 @@ def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independen
     def deviance(g: Array) -> tuple[float, Array]:
         nonlocal information
         white = whitened(g)
-        problem = Problem.of(white, False)
-        left, errors = map(np.concatenate, zip(*likelihood.residual_shares(white, problem)))
+        ols = LeastSquares.of(white, False)
+        left, errors = map(np.concatenate, zip(*likelihood.residual_shares(white, ols)))
         information = (basis.T * left**2 / rows.n_responses) @ basis / 2 + prior * np.eye(len(g))
-        value = likelihood.deviance(problem, 0.0) + prior * g @ g
+        value = likelihood.deviance(ols, 0.0) + prior * g @ g
         return float(value - start) / size, (basis.T @ (left - errors) + 2 * prior * g) / size
 
     start = likelihood.deviance(likelihood.plain, 0.0)
@@ -102,7 +103,7 @@ def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independen
     values, axes = np.linalg.eigh(np.linalg.pinv(information))
     root = axes * np.sqrt(np.maximum(values, 0.0))
     # The sign of each axis is an accident of the rows' order, so the cost is taken both ways.
-    problem_at = cache(lambda g: Problem.of(whitened(np.array(g)), False))
+    problem_at = cache(lambda g: LeastSquares.of(whitened(np.array(g)), False))
     cost = np.mean(
         [likelihood.cost(lambda g: problem_at(tuple(g)), g, way * root.T) for way in (1, -1)],
         axis=0,
@@ -116,67 +117,68 @@ class _Likelihood:
     """The likelihood of P, summed over the responses, with the coefficients integrated out."""
 
     def __init__(self, rows: Rows, scale: bool) -> None:
-        self.plain, self.rows = Problem.of(rows, scale), rows
-        self.prior = None if self.plain.testable else self.plain
+        self.plain, self.rows = LeastSquares.of(rows, scale), rows
+        self.prior = None if self.plain.residuals == "enough" else self.plain
         if scale:  # once and for all, so that the ridge prior does not move with P
-            units = np.concatenate([[1.0], self.plain.x_scale, np.ones(rows.n_responses)])
+            units = np.concatenate(
+                [np.ones(rows.x.start), self.plain.x_scale, np.ones(rows.n_responses)]
+            )
             self.rows = replace(
                 rows, read=lambda at: rows.read(at) / units, shift=rows.shift / units[1:]
             )
 
-    def deviance(self, problem: Problem, log_det: float) -> float:
+    def deviance(self, ols: LeastSquares, log_det: float) -> float:
         """Return -2 log likelihood, up to a constant, of a problem whitened by P."""
         r = self.rows.n_responses
-        fixed = log_det + np.log(problem.weight or 1.0)
+        fixed = log_det + 2 * np.log(abs(ols.fixed_root.diagonal())).sum()
         if self.prior is not None:
-            return float(r * fixed - 2 * Ridge.of(problem, like=self.prior).evidence)
-        misfit = problem.full.df * _log_rss(problem)
-        return float(len(misfit) * (fixed + _log_det(problem)) + misfit.sum())
+            return float(r * fixed - 2 * Ridge.of(ols, like=self.prior).evidence)
+        misfit = ols.df_resid * _log_rss(ols)
+        return float(len(misfit) * (fixed + _log_det(ols)) + misfit.sum())
 
     def cost(
-        self, problem_at: Callable[[Array], Problem], estimate: Array, errors: Array
+        self, problem_at: Callable[[Array], LeastSquares], estimate: Array, errors: Array
     ) -> tuple[float, float]:
-        """Return the inflation and wobble due to an estimate with the independent ``errors``.
+        """Return the inflation and extra variance due to an estimate's independent ``errors``.
 
         The coefficients move with the estimate. That adds to their variance, and takes as much
         again from its plug-in value (Kackar and Harville, 1984; Kenward and Roger, 1997).
         """
-        inflation, wobble, m = 1.0, 0.0, self.plain.full.rank
+        inflation, extra_variance, m = 1.0, 0.0, self.plain.rank
         for error in errors if self.prior is None and m and self.plain.y_squares.any() else ():
             up, down = problem_at(estimate + error), problem_at(estimate - error)
-            moved = squares((up.least_squares - down.least_squares) @ up.x.T / 2)[up.y_squares > 0]
-            inflation += 2 * float(np.mean(moved / np.exp(_log_rss(up)))) * up.full.df / m
+            moved = squares((up.coef - down.coef) @ up.x.T / 2)[up.y_squares > 0]
+            inflation += 2 * float(np.mean(moved / np.exp(_log_rss(up)))) * up.df_resid / m
             high, low = (_log_rss(each).mean() - _log_det(each) / m for each in (up, down))
-            wobble += float(high - low) ** 2 / 4
-        return inflation, wobble
+            extra_variance += float(high - low) ** 2 / 4
+        return inflation, extra_variance
 
-    def residual_shares(self, white: Rows, problem: Problem) -> Iterator[tuple[Array, Array]]:
+    def residual_shares(self, white: Rows, ols: LeastSquares) -> Iterator[tuple[Array, Array]]:
         """Yield each row's 1 - h and e^2 / s^2, summed over the responses, a block at a time."""
-        varies = problem.y_squares > 0
+        varies = ols.y_squares > 0
         if self.prior is None:
-            z = problem.full.z if problem.invertible else problem.spectrum.z
-            to_u = problem.inverse_root
+            z, to_u = ols.effects, ols.inverse_root
             shrinkage, chances = np.ones((1, len(z))), varies[None] * 1.0
-            variances = squares(problem.full.resid.T)[None] / problem.full.df
+            variances = squares(ols.resid.T)[None] / ols.df_resid
         else:
-            ridge, z = Ridge.of(problem, like=self.prior), problem.spectrum.z
-            to_u = problem.spectrum.axes / problem.spectrum.s[:, None]
+            ridge, z = Ridge.of(ols, like=self.prior), ols.svd.z
+            to_u = ols.svd.axes / ols.svd.s[:, None]
             shrinkage, chances, variances = ridge.shrinkage, ridge.probabilities, ridge.variances
         for at in blocks(slice(0, white.length), max(block_length(white.width), 256)):
-            constant, x, y = problem.centre(white.read(at), white.shift)
+            fixed, x, y = ols.split(white, at)
             u = x @ to_u.T
-            leverage = u**2 @ shrinkage.T + ratio(constant**2, problem.weight)[:, None]
+            leverage = u**2 @ shrinkage.T + squares(fixed)[:, None]
             errors = y - u @ (shrinkage[:, :, None] * z)
             shares = np.einsum("lic,lc->i", errors**2, ratio(chances, variances))
             yield (1 - leverage) @ chances.sum(axis=1), shares
 
 
-def _log_rss(problem: Problem) -> Array:
-    rss = np.maximum(squares(problem.full.resid.T), 1e-22 * problem.y_squares)
-    return np.asarray(np.log(rss[problem.y_squares > 0]))
+def _log_rss(ols: LeastSquares) -> Array:
+    rss = np.maximum(squares(ols.resid.T), EXACT_FIT**2 * ols.y_squares)
+    return np.asarray(np.log(rss[ols.y_squares > 0]))
 
 
-def _log_det(problem: Problem) -> float:
+def _log_det(ols: LeastSquares) -> float:
     """Return log |A|."""
-    s = np.abs(problem.full.x.diagonal()) if problem.invertible else problem.spectrum.s
+    s = np.abs(ols.in_range[0].diagonal()) if ols.invertible else ols.svd.s
     return float(2 * np.log(s).sum())

@@ -13,66 +13,84 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, squares, stack
-from sigmodels.core.crossval import CrossValidation
-from sigmodels.core.folds import Folds
-from sigmodels.core.problem import Problem
-from sigmodels.core.sample import Dataset
+from sigmodels.crossval.folds import Folds
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.noise import NoiseModel
-from sigmodels.inference.restriction import Restriction
-from sigmodels.inference.ridge import Ridge, least_noise
+from sigmodels.inference.ridge import least_noise
+from sigmodels.inference.selection import optimism
+from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.linalg.arrays import Array, ratio, squares, stack
+from sigmodels.path.fit import Fit
 
 # With this many rows for each dimension, all of the estimation error is 5% of the noise.
 AMPLE_ROWS = 20
 
 
-def needs_validation(problem: Problem, model: NoiseModel) -> bool:
-    """Say whether the size of the errors must be measured on held-out rows."""
-    return model.variance is None and problem.df_total < AMPLE_ROWS * problem.full.rank
+def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncertainty:
+    """Return the uncertainty of a new observation.
 
-
-def for_observations(
-    fit: Restriction, ridge: Ridge, model: NoiseModel, blame: Array | float = 1.0
-) -> Uncertainty:
-    """Return the uncertainty of a new observation, with ridge's own estimate of s^2.
-
-    ``blame`` is the share of each response's squared distance from ridge that is the fit's error.
+    If the count was the one of least cross-validated error, ``searched`` is the greatest tried.
     """
-    problem, spectrum = fit.problem, fit.problem.spectrum
-    sd = np.sqrt(ridge.variance)
-    precisions = spectrum.s**2 + ridge.penalty[:, None]
+    ols, ridge, distance = fits.ols, fits.ridge, _distance_from_ridge(fits, fit)
+    variance = ridge.variance
+    df = np.full(len(variance), np.inf if fits.noise.variance else max(ols.df_total, 1.0))
+    if fits.noise.variance is None and ols.df_total < AMPLE_ROWS * ols.rank:
+        studentized, counted = _held_out_errors(fits, fit, distance[0])
+        measured = studentized.mean(axis=0)
+        if searched is not None:
+            measured = measured * optimism(fits.cv, searched, fits.response_weights)
+        # Those errors include the distance from ridge, which is about to be added again.
+        variance = np.maximum(measured - counted, np.minimum(measured, ridge.variance))
+        # Where the fit does better than ridge, the distance between them is partly ridge's error.
+        distance = distance * np.sqrt(np.minimum(ratio(measured, ridge.variance), 1.0))[:, None]
+        df = np.minimum(df, _satterthwaite(studentized, fits.cv.folds.n_held_out))
+    precisions = ols.svd.s**2 + ridge.penalty[:, None]
     covariance = replace(
-        Covariance.kronecker(np.diag(ridge.variance), spectrum.axes, precisions**-0.5),
-        null_sd=sd / np.sqrt(ridge.penalty) * (len(spectrum.s) < fit.coef.shape[1]),
-    ).plus(_distance(fit, ridge) * np.sqrt(np.reshape(blame, (-1, 1))))
-    df = np.full(len(sd), np.inf if model.variance else max(problem.df_total, 1.0))
-    return Uncertainty("auto", fit.coef, covariance, sd**2, df, False, 0 * sd)
+        Covariance.kronecker(np.diag(variance), ols.svd.axes, precisions**-0.5),
+        null_sd=np.sqrt(variance / ridge.penalty) * (ols.rank < fit.coef.shape[1]),
+    )
+    return Uncertainty.of("auto", fit.coef, covariance.plus(distance), np.diag(variance), df, False)
 
 
-def validated(
-    fit: Restriction,
-    ridge: Ridge,
-    model: NoiseModel,
-    sample: Dataset,
-    cv: CrossValidation,
-    optimism: Array,
-) -> Uncertainty:
-    """Return the same with s^2 measured by cross-validation, times its ``optimism``."""
-    rows, errors = cv.residuals(fit.count)
-    constant, x, _ = fit.problem.centre(sample.rows.all(), sample.rows.shift)
-    factors = _one_plus_leverage(fit.problem, ridge, constant, x, cv.folds)
-    studentized = errors**2 / factors
-    measured = studentized.mean(axis=0) * optimism
+def for_means_by_least_squares(fits: FitSequence, fit: Fit, classical: Uncertainty) -> Uncertainty:
+    """Return least squares' uncertainty, plus the fit's distance from ridge for its bias."""
+    covariance = classical.covariance.plus(_distance_from_ridge(fits, fit))
+    return replace(classical, centre=fit.coef, covariance=covariance)
 
-    # Those errors include the distance from ridge, which is about to be added again.
-    distance = np.mean((x[rows] @ _distance(fit, ridge)[0].T) ** 2 / factors, axis=0)
-    variance = np.maximum(measured - distance, np.minimum(measured, ridge.variance))
-    # Where the fit does better than ridge, the distance between them is partly ridge's error.
-    blame = np.minimum(ratio(measured, ridge.variance), 1.0)
-    found = for_observations(fit, replace(ridge, variance=variance), model, blame)
-    return replace(found, df=np.minimum(found.df, _satterthwaite(studentized, cv.folds.n_held_out)))
+
+def for_means_without_residuals(fits: FitSequence, new: Uncertainty) -> Uncertainty:
+    """Return a new observation's uncertainty, less what is certainly noise.
+
+    Without residuals, signal that the fit has missed looks like noise. All of s^2 above a lower
+    confidence bound for the noise is therefore charged to the mean.
+    """
+    if fits.noise.variance is not None:
+        return new
+    return replace(
+        new, missed=np.maximum(new.noise - least_noise(fits.ols), 0.0) / fits.ols.mean_weight
+    )
+
+
+def _distance_from_ridge(fits: FitSequence, fit: Fit) -> Array:
+    s, axes, z = fits.ols.svd
+    return np.asarray(fit.coef - (z.T * s / (s**2 + fits.ridge.penalty[:, None])) @ axes)[None]
+
+
+def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Array, Array]:
+    """Return the squared held-out errors over their 1 + h, and the mean part due to a distance."""
+    data, (s, axes, _) = fits.data, fits.ols.svd
+    if not data.in_memory:
+        raise ValueError(
+            f"with fewer than {AMPLE_ROWS} rows for each predictor, the default intervals need "
+            'the data in memory; or use update(cov_type="classical")'
+        )
+    data.verify()
+    rows, errors = fits.cv.residuals(fit.count)
+    fixed, x, _ = fits.ols.split(data.rows, slice(0, data.rows.length))
+    u = x @ axes.T / s
+    roots = (np.hstack([fixed, u / np.sqrt(1 + penalty / s**2)]) for penalty in fits.ridge.penalty)
+    factors = np.column_stack([_one_plus_leverage(root, fits.cv.folds) for root in roots])
+    return errors**2 / factors, np.mean((x @ distance.T)[rows] ** 2 / factors, axis=0)
 
 
 def _satterthwaite(squared: Array, nobs: int) -> Array:
@@ -81,47 +99,7 @@ def _satterthwaite(squared: Array, nobs: int) -> Array:
     return np.where(df > 0, np.maximum(df, 1.0), np.inf)
 
 
-def _one_plus_leverage(
-    problem: Problem, ridge: Ridge, constant: Array, x: Array, folds: Folds
-) -> Array:
-    """Return ridge's (rows held out, r) 1 + h, each row's from the fold that left it out."""
-    s, axes = problem.spectrum.s, problem.spectrum.axes
-    u = np.column_stack([ratio(constant, np.sqrt(problem.weight)), x @ axes.T / s])
-    values = np.append(np.inf, s**2)  # the constant is never shrunk
-    roots = (u / np.sqrt(1 + penalty / values) for penalty in ridge.penalty)
-    return np.column_stack([_held_out_factors(root, folds) for root in roots])
-
-
-def for_means_by_least_squares(
-    fit: Restriction, ridge: Ridge, classical: Uncertainty
-) -> Uncertainty:
-    """Return least squares' uncertainty, plus the fit's distance from ridge for its bias."""
-    covariance = classical.covariance.plus(_distance(fit, ridge))
-    return replace(classical, centre=fit.coef, covariance=covariance)
-
-
-def for_means_without_residuals(
-    fit: Restriction, new: Uncertainty, model: NoiseModel
-) -> Uncertainty:
-    """Return a new observation's uncertainty, less what is certainly noise.
-
-    Without residuals, signal that the fit has missed looks like noise. All of s^2 above a lower
-    confidence bound for the noise is therefore charged to the mean.
-    """
-    if model.variance is not None:
-        return new
-    problem = fit.problem
-    mean_weight = np.sum(problem.constant**2) / problem.nobs
-    return replace(new, missed=np.maximum(new.noise - least_noise(problem), 0.0) / mean_weight)
-
-
-def _distance(fit: Restriction, ridge: Ridge) -> Array:
-    spectrum = fit.problem.spectrum
-    slopes = spectrum.z.T * spectrum.s / (spectrum.s**2 + ridge.penalty[:, None])
-    return np.asarray(fit.coef - slopes @ spectrum.axes)[None]
-
-
-def _held_out_factors(root: Array, folds: Folds) -> Array:
+def _one_plus_leverage(root: Array, folds: Folds) -> Array:
     """Return each held-out row's 1 + h, for a smoother H = root root': diag (I - H_ff)^-1."""
     if any(train is not None for train in folds.trains or ()):  # take leave-one-out's instead
         return ratio(1.0, np.maximum(1 - squares(root), 1e-12))[folds.test_rows]

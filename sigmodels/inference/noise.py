@@ -5,10 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, squares
-from sigmodels.core.fold_batches import FoldBatch
-from sigmodels.core.problem import MIN_TEST_DF, Problem
-from sigmodels.core.trace import Mixing
+from sigmodels.crossval.batches import FoldBatch
 from sigmodels.inference.distributions import (
     ScaledF,
     correlated_f_sum,
@@ -16,9 +13,10 @@ from sigmodels.inference.distributions import (
     roy_sf,
     wishart_root_sf,
 )
-
-# An exact fit leaves rounding for residuals. Beside this floor, its lack of fit is nothing.
-LEAST_RESIDUAL = 1e-11
+from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.linalg.least_squares import MIN_TEST_DF, LeastSquares
+from sigmodels.linalg.tolerances import DEPENDENT_RESPONSES, EXACT_FIT
+from sigmodels.path.paths import Mixing
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class NoiseModel:
         Their covariance up to a factor s^2; None if it is all to be estimated.
     variance : float or None
         s^2, if it is known.
-    inflation, wobble : float
+    inflation, extra_variance : float
         Where P was estimated: the factor that this puts on the coefficients' variance, and the
         relative variance that it adds to the estimate of that variance.
     """
@@ -39,14 +37,19 @@ class NoiseModel:
     shape: Array | None
     variance: float | None
     inflation: float = 1.0
-    wobble: float = 0.0
+    extra_variance: float = 0.0
+
+    @property
+    def pooled(self) -> bool:
+        """Whether one variance, known or not, serves all the responses."""
+        return self.shape is not None
 
     def reduced_df(self, df: float, r: int) -> float:
         """Return Satterthwaite's degrees of freedom for the full model's error covariance."""
-        if not self.wobble or np.isinf(df):
+        if not self.extra_variance or np.isinf(df):
             return df
         copies, least = (r, r + MIN_TEST_DF - 1) if self.shape is None else (1, 1)
-        return max(1 / (1 / df + copies * self.wobble / 2), min(df, least))
+        return max(1 / (1 / df + copies * self.extra_variance / 2), min(df, least))
 
     def covariance(self, resid: Array, df: Array | float) -> tuple[Array, Array]:
         """Return the (r, r) error covariance and its (r,) degrees of freedom."""
@@ -59,76 +62,76 @@ class NoiseModel:
         total = float(np.sum(resid.T * np.linalg.solve(self.shape, resid.T)))
         return ratio(total, df.sum()) * self.shape, np.full(len(df), df.sum() * 1.0)
 
-    def has_error_df(self, problem: Problem) -> bool:
+    def is_estimable(self, ols: LeastSquares) -> bool:
         """Say whether tau can be measured against the full model's error variance."""
-        return self.variance is not None or problem.testable or not problem.wide
+        return self.variance is not None or ols.residuals != "none"
 
-    def of_full_model(self, problem: Problem) -> "Noise":
+    def of_full_model(self, ols: LeastSquares) -> "Yardstick":
         """Return the yardstick for tau that the least-squares residuals give."""
-        noise = self.estimate(problem, problem.full.resid * self.inflation**0.5, problem.full.df)
+        noise = self.estimate(ols, ols.resid * self.inflation**0.5, ols.df_resid)
         return replace(noise, df=self.reduced_df(noise.df, noise.rank))
 
-    def mixing(self, problem: Problem) -> Mixing:
+    def mixing(self, ols: LeastSquares) -> Mixing:
         """Return the whitening under which directions are chosen."""
         if self.shape is not None:
             root = np.linalg.cholesky(self.shape, upper=True)
             return Mixing(np.linalg.inv(root), root)
-        if problem.testable:
-            return self.of_full_model(problem).mixing
-        return _scaling(np.sqrt(problem.y_squares))
+        if ols.residuals == "enough":
+            return self.of_full_model(ols).mixing
+        return _scaling(np.sqrt(ols.y_squares))
 
-    def fold_mixing(self, whole: Problem, batch: FoldBatch) -> Mixing:
+    def fold_mixing(self, whole: LeastSquares, batch: FoldBatch) -> Mixing:
         """Return that whitening for each of a batch of folds of the ``whole``."""
         if self.shape is not None:
             return self.mixing(whole)
-        if not whole.testable:  # so neither is any part of it
+        if whole.residuals != "enough":  # so neither is any part of it
             return _scaling(np.sqrt(batch.y_squares))
-        each = [self.mixing(problem) for problem in batch.problems]
+        each = [self.mixing(ols) for ols in batch.problems]
         return Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))
 
-    def estimate(self, problem: Problem, resid: Array, df: int) -> "Noise":
+    def estimate(self, ols: LeastSquares, resid: Array, df: int) -> "Yardstick":
         """Return the yardstick for tau that some residuals give."""
         if self.shape is not None:
-            return self._pooled(problem, resid, df)
+            return self._pooled(ols, resid, df)
         # Responses that are constant, or sums of others, add no dimension.
-        lengths = np.sqrt(problem.y_squares)
-        _, s, vt = np.linalg.svd(ratio(problem.y, lengths), full_matrices=False)
-        s, vt = s[s > 1e-9, None], vt[s > 1e-9]
+        lengths = np.sqrt(ols.y_squares)
+        _, s, vt = np.linalg.svd(ratio(ols.y, lengths), full_matrices=False)
+        s, vt = s[s > DEPENDENT_RESPONSES, None], vt[s > DEPENDENT_RESPONSES]
         if len(s) and df >= len(s) + MIN_TEST_DF - 1:
             return _whitened(resid, df, Mixing(ratio(vt / s, lengths).T, s * vt * lengths))
         return _scaled(resid, df, lengths)
 
-    def _pooled(self, problem: Problem, resid: Array, df: int) -> "Noise":
-        white, r, variance = self.mixing(problem), resid.shape[1], self.variance
+    def _pooled(self, ols: LeastSquares, resid: Array, df: int) -> "Yardstick":
+        white, r, variance = self.mixing(ols), resid.shape[1], self.variance
         if variance is None:
-            floor = LEAST_RESIDUAL**2 * np.sum((problem.y @ white.forward) ** 2)
+            floor = EXACT_FIT**2 * np.sum((ols.y @ white.forward) ** 2)
             variance = max(np.sum((resid @ white.forward) ** 2), floor) / (df * r) or 1.0
         mixing = Mixing(white.forward / np.sqrt(variance), white.back * np.sqrt(variance))
-        return Noise("pooled", mixing, r, np.inf if self.variance else df * r, r)
+        return Yardstick("pooled", mixing, r, np.inf if self.variance else df * r, r)
 
 
-def _whitened(resid: Array, df: int, orthonormal: Mixing) -> "Noise":
+def _whitened(resid: Array, df: int, orthonormal: Mixing) -> "Yardstick":
     """Whiten by the residuals' covariance, starting from ``orthonormal`` mixes of the responses."""
     rank, r = orthonormal.back.shape
     _, left, turn = np.linalg.svd(resid @ orthonormal.forward, full_matrices=False)
-    sd = np.maximum(left, LEAST_RESIDUAL) / np.sqrt(df)
+    sd = np.maximum(left, EXACT_FIT) / np.sqrt(df)
     mixing = Mixing(np.zeros((r, r)), np.zeros((r, r)))
     mixing.forward[:, :rank] = orthonormal.forward @ turn.T / sd
     mixing.back[:rank] = sd[:, None] * turn @ orthonormal.back
-    return Noise("whitened", mixing, rank, df, rank)
+    return Yardstick("whitened", mixing, rank, df, rank)
 
 
-def _scaled(resid: Array, df: int, lengths: Array) -> "Noise":
+def _scaled(resid: Array, df: int, lengths: Array) -> "Yardstick":
     """Scale each response, and count how many independent ones they are worth."""
-    sd = np.maximum(np.sqrt(squares(resid.T)), LEAST_RESIDUAL * lengths)
+    sd = np.maximum(np.sqrt(squares(resid.T)), EXACT_FIT * lengths)
     r, unit = max(int(np.count_nonzero(sd)), 1), ratio(resid, sd)
     # Sample correlations are too large by chance; this is Huynh and Feldt's remedy.
     overlap = (df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)
-    return Noise("scaled", _scaling(sd / np.sqrt(df)), r, df, r**2 / np.clip(overlap, r, r**2))
+    return Yardstick("scaled", _scaling(sd / np.sqrt(df)), r, df, r**2 / np.clip(overlap, r, r**2))
 
 
 @dataclass(frozen=True)
-class Noise:
+class Yardstick:
     """A yardstick for tau.
 
     Attributes
@@ -150,6 +153,12 @@ class Noise:
     rank: int
     df: float
     effective: float
+
+    @property
+    def test_name(self) -> str:
+        """What a test against it is called."""
+        names = {"whitened": "Hotelling-Lawley test", "scaled": "df-corrected F test"}
+        return "chi-square test" if np.isinf(self.df) else names.get(self.kind, "F test")
 
     def trace_null(self, n_free: float) -> ScaledF:
         """Return the null distribution of a whitened sum of squares on ``n_free`` df."""

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, squares
-from sigmodels.inference.envelopes import likelihood
 from sigmodels.inference.noise import NoiseModel
-from sigmodels.inference.restriction import Restriction
 from sigmodels.inference.sensitivity import Sensitivity
+from sigmodels.linalg.arrays import Array, squares
+from sigmodels.path.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -42,26 +41,29 @@ class Quality:
     rank: int
     least_squares: Array
 
+    @classmethod
+    def of(
+        cls, fit: Fit, cost: Sensitivity, noise: NoiseModel, llf: Array, n_parameters: Array
+    ) -> "Quality":
+        """Assess a fit."""
+        ols, rss = fit.ols, squares(fit.resid.T)
+        scale = noise.covariance(fit.resid, cost.df_resid)[0].diagonal()
+        return cls(
+            rss=rss,
+            tss=ols.y_squares,
+            df_model=cost.df_model,
+            df_resid=cost.df_resid,
+            scale=scale if noise.variance or cost.df_resid.any() else np.full_like(rss, np.nan),
+            llf=llf,
+            n_parameters=n_parameters,
+            rank=ols.rank,
+            least_squares=ols.coef / ols.x_scale,
+        )
 
-def assess(fit: Restriction, cost: Sensitivity, noise: NoiseModel, log_det: float) -> Quality:
-    """Assess a fit whose rows were whitened by a P with log determinant ``log_det``."""
-    problem, n = fit.problem, fit.problem.nobs
-    rss = squares(fit.resid.T)
-    if fit.method.dependence == "likelihood":
-        llf, n_parameters = np.array(likelihood(fit, log_det))[:, None]
-    else:
-        with np.errstate(divide="ignore"):
-            llf = -(n * (np.log(2 * np.pi * rss / n) + 1) + log_det) / 2
-        n_parameters = cost.df_model + n - problem.df_total
-    scale = noise.covariance(fit.resid, cost.df_resid)[0].diagonal()
-    return Quality(
-        rss=rss,
-        tss=problem.y_squares,
-        df_model=cost.df_model,
-        df_resid=cost.df_resid,
-        scale=scale if noise.variance or cost.df_resid.any() else np.full_like(rss, np.nan),
-        llf=llf,
-        n_parameters=n_parameters,
-        rank=problem.full.rank,
-        least_squares=problem.least_squares / problem.x_scale,
-    )
+
+def normal_likelihood(fit: Fit, cost: Sensitivity, log_det: float) -> tuple[Array, Array]:
+    """Return each response's log likelihood and number of parameters, given log |P|."""
+    n = fit.ols.nobs
+    with np.errstate(divide="ignore"):
+        llf = -(n * (np.log(2 * np.pi * squares(fit.resid.T) / n) + 1) + log_det) / 2
+    return llf, cost.df_model + n - fit.ols.df_total

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from sigmodels.core.arrays import Array, squares
-from sigmodels.core.problem import Problem
+from sigmodels.linalg.arrays import Array, squares
+from sigmodels.linalg.least_squares import LeastSquares
 
 GRID_POINTS = 80
 
@@ -45,12 +45,12 @@ class Ridge:
 
     @classmethod
     def of(
-        cls, problem: Problem, known: Array | None = None, like: Problem | None = None
+        cls, ols: LeastSquares, known: Array | None = None, like: LeastSquares | None = None
     ) -> "Ridge":
         """Fit each response, with its error variance if ``known``, on the prior of ``like``."""
-        penalties, prior = _prior(like or problem)
-        values, z = problem.spectrum.s**2, problem.spectrum.z
-        pure, df = _pure_error(problem)
+        penalties, prior = _prior(like or ols)
+        values, z = ols.svd.s**2, ols.svd.z
+        pure, df = _pure_error(ols)
         left = penalties[:, None] / (values + penalties[:, None])
         rss, df = left @ z**2 + pure, df + len(z)
         misfit = df * np.log(np.where(rss > 0, rss, 1.0)) if known is None else rss / known
@@ -71,17 +71,17 @@ class Ridge:
         return np.tensordot(self.probabilities, values, axes=(0, 0))
 
 
-def least_noise(problem: Problem) -> Array:
+def least_noise(ols: LeastSquares) -> Array:
     """Return a lower 95% likelihood bound on each response's error variance.
 
     Only noise keeps z the same size as S shrinks. The bound uses the minor half of the components
     alone, so that large ones which happen to be irrelevant cannot vouch for the rest.
     """
-    minor = slice(len(problem.spectrum.s) // 2, None)
-    values, z = problem.spectrum.s[minor] ** 2, problem.spectrum.z[minor]
-    pure, df = _pure_error(problem)
+    minor = slice(len(ols.svd.s) // 2, None)
+    values, z = ols.svd.s[minor] ** 2, ols.svd.z[minor]
+    pure, df = _pure_error(ols)
     df += len(z)
-    penalties = _prior(problem)[0][:, None]
+    penalties = _prior(ols)[0][:, None]
     left = penalties / (values + penalties)
     rss = left @ z**2 + pure
     deviance = df * np.log(np.where(rss > 0, rss, 1.0)) - np.log(left).sum(axis=1, keepdims=True)
@@ -91,20 +91,18 @@ def least_noise(problem: Problem) -> Array:
     return np.asarray(np.where(room >= 0, lowest, np.inf).min(axis=0))
 
 
-def _pure_error(problem: Problem) -> tuple[Array, int]:
+def _pure_error(ols: LeastSquares) -> tuple[Array, int]:
     """Return least squares' RSS and degrees of freedom, unless they come from repeated rows."""
-    real = problem.testable or not problem.wide
-    return squares(problem.full.resid.T) * real, problem.full.df * real
+    real = ols.residuals != "none"
+    return squares(ols.resid.T) * real, ols.df_resid * real
 
 
-def _prior(problem: Problem) -> tuple[Array, Array]:
+def _prior(ols: LeastSquares) -> tuple[Array, Array]:
     """Return penalties, and a prior on them that is uniform in log(1 + df fitted)."""
-    values = problem.spectrum.s**2 if problem.full.rank else np.ones(1)
+    values = ols.svd.s**2 if ols.rank else np.ones(1)
     # Where least squares fits closely, so must the least penalty.
-    pure, df = _pure_error(problem)
-    closeness = (
-        np.min(pure[pure > 0] / problem.y_squares[pure > 0] / df, initial=1.0) if df else 1.0
-    )
+    pure, df = _pure_error(ols)
+    closeness = np.min(pure[pure > 0] / ols.y_squares[pure > 0] / df, initial=1.0) if df else 1.0
     penalties = np.geomspace(values[-1] * closeness / 300, values[0] * 300, GRID_POINTS)
     kept, left = (part / (values + penalties[:, None]) for part in (values, penalties[:, None]))
     density = np.sum(kept * left, axis=1) / (1 + kept.sum(axis=1))

@@ -7,16 +7,13 @@ and the covariance is s^2 J J'.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, squares, times
-from sigmodels.core.system import Spectra, System
-from sigmodels.core.trace import Trace
 from sigmodels.inference.covariance import Covariance, psd_root
-from sigmodels.inference.envelopes import asymptotic_covariance
-from sigmodels.inference.restriction import Restriction
+from sigmodels.linalg.arrays import Array, ratio, squares, times
+from sigmodels.path.equations import Eigenbasis, NormalEquations
+from sigmodels.path.fit import Fit
 
 MAX_PROBES = 128
 
@@ -41,75 +38,60 @@ class Sensitivity:
     covariance: Callable[[Array], Covariance]
 
 
-def sensitivity(fit: Restriction) -> Sensitivity:
-    """Linearize a fit, in closed form where there is one."""
-    if fit.complete or not fit.count or fit.method.dependence == "none":
-        return with_fixed_directions(fit)
-    if fit.method.dependence == "likelihood":
-        return replace(with_fixed_directions(fit), covariance=partial(asymptotic_covariance, fit))
-    found = _of_polynomial(fit) if fit.method.dependence == "polynomial" else _by_probing(fit)
-    # Where z happens to be near 0 the derivative is steep but only local. Left alone it could
-    # claim more degrees of freedom than there are rows, and shrink the error variance tenfold.
-    return replace(found, df_resid=np.minimum(found.df_resid, fit.problem.df_total))
-
-
-def with_fixed_directions(fit: Restriction) -> Sensitivity:
+def with_fixed_directions(fit: Fit) -> Sensitivity:
     """Treat W as given, as the paper does: the covariance is s^2 W (W'AW)^-1 W'."""
-    problem, r = fit.problem, len(fit.coef)
-    stacked = fit.method.layout == "stacked" and not fit.complete
-    spent = np.full(
-        r, problem.full.rank if fit.complete else fit.count / (fit.n_responses if stacked else 1)
-    )
+    ols, r = fit.ols, len(fit.coef)
+    share = fit.rule.path.parameters(fit.n_responses) / fit.n_responses
+    spent = np.full(r, ols.rank if fit.complete else fit.count * share, dtype=float)
 
     def covariance(noise: Array) -> Covariance:
         if fit.complete:
-            return Covariance.kronecker(noise, problem.inverse_root)
+            return Covariance.kronecker(noise, ols.inverse_root)
         if len(fit.weights) == 1:
             return Covariance.kronecker(noise, fit.rotations[0])
-        duals = fit.metric @ times(fit.matrix_rotations, problem.x.T)
+        duals = fit.metric @ times(fit.matrix_rotations, ols.x.T)
         between = np.tensordot(duals, noise @ duals, axes=([1, 2], [1, 2]))
         terms = np.tensordot(psd_root(between), fit.matrix_rotations, axes=(0, 0))
         return Covariance.of_terms(noise, terms)
 
-    left = problem.df_total - spent * 1.0
-    return Sensitivity(spent * 1.0, left, left, covariance)
+    left = ols.df_total - spent
+    return Sensitivity(spent, left, left, covariance)
 
 
-def _of_polynomial(fit: Restriction) -> Sensitivity:
+def of_polynomial(fit: Fit) -> Sensitivity:
     """Use H = I - (I - 2 T T') diag(q), where the residual of z is q(S^2) z and T the scores."""
-    problem, spectrum = fit.problem, fit.problem.spectrum
-    if fit.method.layout == "stacked":  # the responses share one polynomial, and so its cost
-        scores = times(fit.matrix_rotations, spectrum.axes.T) * spectrum.s
+    ols, svd = fit.ols, fit.ols.svd
+    if (
+        fit.rule.path.parameters(len(fit.coef)) == 1
+    ):  # the responses share a polynomial and its cost
+        scores = times(fit.matrix_rotations, svd.axes.T) * svd.s
         duals = fit.metric @ scores
-        q = _residual_polynomial(spectrum.s, spectrum.z.T, fit.metric @ spectrum.z.T, scores, duals)
+        q = _residual_polynomial(svd.s, svd.z.T, fit.metric @ svd.z.T, scores, duals)
         adaptive = 2 * np.sum(q * scores * duals) / fit.n_responses
     else:
-        own = (times(fit.rotations, spectrum.axes.T) * spectrum.s)[:, :, None]
+        own = (times(fit.rotations, svd.axes.T) * svd.s)[:, :, None]
         q = np.vstack(
-            [
-                _residual_polynomial(spectrum.s, z, z, t, t)
-                for z, t in zip(spectrum.z.T[:, None], own)
-            ]
+            [_residual_polynomial(svd.s, z, z, t, t) for z, t in zip(svd.z.T[:, None], own)]
         )
         adaptive = 2 * np.sum(q * np.sum(own**2, axis=(1, 2)), axis=1)
-    df_resid = problem.full.df + squares(q)
-    df_t = ratio(df_resid**2, problem.full.df + squares(q**2))
+    df_resid = ols.df_resid + squares(q)
+    df_t = ratio(df_resid**2, ols.df_resid + squares(q**2))
 
     def covariance(noise: Array) -> Covariance:
         # With D = I - Q: H H' = D^2 + 2 (D Q T T' + T T'Q D) + 4 T (T'Q^2 T) T'.
-        scores = times(fit.matrix_rotations, spectrum.axes.T) * spectrum.s
+        scores = times(fit.matrix_rotations, svd.axes.T) * svd.s
         duals = fit.metric @ scores
         moved = noise @ (q * duals)
         own = 4 * np.tensordot(q * duals, moved, axes=([1, 2], [1, 2]))
         shared = 2 * np.eye(len(scores))
         # Balance the two halves, so that no digits are lost whatever the responses' units.
         size = np.sqrt(np.abs(own).max()) or 1.0
-        terms = np.concatenate([scores * size, (1 - q) * moved / size]) / spectrum.s
+        terms = np.concatenate([scores * size, (1 - q) * moved / size]) / svd.s
         between = np.block([[own / size**2, shared], [shared, 0 * shared]])
-        base = Covariance.kronecker(noise, spectrum.axes, (1 - q) / spectrum.s)
-        return base.plus(times(terms, spectrum.axes), between)
+        base = Covariance.kronecker(noise, svd.axes, (1 - q) / svd.s)
+        return base.plus(times(terms, svd.axes), between)
 
-    return Sensitivity(np.sum(1 - q, axis=1) + adaptive, df_resid, df_t, covariance)
+    return Sensitivity(np.sum(1 - q, axis=1) + adaptive, _capped(df_resid, fit), df_t, covariance)
 
 
 def _residual_polynomial(s: Array, z: Array, dual_z: Array, scores: Array, duals: Array) -> Array:
@@ -126,52 +108,62 @@ def _residual_polynomial(s: Array, z: Array, dual_z: Array, scores: Array, duals
     return np.broadcast_to(q, z.shape)
 
 
-def _by_probing(fit: Restriction) -> Sensitivity:
+def by_probing(fit: Fit, picks: bool = False) -> Sensitivity:
     """Differentiate numerically, along orthogonal probes of z.
 
-    A rule that picks among candidates has a derivative that misses the cost of picking. Its
+    A rule that ``picks`` among candidates has a derivative that misses the cost of picking. Its
     probes are therefore of the noise's own size (Ye's generalised degrees of freedom, 1998).
     """
-    problem, full = fit.problem, fit.problem.full
-    probes = _probes(fit)
+    ols = fit.ols
+    probes = _probes(fit, picks)
     count = len(probes)
-    sd = np.sqrt(squares(fit.resid.T) / max(problem.df_total - fit.count, 1))
-    sd = np.maximum(sd, 1e-6 * np.sqrt(problem.y_squares / problem.nobs))[:, None]
-    step = 0.6 if fit.method.dependence == "discrete" else 1e-4
+    sd = np.sqrt(squares(fit.resid.T) / max(ols.df_total - fit.count, 1))
+    sd = np.maximum(sd, 1e-6 * np.sqrt(ols.y_squares / ols.nobs))[:, None]
+    step = 0.6 if picks else 1e-4
     up, down = (_refit(fit, sign * step * sd * probes) for sign in (1, -1))
     slopes = ratio(up - down, 2 * step * sd) / np.sqrt(count)
     probes /= np.sqrt(count)
 
-    moved = times(slopes, problem.spectrum.axes.T) * problem.spectrum.s
-    df_resid = full.df + squares(probes - moved).sum(axis=0)
+    moved = times(slopes, ols.svd.axes.T) * ols.svd.s
+    df_resid = ols.df_resid + squares(probes - moved).sum(axis=0)
 
     def covariance(noise: Array) -> Covariance:
         return Covariance.of_terms(noise, slopes * np.sqrt(noise.diagonal())[:, None])
 
-    return Sensitivity(np.vecdot(probes, moved).sum(axis=0), df_resid, df_resid, covariance)
+    return Sensitivity(
+        np.vecdot(probes, moved).sum(axis=0), _capped(df_resid, fit), df_resid, covariance
+    )
 
 
-def _probes(fit: Restriction) -> Array:
+def _capped(df_resid: Array, fit: Fit) -> Array:
+    # Where z happens to be near 0 the derivative is steep but only local. Left alone it could
+    # claim more degrees of freedom than there are rows, and shrink the error variance tenfold.
+    return np.minimum(df_resid, fit.ols.df_total)
+
+
+def _probes(fit: Fit, picks: bool) -> Array:
     """Return (count, r, m) probes with entries of unit variance, in orthogonal sets.
 
     They are tied to the data, not to the order of its columns or the signs of its axes.
     """
-    z = fit.problem.spectrum.z.T
-    sets = max(MAX_PROBES // z.size, 1) if fit.method.dependence == "discrete" else 1
+    z = fit.ols.svd.z.T
+    sets = max(MAX_PROBES // z.size, 1) if picks else 1
     draws = np.random.default_rng(0).standard_normal((sets, z.size, min(z.size, MAX_PROBES)))
     probes = np.linalg.qr(draws)[0].mT.reshape(-1, *z.shape) * np.sqrt(z.size)
-    by_fit = np.argsort(np.argsort(ratio(squares(fit.resid.T), fit.problem.y_squares)))
+    by_fit = np.argsort(np.argsort(ratio(squares(fit.resid.T), fit.ols.y_squares)))
     return np.asarray(probes[:, by_fit] * np.where(z < 0, -1.0, 1.0))
 
 
-def _refit(fit: Restriction, changes: Array) -> Array:
+def _refit(fit: Fit, changes: Array) -> Array:
     """Return the (B, r, p) coefficients after each of (B, r, m) changes to z."""
-    spectra = Spectra.of([fit.problem])
-    z = spectra.z + changes
-    source: Spectra | System
-    if fit.method.spectral or (fit.method.isotropic and z.shape[1] > z.shape[2]):
-        source = replace(spectra, s=np.repeat(spectra.s, len(z), axis=0), z=z)
+    eigenbasis = Eigenbasis.of([fit.ols])
+    z = eigenbasis.z + changes
+    source: Eigenbasis | NormalEquations
+    if fit.rule.spectral or (fit.rule.isotropic and z.shape[1] > z.shape[2]):
+        source = replace(eigenbasis, s=np.repeat(eigenbasis.s, len(z), axis=0), z=z)
     else:
-        x = spectra.s[0, :, None] * spectra.axes[0]
-        source = replace(System.of(replace(fit.problem, x=x, triangular=False), z), definite=False)
-    return np.asarray(Trace(fit.method, source, fit.mixing).coefs([fit.count])[:, 0])
+        x = eigenbasis.s[0, :, None] * eigenbasis.axes[0]
+        source = replace(
+            NormalEquations.of(replace(fit.ols, x=x, triangular=False), z), definite=False
+        )
+    return np.asarray(fit.rule.start(source, fit.mixing).coefs([fit.count])[:, 0])

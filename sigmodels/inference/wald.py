@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, squares
 from sigmodels.inference.distributions import ScaledF, hotelling_lawley
-from sigmodels.inference.estimate import Estimate
+from sigmodels.inference.equation import Equation
 from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.linalg.arrays import Array, ratio, squares
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Wald:
     null: ScaledF
 
     @classmethod
-    def of(cls, estimate: Estimate, about: Uncertainty, contrasts: Array) -> "Wald":
-        """Estimate (c, r, 1 + p) contrasts of the parameters."""
-        root = estimate.contrast_root(about, contrasts)
+    def of(cls, equation: Equation, about: Uncertainty, contrasts: Array) -> "Wald":
+        """Estimate (c, r, f + p) contrasts of the parameters."""
+        root = equation.contrast_root(about, contrasts)
         sd = np.sqrt(squares(root))
         u, s, _ = np.linalg.svd(ratio(root, sd[:, None]), full_matrices=False)
         u, s = u[:, s > 1e-10], s[s > 1e-10]
-        effect = np.tensordot(contrasts, estimate.params(about), axes=2)
+        effect = np.tensordot(contrasts, equation.params(about), axes=2)
         rank, df = max(len(s), 1), error_df(about, contrasts).min()
         # Exact where the contrasts lie in one mix of the responses, or are the same for each.
         mixes = 1 if about.pooled else _response_rank(about, contrasts)

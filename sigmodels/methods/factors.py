@@ -6,22 +6,45 @@ Algorithm 2, as printed, reaches that maximum for the first factor only.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from sigmodels.core.arrays import Array, ratio
-from sigmodels.core.method import Method
-from sigmodels.core.path import Path
+import numpy as np
+
+from sigmodels.inference.score_test import score_test
+from sigmodels.inference.sensitivity import by_probing
+from sigmodels.inference.sequence import FitSequence, Verdict
+from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.methods.pls import leading_combination
+from sigmodels.methods.significance import SR
+from sigmodels.path.fit import Fit
+from sigmodels.path.kernel import Regressor
 
 
-def most_significant_factor(path: Path) -> Iterator[Array]:
+def most_significant_factor(fit: Regressor) -> Iterator[Array]:
     """Yield the input vector of the rank-one direction with the greatest tau."""
-    s = path.system.eigenbasis.s[:, None]
+    s = fit.equations.eigenbasis.s[:, None]
     while True:
-        c = leading_combination(ratio(path.gradient, s))
-        path.outputs.append(c)
-        yield c @ path.gradient
+        c = leading_combination(ratio(fit.gradient, s))
+        fit.outputs.append(c)
+        yield c @ fit.gradient
 
 
-FACTORS = Method(
-    "Significance Regression factors", most_significant_factor, test="largest_root", spectral=True
+def largest_root_test(fits: FitSequence, before: Fit) -> Verdict:
+    """Test the greatest tau of any further direction of rank one."""
+    if (noise := fits.yardstick) is None:
+        return score_test(before)
+    tau = float(np.linalg.norm(before.lack_of_fit @ noise.mixing.forward, 2) ** 2)
+    q = fits.ols.rank - before.count
+    name = "Roy's largest-root test of the lack of fit left by the factors before"
+    return Verdict(tau, q, noise.root_sf(tau, q), name)
+
+
+FACTORS = replace(
+    SR,
+    title="Significance Regression factors",
+    directions=most_significant_factor,
+    spectral=True,
+    test=largest_root_test,
+    sensitivity=by_probing,
+    converges=False,
 )

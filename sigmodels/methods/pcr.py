@@ -1,48 +1,57 @@
 """Principal components regression: the paper's section 3.1."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, squares
-from sigmodels.core.method import Method
-from sigmodels.core.path import Path
+from sigmodels.inference.gain_test import best_of, gain_test
+from sigmodels.inference.sensitivity import by_probing, with_fixed_directions
+from sigmodels.inference.sequence import FitSequence, Verdict
+from sigmodels.linalg.arrays import Array, squares
+from sigmodels.methods.significance import SR
+from sigmodels.path.fit import Fit
+from sigmodels.path.kernel import Regressor
+from sigmodels.path.paths import Listed
 
 
-def by_variance(path: Path) -> Iterator[Array]:
+def by_variance(fit: Regressor) -> Iterator[Array]:
     """Yield the eigenvectors of A, from the largest eigenvalue down."""
-    return _in_order_of(path.system.eigenbasis.s)
+    return _in_order_of(fit.equations.eigenbasis.s, fit)
 
 
-def by_significance(path: Path) -> Iterator[Array]:
+def by_significance(fit: Regressor) -> Iterator[Array]:
     """Yield the eigenvectors of A, from the largest tau = z^2 / s^2 down."""
-    return _in_order_of(squares(path.system.eigenbasis.z.mT))
+    return _in_order_of(squares(fit.equations.eigenbasis.z.mT), fit)
 
 
-def _in_order_of(merit: Array) -> Iterator[Array]:
+def _in_order_of(merit: Array, fit: Regressor) -> Iterator[Array]:
     components = np.arange(merit.shape[1])
     for chosen in np.argsort(-merit, axis=1, kind="stable").T:
-        yield 1.0 * (components == chosen[:, None, None])
+        yield fit.equations.eigenbasis.signed(1.0 * (components == chosen[:, None, None]))
 
 
+def _best_component_test(fits: FitSequence, before: Fit) -> Verdict:
+    return best_of(fits.ols.rank - before.count, gain_test(fits, before))
+
+
+_PCR = replace(SR, title="Principal Components Regression", spectral=True, converges=False)
 PCR = {
-    # A leading component may well be irrelevant, so the test is a poor reason to stop.
-    "variance": Method(
-        "Principal Components Regression",
-        by_variance,
-        test="own",
-        dependence="none",
-        spectral=True,
-        unsigned=True,
+    "variance": replace(
+        _PCR,
+        directions=by_variance,
+        path=Listed,
         whitens=False,
-        default_selection="cv",
+        test=gain_test,
+        sensitivity=with_fixed_directions,
+        default_selector="cv",  # a leading component may well be irrelevant, and stop the test
     ),
-    "significance": Method(
-        "Principal Components Regression (by significance)",
-        by_significance,
-        test="best_remaining",
-        dependence="discrete",
-        spectral=True,
-        unsigned=True,
+    "significance": replace(
+        _PCR,
+        title=f"{_PCR.title} (by significance)",
+        directions=by_significance,
+        test=_best_component_test,
+        sensitivity=partial(by_probing, picks=True),
     ),
 }

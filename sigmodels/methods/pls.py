@@ -5,29 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio
-from sigmodels.core.method import Method
-from sigmodels.core.path import Path
+from sigmodels.inference.sensitivity import by_probing
+from sigmodels.inference.sequence import Method
+from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.methods.significance import SR
+from sigmodels.path.kernel import Regressor
+from sigmodels.path.paths import Separate
 
 
-def nipals(path: Path) -> Iterator[Array]:
+def nipals(fit: Regressor) -> Iterator[Array]:
     """Yield the w whose score has most covariance with a unit mix of the residuals."""
     while True:
-        yield leading_combination(path.gradient) @ path.gradient
+        yield leading_combination(fit.gradient) @ fit.gradient
 
 
-def simpls(path: Path) -> Iterator[Array]:
+def simpls(fit: Regressor) -> Iterator[Array]:
     """Yield the w of most covariance with Y among those whose scores are orthogonal."""
-    cross = path.system.cross
+    cross = fit.equations.cross
     loadings = cross[:, :0]
     while True:
         yield leading_combination(cross) @ cross
-        new = _off(_off(path.loading, loadings), loadings)
+        new = _off(_off(fit.loading, loadings), loadings)
         new = ratio(new, np.linalg.norm(new, axis=-1, keepdims=True))
         loadings = np.concatenate([loadings, new], axis=1)
         # X'Y and the gradient differ by loadings alone, and the gradient carries less rounding.
-        cross = _off(_off(path.gradient, loadings), loadings)
+        cross = _off(_off(fit.gradient, loadings), loadings)
 
 
 def leading_combination(rows: Array) -> Array:
@@ -48,7 +50,10 @@ def _off(vectors: Array, basis: Array) -> Array:
 def partial_least_squares(variant: str, n_responses: int) -> Method:
     """Return a variant of PLS. With one response they are all Significance Regression."""
     title = {"nipals": "NIPALS", "simpls": "SIMPLS", "oat": "one response at a time"}[variant]
-    title = f"Partial Least Squares ({title})"
-    if variant == "oat" or n_responses == 1:
-        return replace(SR, title=title, layout="separate", whitens=False)
-    return Method(title, nipals if variant == "nipals" else simpls, whitens=False)
+    pls = replace(SR, title=f"Partial Least Squares ({title})", whitens=False)
+    if n_responses == 1:
+        return pls
+    if variant == "oat":
+        return replace(pls, path=Separate)
+    directions = nipals if variant == "nipals" else simpls
+    return replace(pls, directions=directions, sensitivity=by_probing, converges=False)

@@ -4,24 +4,35 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sigmodels.core.arrays import Array
-from sigmodels.core.method import Method
-from sigmodels.core.path import Path
+from sigmodels.inference.gain_test import gain_test
+from sigmodels.inference.sensitivity import with_fixed_directions
+from sigmodels.inference.sequence import FitSequence, Method
+from sigmodels.linalg.arrays import Array
+from sigmodels.methods.significance import SR
+from sigmodels.options import Options
+from sigmodels.path.kernel import Regressor
+from sigmodels.path.paths import Listed
 
 
 def restricted_to(basis: Array) -> Method:
     """Return the method whose directions are the columns of the (p, k) ``basis``, in order."""
 
-    def columns(path: Path) -> Iterator[Array]:
+    def columns(fit: Regressor) -> Iterator[Array]:
         for column in basis.T:
-            yield np.broadcast_to(column, path.loading.shape)
+            yield np.broadcast_to(column, fit.loading.shape)
+
+    def every_column(fits: FitSequence, options: Options) -> int:
+        return basis.shape[1] if options.max_ncomp is None else options.max_ncomp
 
     return Method(
-        "Restriction Regression",
-        columns,
-        test="own",
-        dependence="none",
+        title="Restriction Regression",
+        directions=columns,
+        path=Listed,
         isotropic=False,
         whitens=False,
-        default_selection="all",
+        scales=False,
+        test=gain_test,
+        sensitivity=with_fixed_directions,
+        selectors={**SR.selectors, "all": every_column},
+        default_selector="all",
     )

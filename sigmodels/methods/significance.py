@@ -1,19 +1,73 @@
-"""Significance Regression: the paper's sections 3.2 and 4.2."""
+"""Significance Regression: the paper's sections 3.2, 3.3 and 4.2.
+
+With r~ the least-squares estimate and A = X'X, the evidence that the truth has something along
+a direction w is
+
+    tau(w) = (w'r~)^2 / (s^2 w'A^-1 w).
+
+Take the direction of greatest tau, test it, and stop at the first that is not significant. Every
+other method is written as its differences from this one.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from sigmodels.core.arrays import Array
-from sigmodels.core.method import Method
-from sigmodels.core.path import Path
+from sigmodels.inference.score_test import score_test
+from sigmodels.inference.selection import SELECTORS
+from sigmodels.inference.sensitivity import of_polynomial
+from sigmodels.inference.sequence import FitSequence, Method, Verdict
+from sigmodels.linalg.arrays import Array, squares
+from sigmodels.options import Options
+from sigmodels.path.fit import Fit
+from sigmodels.path.kernel import Regressor
+from sigmodels.path.krylov import KrylovPath
+from sigmodels.path.paths import Stacked
 
 
-def most_significant(path: Path) -> Iterator[Array]:
-    """Yield the w, orthogonal to those before, that maximises tau = (w'r~)^2 / (s^2 w'A^-1 w).
+def most_significant(fit: Regressor) -> Iterator[Array]:
+    """Yield the w, orthogonal to those before, that maximises tau.
 
     That is X'(y - X b): Algorithm 1, and by Theorem 2 the next PLS weight vector.
     """
     while True:
-        yield path.gradient
+        yield fit.gradient
 
 
-SR = Method("Significance Regression", most_significant, "stacked", dependence="polynomial")
+def lack_of_fit_test(fits: FitSequence, before: Fit) -> Verdict:
+    """Test that greatest tau, which is |X(r~ - b)|^2 / s^2, by F on the dimensions left.
+
+    It is exact for the first direction. Later ones are conservative, because the directions
+    before have already taken some of the noise. With no s^2, a score test stands in.
+    """
+    if (noise := fits.yardstick) is None:
+        return score_test(before)
+    tau = float(squares((before.lack_of_fit @ noise.mixing.forward).ravel()))
+    n_free = fits.ols.rank * noise.rank - before.count * fits.method.path.parameters(noise.rank)
+    name = f"{noise.test_name} of the lack of fit left by the directions before"
+    return Verdict(tau, n_free, noise.trace_null(n_free).sf(tau), name)
+
+
+def stop_at_first_insignificant(fits: FitSequence, options: Options) -> int:
+    """Return the number of directions before the first with p >= alpha (equation 43)."""
+    most = fits.ols.rank if options.max_ncomp is None else min(options.max_ncomp, fits.ols.rank)
+    for number in range(1, most + 1):
+        if not fits.test(number).pvalue < options.alpha or fits.at(number).count < number:
+            return number - 1
+    return most
+
+
+SR = Method(
+    title="Significance Regression",
+    directions=most_significant,
+    test=lack_of_fit_test,
+    selectors={"test": stop_at_first_insignificant, **SELECTORS},
+    sensitivity=of_polynomial,
+    converges=True,
+)
+
+
+def significance_regression(n_responses: int) -> Method:
+    """Return the method, with several responses whitened and stacked into one."""
+    return (
+        SR if n_responses == 1 else replace(SR, path=Stacked, spectral=True, large_folds=KrylovPath)
+    )

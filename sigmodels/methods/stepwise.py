@@ -1,30 +1,45 @@
 """Forward stepwise regression, in which each direction is a single predictor."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio, squares
-from sigmodels.core.method import Method
-from sigmodels.core.path import Path
+from sigmodels.inference.gain_test import best_of, gain_test
+from sigmodels.inference.sensitivity import by_probing
+from sigmodels.inference.sequence import FitSequence, Verdict
+from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.linalg.tolerances import LOST_IN_SQUARES
+from sigmodels.methods.significance import SR
+from sigmodels.path.fit import Fit
+from sigmodels.path.kernel import Regressor
 
 
-def best_predictor(path: Path) -> Iterator[Array]:
+def best_predictor(fit: Regressor) -> Iterator[Array]:
     """Yield the predictor that most lowers the residual sum of squares."""
-    total = path.system.x_squares
+    total = fit.equations.x_squares
     unexplained = total.copy()
     while True:
-        usable = unexplained > 1e-13 * total
-        gain = ratio(squares(path.gradient.mT), unexplained * usable)
+        usable = unexplained > LOST_IN_SQUARES * total
+        gain = ratio(squares(fit.gradient.mT), unexplained * usable)
         chosen = np.arange(total.shape[1]) == gain.argmax(axis=1)[:, None]
         yield 1.0 * chosen[:, None]
-        unexplained = (unexplained - path.loading[:, 0] ** 2) * ~chosen
+        unexplained = (unexplained - fit.loading[:, 0] ** 2) * ~chosen
 
 
-STEPWISE = Method(
-    "Forward Stepwise Regression",
-    best_predictor,
-    test="best_remaining",
-    dependence="discrete",
+def _best_predictor_test(fits: FitSequence, before: Fit) -> Verdict:
+    return best_of(
+        int(np.count_nonzero(fits.ols.x_squares)) - before.count, gain_test(fits, before)
+    )
+
+
+STEPWISE = replace(
+    SR,
+    title="Forward Stepwise Regression",
+    directions=best_predictor,
     isotropic=False,
+    test=_best_predictor_test,
+    sensitivity=partial(by_probing, picks=True),
+    converges=False,
 )

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, ratio
-from sigmodels.core.method import Method
-from sigmodels.core.path import Path
-from sigmodels.core.tensors import flat_outer, mode_vectors
+from sigmodels.inference.sequence import Method
+from sigmodels.linalg.arrays import Array, ratio
+from sigmodels.linalg.tensors import flat_outer, mode_vectors
 from sigmodels.methods.factors import FACTORS
+from sigmodels.path.kernel import Regressor
 
 Shape = tuple[int, ...]
 
@@ -25,27 +25,27 @@ def tensor_factors(x_shape: Shape, y_shape: Shape, invertible: bool) -> Method:
     score statistic (c'E'X w)^2 / w'w, as Bro's N-PLS does.
     """
 
-    def rank_one(path: Path) -> Iterator[Array]:
-        batch, _, p = path.gradient.shape
+    def rank_one(fit: Regressor) -> Iterator[Array]:
+        batch, _, p = fit.gradient.shape
         if invertible:
             identity = np.broadcast_to(np.eye(p), (batch, p, p))
-            inverse = np.linalg.pinv(path.system.product(identity), hermitian=True)
+            inverse = np.linalg.pinv(fit.equations.product(identity), hermitian=True)
         while True:
-            effects, variances = path.gradient, [None] * batch
+            effects, variances = fit.gradient, [None] * batch
             if invertible:
-                off = identity - path.weights.mT @ path.weights
-                effects, variances = path.gradient @ inverse @ off, list(off @ inverse @ off)
+                off = identity - fit.weights.mT @ fit.weights
+                effects, variances = fit.gradient @ inverse @ off, list(off @ inverse @ off)
             factors = [
                 _best_factor(effect, variance, [gradient, effect], x_shape, y_shape)
-                for effect, variance, gradient in zip(effects, variances, path.gradient)
+                for effect, variance, gradient in zip(effects, variances, fit.gradient)
             ]
             outputs, inputs = (np.stack(side)[:, None] for side in zip(*factors))
-            path.outputs.append(outputs)
+            fit.outputs.append(outputs)
             yield inputs
 
     # Whitening would mix the cells of an N-way response, and so undo its modes.
     return replace(
-        FACTORS, rule=rank_one, spectral=False, isotropic=False, whitens=len(y_shape) <= 1
+        FACTORS, directions=rank_one, spectral=False, isotropic=False, whitens=len(y_shape) <= 1
     )
 
 

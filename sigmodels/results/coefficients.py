@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from sigmodels.core.arrays import Array, refuse_if_huge, squares
-from sigmodels.core.lazy import lazy
 from sigmodels.formula.syntax import is_number
 from sigmodels.inference.distributions import t_pvalue, t_quantile
 from sigmodels.inference.wald import Wald, error_df, t_statistics
-from sigmodels.results.region import Region
+from sigmodels.linalg.arrays import Array, refuse_if_huge, squares
+from sigmodels.linalg.lazy import lazy
 from sigmodels.results.view import View
 from sigmodels.tables.table import name_of, positions_among
 
@@ -27,7 +26,7 @@ class Coefficients(View):
     @property
     def params(self) -> Any:
         """The restricted estimates, in original units, with ``Intercept`` first."""
-        return self._by_response(self._fit.estimate.params().T, self._terms)
+        return self._by_response(self._model.equation.params().T, self._terms)
 
     @property
     def params_unbiased(self) -> Any:
@@ -36,26 +35,26 @@ class Coefficients(View):
         Under ``cov_type="classical"``, the default where it is possible, ``bse``, ``tvalues``,
         ``pvalues`` and ``conf_int`` belong to these.
         """
-        estimate = self._fit.estimate
+        equation = self._model.equation
         return self._by_response(
-            estimate.with_intercept(self._fit.quality.least_squares).T, self._terms
+            equation.with_fixed(self._model.quality.least_squares).T, self._terms
         )
 
     @property
     def coef(self) -> Array:
         """The slopes as an array, shaped as one row's predictors and then as its responses."""
-        design, coef = self._about.design, self._fit.estimate.coef[self._shown]
+        design, coef = self._about.design, self._model.equation.coef[self._shown]
         return coef.T.reshape(design.x_shape + (design.y_shape if len(coef) > 1 else ()))
 
     @property
     def cov_type(self) -> str:
         """The covariance behind ``bse``, with "auto" resolved."""
-        return self._fit.coefficients.kind
+        return self._model.coefficients.kind
 
     @property
     def use_t(self) -> bool:
         """Whether tests use t and F, rather than the normal and chi-square."""
-        return bool(np.isfinite(self._fit.coefficients.df).all())
+        return bool(np.isfinite(self._model.coefficients.df).all())
 
     @property
     def bse(self) -> Any:
@@ -80,7 +79,7 @@ class Coefficients(View):
         """Return the covariance of the estimates; with several responses, by (response, term)."""
         size = len(self._shown) * len(self._terms)
         refuse_if_huge("the covariance", (size, size), "use bse, or t_test for some of the terms")
-        matrix = self._fit.estimate.covariance_matrix(self._fit.coefficients, self._shown)
+        matrix = self._model.equation.covariance_matrix(self._model.coefficients, self._shown)
         return pd.DataFrame(matrix, self._parameters, self._parameters, copy=False)
 
     def t_test(self, r_matrix: Any) -> "ContrastResults":
@@ -95,9 +94,9 @@ class Coefficients(View):
         from statsmodels.stats.contrast import ContrastResults
 
         contrasts, values = self._hypothesis(r_matrix)
-        about, estimate = self._fit.coefficients, self._fit.estimate
-        effect = np.tensordot(contrasts, estimate.params(about), axes=2)
-        sd = np.sqrt(squares(estimate.contrast_root(about, contrasts)))
+        about, equation = self._model.coefficients, self._model.equation
+        effect = np.tensordot(contrasts, equation.params(about), axes=2)
+        sd = np.sqrt(squares(equation.contrast_root(about, contrasts)))
         t, df = t_statistics(effect - values, sd), error_df(about, contrasts)
         if not self.use_t:
             return ContrastResults(effect=effect, statistic=t, sd=sd, distribution="norm")
@@ -108,7 +107,7 @@ class Coefficients(View):
         from statsmodels.stats.contrast import ContrastResults
 
         contrasts, values = self._hypothesis(r_matrix)
-        wald = Wald.of(self._fit.estimate, self._fit.coefficients, contrasts)
+        wald = Wald.of(self._model.equation, self._model.coefficients, contrasts)
         statistic, null = wald.statistic(values), wald.null
         if not self.use_t:
             return ContrastResults(
@@ -116,36 +115,28 @@ class Coefficients(View):
             )
         return ContrastResults(F=statistic / null.scale, df_num=null.df, df_denom=null.error_df)
 
-    def conf_region(self, alpha: float = 0.05, terms: Sequence[Hashable] | None = None) -> Region:
-        """Return the joint 1 - ``alpha`` confidence ellipsoid.
-
-        Parameters
-        ----------
-        alpha : float
-            The share of samples whose region misses the truth.
-        terms : sequence, optional
-            The terms that it is for, in every response in view. By default, all the slopes.
-        """
+    def _joint(self, terms: Sequence[Hashable] | None) -> tuple[Wald, pd.Series]:
+        """Return the joint inference on some terms, and their restricted estimates."""
         design = self._about.design
         chosen = np.arange(int(design.intercept), len(self._terms))
         if terms is not None:
             chosen = positions_among(self._terms, [terms] if isinstance(terms, str) else terms)
         at = (np.arange(len(self._shown))[:, None] * len(self._terms) + chosen).ravel()
-        width = len(self._fit.estimate.y_mean) * len(self._terms)
+        width = len(self._model.equation.y_mean) * len(self._terms)
         refuse_if_huge("the region", (len(at), width), "pass terms= for some of them")
         rows = np.zeros((len(at), len(self._parameters)))
         rows[np.arange(len(at)), at] = 1.0
-        wald = Wald.of(self._fit.estimate, self._fit.coefficients, self._spread(rows))
-        point = self._fit.estimate.params()[self._shown].ravel()[at]
-        return Region(wald, self._parameters[at], alpha, point)
+        wald = Wald.of(self._model.equation, self._model.coefficients, self._spread(rows))
+        point = self._model.equation.params()[self._shown].ravel()[at]
+        return wald, pd.Series(point, self._parameters[at])
 
     @lazy
     def _tested(self) -> Array:
-        return self._fit.estimate.params(self._fit.coefficients).T
+        return self._model.equation.params(self._model.coefficients).T
 
     @lazy
     def _bse(self) -> Array:
-        return self._fit.estimate.standard_errors(self._fit.coefficients).T
+        return self._model.equation.standard_errors(self._model.coefficients).T
 
     @property
     def _tvalues(self) -> Array:
@@ -153,10 +144,10 @@ class Coefficients(View):
 
     @property
     def _pvalues(self) -> Array:
-        return t_pvalue(self._tvalues, self._fit.coefficients.df)
+        return t_pvalue(self._tvalues, self._model.coefficients.df)
 
     def _limits(self, alpha: float) -> Array:
-        half = t_quantile(alpha, self._fit.coefficients.df) * self._bse
+        half = t_quantile(alpha, self._model.coefficients.df) * self._bse
         return np.stack([self._tested - half, self._tested + half], axis=2)
 
     @lazy
@@ -167,7 +158,7 @@ class Coefficients(View):
 
     def _spread(self, rows: Array) -> Array:
         """Turn rows over the parameters in view into (c, r, terms) contrasts."""
-        shape = len(rows), len(self._fit.estimate.y_mean), len(self._terms)
+        shape = len(rows), len(self._model.equation.y_mean), len(self._terms)
         if self._response is None:
             return rows.reshape(shape)
         contrasts = np.zeros(shape)

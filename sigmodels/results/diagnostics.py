@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, ratio, squares
-from sigmodels.core.tensors import mode_vectors
+from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.linalg.tensors import mode_vectors
 from sigmodels.results.observations import project
 from sigmodels.results.view import Unavailable, View
 
@@ -21,29 +21,29 @@ class Diagnostics(View):
     @property
     def x_weights(self) -> pd.DataFrame:
         """The directions W, of unit length, for the predictors as scaled."""
-        return self._by_direction(self._fit.latent.weights)
+        return self._by_direction(self._model.latent.weights)
 
     @property
     def x_rotations(self) -> pd.DataFrame:
         """W*, which gives the scores directly from the centred and scaled predictors."""
-        return self._by_direction(self._fit.latent.rotations)
+        return self._by_direction(self._model.latent.rotations)
 
     @property
     def x_loadings(self) -> pd.DataFrame:
         """The regression P of the centred and scaled predictors on the scores."""
-        return self._by_direction(self._fit.latent.loadings)
+        return self._by_direction(self._model.latent.loadings)
 
     @property
     def y_loadings(self) -> pd.DataFrame:
         """The regression of each response on the scores."""
         return pd.DataFrame(
-            self._fit.latent.y_loadings[self._shown], self._responses, self._numbers
+            self._model.latent.y_loadings[self._shown], self._responses, self._numbers
         )
 
     @property
     def y_weights(self) -> pd.DataFrame:
         """The unit output vectors c of ``sr_factors``; for other methods, unit ``y_loadings``."""
-        latent = self._fit.latent
+        latent = self._model.latent
         c = latent.y_loadings if latent.outputs is None else latent.outputs.T
         return pd.DataFrame(
             ratio(c, np.sqrt(squares(c.T)))[self._shown], self._responses, self._numbers
@@ -52,7 +52,7 @@ class Diagnostics(View):
     @property
     def modes(self) -> dict[str, list[pd.DataFrame]]:
         """For N-way factors, each mode's vectors, under "inputs" and "outputs"."""
-        latent, design = self._fit.latent, self._about.design
+        latent, design = self._model.latent, self._about.design
         if latent.outputs is None:
             raise Unavailable("modes belong to a fit by sr_factors with at least one factor")
 
@@ -78,12 +78,12 @@ class Diagnostics(View):
     @property
     def vip(self) -> Any:
         """Each predictor's variable importance in projection; their mean square is 1."""
-        return self._by_response(self._fit.latent.vip.T, self._predictors)
+        return self._by_response(self._model.latent.vip.T, self._predictors)
 
     @property
     def selectivity_ratio(self) -> Any:
         """Each predictor's variance explained by the fitted values, over its variance left."""
-        return self._by_response(self._fit.latent.selectivity.T, self._predictors)
+        return self._by_response(self._model.latent.selectivity.T, self._predictors)
 
     @property
     def measures(self) -> Any:
@@ -93,7 +93,7 @@ class Diagnostics(View):
         inflation factors of an orthonormal basis for it.
         """
         return self._by_response(
-            self._fit.latent.measures.T, pd.Index(["signal", "noise", "collinearity"])
+            self._model.latent.measures.T, pd.Index(["signal", "noise", "collinearity"])
         )
 
     @property
@@ -116,20 +116,20 @@ class Diagnostics(View):
         alpha : float
             The share of ordinary rows that should pass each limit.
         """
-        fit, training = self._fit, new is None
+        model, training = self._model, new is None
         scores, q, index = self._project(new)
         if training:
             leverage = self._rows.leverage
         else:
-            leverage = fit.latent.leverage(scores.swapaxes(0, 1)).T + ratio(
-                1.0, fit.estimate.weight
+            leverage = model.latent.leverage(scores.swapaxes(0, 1)).T + squares(
+                model.equation.fixed_scores(model.equation.constant)
             )
         columns = {
             "leverage": leverage + 0 * q,
-            "t2": squares(scores.swapaxes(0, 1) @ fit.monitor.whitener).T + 0 * q,
-            "t2_limit": np.full_like(q, fit.monitor.t2_limit(alpha, training)),
+            "t2": squares(scores.swapaxes(0, 1) @ model.monitor.whitener).T + 0 * q,
+            "t2_limit": np.full_like(q, model.monitor.t2_limit(alpha, training)),
             "q": q,
-            "q_limit": np.broadcast_to(fit.monitor.q_limit(alpha, training), q.shape),
+            "q_limit": np.broadcast_to(model.monitor.q_limit(alpha, training), q.shape),
         }
         return self._frame(np.stack(list(columns.values()), axis=2), index, list(columns))
 
@@ -137,26 +137,26 @@ class Diagnostics(View):
         """Return each predictor's share of each row's T2 or Q; a row sums to its statistic."""
         if statistic not in ("t2", "q"):
             raise ValueError(f'statistic must be "t2" or "q", not {statistic!r}')
-        estimate, latent = self._fit.estimate, self._fit.latent
+        equation, latent = self._model.equation, self._model.latent
         x, index, _ = self._new_rows(new)
 
         def shares(centred: Array) -> Array:
-            scaled = centred / estimate.x_scale
+            scaled = centred / equation.x_scale
             if statistic == "q":
                 return latent.residuals(scaled).swapaxes(0, 1) ** 2
-            white = self._fit.monitor.whitener.mT @ latent.rotations
+            white = self._model.monitor.whitener.mT @ latent.rotations
             return np.asarray((scaled @ white.mT @ white * scaled).swapaxes(0, 1))
 
-        return self._frame(x.map(shares, estimate.x_mean), index, self._predictors)
+        return self._frame(x.map(shares, equation.x_mean), index, self._predictors)
 
     @property
     def _numbers(self) -> pd.Index:
-        return pd.RangeIndex(1, self._fit.estimate.count + 1, name="direction")
+        return pd.RangeIndex(1, self._model.equation.ncomp + 1, name="direction")
 
     @property
     def _studentized(self) -> Array:
         left = np.maximum(1 - self._rows.leverage, 0.0)
-        variances = left * ratio(self._fit.quality.rss, left.sum(axis=0))
+        variances = left * ratio(self._model.quality.rss, left.sum(axis=0))
         return ratio(self._rows.whitened_resid, np.sqrt(variances))
 
     def _by_direction(self, vectors: Array) -> pd.DataFrame:
@@ -166,4 +166,4 @@ class Diagnostics(View):
         if new is None:
             return *self._rows.projection, self._rows.index
         x, index, _ = self._new_rows(new)
-        return *project(x, self._fit.estimate, self._fit.latent), index
+        return *project(x, self._model.equation, self._model.latent), index

@@ -1,38 +1,46 @@
 """What a fit says of each of its own rows."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from sigmodels.core.arrays import Array, Index, ratio, squares
-from sigmodels.core.columns import Columns
-from sigmodels.core.lazy import lazy
 from sigmodels.data.memory import InMemory
-from sigmodels.inference.estimate import Estimate
-from sigmodels.inference.fit import Fit
+from sigmodels.inference.equation import Equation
 from sigmodels.inference.latent import Latent
+from sigmodels.inference.model import Model
+from sigmodels.linalg.arrays import Array, Index, squares
+from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.lazy import lazy
+
+STORED = ["index", "observed", "fitted", "whitened_resid", "projection", "leverage"]
 
 
-def project(x: Columns, estimate: Estimate, latent: Latent) -> tuple[Array, Array]:
+def project(x: Columns, equation: Equation, latent: Latent) -> tuple[Array, Array]:
     """Return rows' (n, d, k) scores, and their (n, d) squared distances Q off the scores' space."""
 
     def both(centred: Array) -> Array:
-        scaled = centred / estimate.x_scale
+        scaled = centred / equation.x_scale
         q = squares(latent.residuals(scaled))[..., None]
         return np.concatenate([latent.scores(scaled), q], axis=2).swapaxes(0, 1)
 
-    found = x.map(both, estimate.x_mean, cost=6 * latent.score_squares.size)
+    found = x.map(both, equation.x_mean, cost=6 * latent.score_squares.size)
     return found[..., :-1], found[..., -1]
 
 
 class Observations:
     """The training rows' fitted values, scores and so on, each computed on first use."""
 
-    def __init__(self, data: InMemory, fit: Fit) -> None:
+    def __init__(self, data: InMemory, model: Model) -> None:
         self.index, self.whitener = data.index, data.whitener
-        self._data, self._fit = data, fit
-        self._x, self._y = data.columns.split(len(fit.estimate.x_mean))
+        self._data, self._model = data, model
+        self._x, self._y = data.columns.split(len(model.equation.x_mean))
+
+    @classmethod
+    def stored(cls, parts: dict[str, Any]) -> "Observations":
+        """Return the rows as a pickle keeps them: the results for each, but not the predictors."""
+        rows = cls.__new__(cls)
+        vars(rows).update({name: parts[name] for name in STORED})
+        return rows
 
     @property
     def x(self) -> Columns:
@@ -49,8 +57,8 @@ class Observations:
     @lazy
     def fitted(self) -> Array:
         """(n, r) fitted values."""
-        estimate = self._fit.estimate
-        return self.x.times(estimate.coef.T, estimate.x_mean) + estimate.y_mean
+        equation = self._model.equation
+        return self.x.times(equation.coef.T, equation.x_mean) + equation.y_mean
 
     @property
     def precisions(self) -> Array:
@@ -65,7 +73,7 @@ class Observations:
     @lazy
     def projection(self) -> tuple[Array, Array]:
         """The scores and Q."""
-        return project(self.x, self._fit.estimate, self._fit.latent)
+        return project(self.x, self._model.equation, self._model.latent)
 
     @lazy
     def leverage(self) -> Array:
@@ -73,13 +81,15 @@ class Observations:
         scores = self.projection[0]
         n, d, k = scores.shape
         white = self._whiten(np.column_stack([np.ones(n), scores.reshape(n, d * k)]))
-        own = self._fit.latent.leverage(white[:, 1:].reshape(n, d, k).swapaxes(0, 1))
-        return own.T + ratio(white[:, :1] ** 2, self._fit.estimate.weight)
+        own = self._model.latent.leverage(white[:, 1:].reshape(n, d, k).swapaxes(0, 1))
+        equation = self._model.equation
+        return own.T + squares(equation.fixed_scores(white[:, :1] * equation.constant))[:, None]
 
     @lazy
     def held_out_errors(self) -> tuple[Index, Array]:
         """The rows held out in cross-validation, in order, and their errors in original units."""
-        rows, errors = self._fit.held_out_errors()
+        self._data.verify()
+        rows, errors = self._model.fits.cv.residuals(self._model.fit.count)
         order = np.argsort(rows, kind="stable")
         rows, errors = rows[order], errors[order]
         return rows, errors if self.whitener is None else errors * self.whitener.sd[rows, None]
@@ -88,15 +98,3 @@ class Observations:
         if self.whitener is None:
             return values
         return self.whitener.whiten(lambda rows: np.array(values[rows]))(slice(0, len(values)))
-
-
-@dataclass(frozen=True)
-class KeptObservations:
-    """What a pickle keeps of the training rows: the results for each, but not the predictors."""
-
-    index: pd.Index
-    observed: Array
-    fitted: Array
-    whitened_resid: Array
-    projection: tuple[Array, Array]
-    leverage: Array

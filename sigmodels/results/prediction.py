@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array
 from sigmodels.data.sources import is_dask
 from sigmodels.formula.design import Design, refuse_reach, variables_in
 from sigmodels.inference.distributions import t_quantile
-from sigmodels.inference.estimate import Estimate
+from sigmodels.inference.equation import Equation
+from sigmodels.linalg.arrays import Array
 from sigmodels.results.view import View
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
@@ -36,15 +36,23 @@ class Predictions(View):
         """
         if new is None:
             return self._by_response(self._rows.fitted, self._rows.index)
-        design, estimate = self._about.design, self._fit.estimate
+        design, equation = self._about.design, self._model.equation
         if is_dask(new):
             refuse_reach((v.source for v in variables_in(design.predictors)), "row")
-            work = partial(_predict_part, design, estimate, self._shown)
+            work = partial(_predict_part, design, equation, self._shown)
             return new.map_partitions(
-                work, meta=self._by_response(estimate.y_mean[None][:0], new._meta.index)
+                work, meta=self._by_response(equation.y_mean[None][:0], new._meta.index)
             )
         table = Table.of(new)
-        return self._by_response(_predict(design, estimate, table), table.index)
+        return self._by_response(_predict(design, equation, table), table.index)
+
+    def observed(self, new: Any = None) -> Any:
+        """Return the responses, as the formula makes them, of new rows or of the training rows."""
+        if new is None:
+            return self._by_response(self._rows.observed, self._rows.index)
+        table = Table.of(new)
+        y = self._about.design.encode(table, responses=True)
+        return self._by_response(y.read(slice(0, len(y))), table.index)
 
     def get_prediction(self, new: Any = None, weights: Any = None) -> "Prediction":
         """Predict the responses, with intervals for their means and for new observations.
@@ -57,22 +65,26 @@ class Predictions(View):
             The new rows' precisions, on the scale of the fit's. They are needed where the fit's
             were unequal and came neither from a column nor from a variance formula.
         """
-        fit, estimate = self._fit, self._fit.estimate
+        model, equation = self._model, self._model.equation
         x, index, table = self._new_rows(new)
         if table is None and weights is None:
             precisions = self._live_rows.precisions
         else:
             table = Table(pd.DataFrame(index=index)) if table is None else table
             precisions = self._about.weighting.of_new_rows(table, weights)
-        means, observations = fit.means, fit.observations
+        means, observations = model.means, model.observations
 
         def moments(centred: Array) -> Array:
-            own = estimate.mean_variances(means, centred)
-            new = own if observations is means else estimate.mean_variances(observations, centred)
-            return np.stack([estimate.predict(centred), own, new], axis=1)
+            own = equation.mean_variances(means, equation.constant, centred)
+            new = (
+                own
+                if observations is means
+                else equation.mean_variances(observations, equation.constant, centred)
+            )
+            return np.stack([centred @ equation.coef.T + equation.y_mean, own, new], axis=1)
 
         size = sum(len(u.covariance.basis) + len(u.covariance.terms) for u in (means, observations))
-        mean, mean_variance, variance = x.map(moments, estimate.x_mean, 2 * size).swapaxes(0, 1)
+        mean, mean_variance, variance = x.map(moments, equation.x_mean, 2 * size).swapaxes(0, 1)
         with np.errstate(divide="ignore"):
             variance = variance + observations.noise / precisions[:, None]
         return Prediction(self, index, mean, np.sqrt(mean_variance), np.sqrt(variance))
@@ -113,24 +125,24 @@ class Prediction:
         return self._view._frame(self._table(alpha), self._index, COLUMNS)
 
     def _table(self, alpha: float) -> Array:
-        fit, mean = self._view._fit, self._mean
-        new = t_quantile(alpha, fit.observations.df) * self._se_obs
-        own = np.fmin(t_quantile(alpha, fit.means.df) * self._se_mean, new)
+        model, mean = self._view._model, self._mean
+        new = t_quantile(alpha, model.observations.df) * self._se_obs
+        own = np.fmin(t_quantile(alpha, model.means.df) * self._se_mean, new)
         return np.stack(
             [mean, self._se_mean, mean - own, mean + own, mean - new, mean + new], axis=2
         )
 
 
-def _predict(design: Design, estimate: Estimate, table: Table) -> Array:
+def _predict(design: Design, equation: Equation, table: Table) -> Array:
     x = design.encode(table)
     with np.errstate(invalid="ignore"):
-        predicted = x.times(estimate.coef.T, estimate.x_mean) + estimate.y_mean
+        predicted = x.times(equation.coef.T, equation.x_mean) + equation.y_mean
     if not np.isfinite(predicted).all():
         screen(x, design.x_labels, table)  # an infinite value is an error; a gap is not
     return predicted
 
 
-def _predict_part(design: Design, estimate: Estimate, shown: list[int], part: pd.DataFrame) -> Any:
+def _predict_part(design: Design, equation: Equation, shown: list[int], part: pd.DataFrame) -> Any:
     names = [design.y_labels[j] for j in shown]
-    frame = pd.DataFrame(_predict(design, estimate, Table(part))[:, shown], part.index, names)
+    frame = pd.DataFrame(_predict(design, equation, Table(part))[:, shown], part.index, names)
     return frame if len(shown) > 1 else frame.iloc[:, 0]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array
+from sigmodels.linalg.arrays import Array
 from sigmodels.results.view import Unavailable, View
 
 
@@ -15,7 +15,7 @@ class Statistics(View):
     @property
     def ncomp(self) -> int:
         """The number of directions kept."""
-        return self._fit.estimate.count
+        return self._model.equation.ncomp
 
     @property
     def directions(self) -> pd.DataFrame:
@@ -24,7 +24,7 @@ class Statistics(View):
         The columns are ``tau``, ``df``, ``pvalue``, ``retained``, and the cumulative shares of
         variance ``x_explained`` and ``y_explained``.
         """
-        found = self._fit.directions
+        found = self._model.directions
         numbers = pd.RangeIndex(1, len(found.tau) + 1, name="direction")
         columns = {
             "tau": found.tau,
@@ -37,9 +37,14 @@ class Statistics(View):
         )
 
     @property
+    def direction_test(self) -> str:
+        """The test behind ``directions``, in words."""
+        return self._model.directions.test
+
+    @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return self._fit.estimate.nobs
+        return self._about.row_counts.used
 
     @property
     def k_constant(self) -> int:
@@ -64,34 +69,51 @@ class Statistics(View):
     @property
     def ssr(self) -> Any:
         """The sum of squared whitened residuals."""
-        return self._per_response(self._fit.quality.rss)
+        return self._per_response(self._model.quality.rss)
+
+    @property
+    def tss(self) -> Any:
+        """The total sum of squares, after whitening; uncentred if there is no intercept."""
+        return self._per_response(self._model.quality.tss)
+
+    @property
+    def rank(self) -> int:
+        """The rank of the predictors."""
+        return self._model.quality.rank
+
+    @property
+    def x_std(self) -> pd.Series:
+        """The whitened predictors' standard deviations; uncentred if there is no intercept."""
+        return pd.Series(
+            self._model.equation.x_length / np.sqrt(self.nobs - 1), self._predictors.copy()
+        )
 
     @property
     def rsquared(self) -> Any:
         """R-squared after whitening; uncentred if there is no intercept."""
-        return self._per_response(1 - _share(self._fit.quality.rss, self._fit.quality.tss))
+        return self._per_response(1 - _share(self._model.quality.rss, self._model.quality.tss))
 
     @property
     def rsquared_adj(self) -> Any:
         """R-squared adjusted by the effective residual degrees of freedom."""
-        quality = self._fit.quality
+        quality = self._model.quality
         left = _share(quality.rss * (self.nobs - self.k_constant), quality.tss * quality.df_resid)
         return self._per_response(1 - left)
 
     @property
     def df_model(self) -> Any:
         """The effective degrees of freedom of the directions, without the intercept."""
-        return self._per_response(self._fit.quality.df_model)
+        return self._per_response(self._model.quality.df_model)
 
     @property
     def df_resid(self) -> Any:
         """The effective degrees of freedom of the residuals."""
-        return self._per_response(self._fit.quality.df_resid)
+        return self._per_response(self._model.quality.df_resid)
 
     @property
     def scale(self) -> Any:
         """The error variance s^2."""
-        return self._per_response(self._fit.quality.scale)
+        return self._per_response(self._model.quality.scale)
 
     @property
     def llf(self) -> Any:
@@ -118,9 +140,9 @@ class Statistics(View):
     @property
     def se_ratio(self) -> Any:
         """For an envelope, each slope's asymptotic standard error by least squares over its own."""
-        if self._fit.se_ratio is None:
+        if self._model.se_ratio is None:
             raise Unavailable("se_ratio belongs to a fit by envelope")
-        return self._by_response(self._fit.se_ratio.T, self._predictors)
+        return self._by_response(self._model.se_ratio.T, self._predictors)
 
     @property
     def cv(self) -> "CrossValidated":
@@ -131,7 +153,7 @@ class Statistics(View):
             raise Unavailable(*error.args) from None
 
     def _criterion(self, factor: float, penalty: float) -> Any:
-        quality = self._fit.quality
+        quality = self._model.quality
         values = factor * quality.llf + penalty * quality.n_parameters
         return float(values[0]) if len(values) == 1 else self._per_response(values)
 
@@ -146,12 +168,12 @@ class CrossValidated:
     """
 
     def __init__(self, view: View) -> None:
-        validation = view._fit.validation
+        validation = view._model.validation
         if validation is None:
             raise Unavailable(
                 "this result was stored before it was cross-validated; read .cv, then save"
             )
-        self._view, self._mse, self.folds = view, validation.mse, validation.description
+        self._view, self._mse, self.folds = view, validation.mse, validation.folds
         self._se = validation.se
 
     @property
@@ -171,8 +193,10 @@ class CrossValidated:
     @property
     def q2(self) -> pd.DataFrame:
         """1 - PRESS / total sum of squares, for each count from 0."""
-        fit = self._view._fit
-        return self._by_count(1 - _share(self._mse * fit.estimate.nobs, fit.quality.tss))
+        model = self._view._model
+        return self._by_count(
+            1 - _share(self._mse * self._view._about.row_counts.used, model.quality.tss)
+        )
 
     @property
     def predictions(self) -> Any:
@@ -180,6 +204,19 @@ class CrossValidated:
         own = self._view._live_rows
         rows, errors = own.held_out_errors
         return self._view._by_response(own.observed[rows] - errors, own.index[rows])
+
+    @property
+    def resid(self) -> Any:
+        """Those rows' errors."""
+        rows, errors = self._view._live_rows.held_out_errors
+        return self._view._by_response(errors, self._view._rows.index[rows])
+
+    @property
+    def splits(self) -> Any:
+        """The folds themselves, to pass as ``cv`` to ``update`` of another fit to the same rows."""
+        if not self._view._model.is_live:
+            raise Unavailable("a saved or pickled result does not keep its folds")
+        return self._view._model.fits.cv.folds
 
     def __repr__(self) -> str:
         return f"RMSECV, {self.folds}\n{self.rmsep}"

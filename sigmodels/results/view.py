@@ -1,18 +1,20 @@
 """The base of a result: its parts, and the labelling of arrays that have a response axis."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array
-from sigmodels.core.columns import Columns
-from sigmodels.core.lazy import lazy
-from sigmodels.inference.fit import Fit
-from sigmodels.results.observations import KeptObservations, Observations
-from sigmodels.results.record import About, Snapshot
+from sigmodels.data.chunks import InChunks
+from sigmodels.data.description import Description
+from sigmodels.data.memory import InMemory
+from sigmodels.inference.model import Model
+from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.lazy import lazy
+from sigmodels.results.observations import Observations
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
 
@@ -23,6 +25,11 @@ class NewRows(NamedTuple):
     x: Columns
     labels: pd.Index
     table: Table | None
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Their own columns."""
+        return pd.DataFrame(index=self.labels) if self.table is None else self.table.frame
 
 
 class Unavailable(AttributeError, ValueError):
@@ -37,16 +44,15 @@ class View:
     Series and frames with an entry or a column for each response.
     """
 
-    _about: About
-    _fit: Fit | Snapshot
-    _observations: Observations | KeptObservations | None = None
-    _refit: Callable[..., Any] | None = None
+    _model: Model
+    _about: InMemory | InChunks | Description
+    _observations: Observations | None = None
     _response: int | None = None
 
     @lazy
     def _shown(self) -> list[int]:
         """The responses in view."""
-        r = len(self._fit.estimate.y_mean)
+        r = len(self._model.equation.coef)
         return list(range(r)) if self._response is None else [self._response]
 
     @lazy
@@ -63,7 +69,7 @@ class View:
         return labels(["Intercept"] * design.intercept + design.x_labels)
 
     @property
-    def _rows(self) -> Observations | KeptObservations:
+    def _rows(self) -> Observations:
         if self._observations is None:
             raise Unavailable(
                 "this result holds no training rows, being loaded from a file or fitted on data "
@@ -74,7 +80,7 @@ class View:
     @property
     def _live_rows(self) -> Observations:
         rows = self._rows
-        if not isinstance(rows, Observations):
+        if not self._model.is_live:
             raise Unavailable(
                 "a pickled result does not hold its predictors; pass the data, or refit"
             )

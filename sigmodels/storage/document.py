@@ -6,104 +6,80 @@ from typing import Any
 import numpy as np
 
 from sigmodels import version
-from sigmodels.data.selection import Census
+from sigmodels.data.description import Description
+from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.estimate import Estimate
-from sigmodels.inference.fit import Directions, Validation
-from sigmodels.inference.latent import Latent, Monitor
+from sigmodels.inference.equation import Equation
+from sigmodels.inference.latent import Latent
+from sigmodels.inference.model import Directions, Model, Validation
+from sigmodels.inference.monitoring import Monitor
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.results.record import About, Snapshot
 from sigmodels.storage import designs, schema
 from sigmodels.storage.designs import Document
 
-# Keys whose attribute, in our own records, has another name. Others have the same.
-_ATTRIBUTES = {"error_variance": "noise", "missed_variance": "missed", "folds": "description"}
+# A section's keys are the format. The records behind them may change, if this keeps up.
+_ATTRIBUTES = {"error_variance": "noise", "missed_variance": "missed"}
+_RECORDS: dict[str, Any] = {
+    "equation": Equation,
+    "directions": Directions,
+    "quality": Quality,
+    "latent": Latent,
+}
 _COVARIANCE = ["basis", "sd", "correlation", "null_sd", "terms", "signs"]
 _UNCERTAINTY = ["kind", "centre", "error_variance", "df", "pooled", "missed_variance"]
 _PURPOSES = ["coefficients", "means", "observations"]
 
 
-def written(about: About, model: Snapshot, response: int | None) -> Document:
-    """Describe a model."""
-    estimate, f = model.estimate, int(model.estimate.intercept)
+def written(model: Model, about: Description, response: int | None) -> Document:
+    """Describe a model. Cross-validation that was never needed is run only if it is cheap."""
     document: Document = {
         "format": schema.FORMAT,
         "version": schema.VERSION,
         "written_by": version.__version__,
         "response_in_view": "all" if response is None else response,
-        "method": _section(about, schema.SCHEMA["method"]),
+        "method": model.settings,
         "design": designs.written(about.design),
         "weighting": _written_weighting(about.weighting),
-        "rows": _section(about.census, schema.SCHEMA["rows"]),
-        "equation": {
-            "ncomp": int(estimate.count),
-            "x_on_fixed": estimate.x_mean[None][:f],
-            "y_on_fixed": estimate.y_mean[None][:f],
-            "fixed_products": np.full((f, f), estimate.weight),
-            **_section(estimate, ["coef", "x_scale", "x_length"]),
-        },
-        "directions": _section(model.directions, schema.SCHEMA["directions"]),
-        "quality": _section(model.quality, schema.SCHEMA["quality"]),
-        "latent": _section(model.latent, schema.SCHEMA["latent"]),
+        "rows": _section(about.row_counts, schema.SCHEMA["rows"]),
+        **{key: _section(getattr(model, key), schema.SCHEMA[key]) for key in _RECORDS},
         "monitoring": _section(model.monitor, schema.SCHEMA["monitoring"]),
-        "se_ratio": "none" if model.se_ratio is None else model.se_ratio,
+        **_section(model, ["se_ratio"]),
         "cross_validation": "not run",
     }
-    document["method"]["noise_variance"] = float(about.noise_variance or 0) or "estimated"
     for purpose in _PURPOSES:
         each = getattr(model, purpose)
         document[purpose] = _section(each, _UNCERTAINTY) | _section(each.covariance, _COVARIANCE)
-    if model.validation is not None:
-        document["cross_validation"] = _section(model.validation, ["folds", "mse", "se"])
+    if (validation := model.validation_if_cheap) is not None:
+        document["cross_validation"] = validation._asdict()
     return document
 
 
-def read(document: Document, functions: Mapping[str, Any]) -> tuple[About, Snapshot, int | None]:
+def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Description, int | None]:
     """Check every field, and build the model. Its code has yet to be vetted."""
+    if document["version"] != schema.VERSION:
+        raise ValueError(f"this model was written by sigmodels {document['written_by']}; upgrade")
     lengths: dict[str, int] = {}
     schema.check(document, schema.SCHEMA, lengths)
-    design, equation = designs.read(document["design"], functions), document["equation"]
-    weighting, census = (
-        _read_weighting(document["weighting"], functions),
-        Census(**document["rows"]),
-    )
+    design, rows = designs.read(document["design"], functions), RowCounts(**document["rows"])
+    weighting = _read_weighting(document["weighting"], functions)
     response, validation = document["response_in_view"], document["cross_validation"]
     expected = {"r": len(design.y_labels), "p": len(design.x_labels), "j": len(weighting.labels)}
-    expected |= {"f": design.intercept, "k": equation["ncomp"]}
-    if any(lengths[axis] != n for axis, n in expected.items()) or lengths["d"] not in (
-        1,
-        lengths["r"],
-    ):
+    expected |= {"f": design.intercept, "k": document["equation"]["ncomp"]}
+    if not expected.items() <= lengths.items() or lengths["d"] not in (1, lengths["r"]):
         raise ValueError("its arrays do not match its terms, or its number of directions")
-    if response not in ("all", *range(lengths["r"])) or census.used < max(equation["ncomp"], 3):
+    if response not in ("all", *range(lengths["r"])) or rows.used < max(lengths["k"], 3):
         raise ValueError("it has too few responses for the one in view, or too few rows")
-    method = {**document["method"]}
-    method["noise_variance"] = (
-        None if method["noise_variance"] == "estimated" else method["noise_variance"]
-    )
-    model = Snapshot(
-        estimate=Estimate(
-            coef=equation["coef"],
-            x_mean=equation["x_on_fixed"].sum(axis=0),
-            y_mean=equation["y_on_fixed"].sum(axis=0),
-            x_scale=equation["x_scale"],
-            x_length=equation["x_length"],
-            weight=float(equation["fixed_products"].sum()),
-            nobs=census.used,
-            count=equation["ncomp"],
-        ),
-        directions=Directions(**_fields(document["directions"])),
-        quality=Quality(**_fields(document["quality"])),
+    model = Model.stored(
+        settings=document["method"],
+        **{key: kind(**_fields(document[key])) for key, kind in _RECORDS.items()},
         **{purpose: _read_uncertainty(document[purpose]) for purpose in _PURPOSES},
-        latent=Latent(**_fields(document["latent"])),
-        monitor=Monitor(**_fields(document["monitoring"]), nobs=census.used),
-        se_ratio=_fields({"se_ratio": document["se_ratio"]})["se_ratio"],
-        validation=None if validation == "not run" else Validation(**_fields(validation)),
+        monitor=Monitor(**document["monitoring"], nobs=rows.used),
+        **_fields({"se_ratio": document["se_ratio"]}),
+        validation=None if validation == "not run" else Validation(**validation),
     )
-    about = About(**method, design=design, weighting=weighting, census=census)
-    return about, model, None if response == "all" else response
+    return model, Description(design, weighting, rows), None if response == "all" else response
 
 
 def _section(record: Any, keys: Any) -> Document:

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from sigmodels.data.description import Description
 from sigmodels.formula.design import Design
-from sigmodels.results.record import About, Snapshot
+from sigmodels.inference.model import Model
 from sigmodels.storage import designs, document, format1
 from sigmodels.storage.schema import FORMAT, VERSION
 from sigmodels.storage.vetting import is_constant, vet
@@ -22,7 +23,7 @@ from sigmodels.storage.vetting import is_constant, vet
 FilePath = str | os.PathLike[str]
 
 
-def write(path: FilePath, about: About, model: Snapshot, response: int | None) -> None:
+def write(path: FilePath, model: Model, about: Description, response: int | None) -> None:
     """Write a model, unless its formula holds code that could not be loaded."""
     for design in _designs(about):
         contexts = (expression.context.items() for expression in design.expressions)
@@ -33,14 +34,14 @@ def write(path: FilePath, about: About, model: Snapshot, response: int | None) -
                     f"what {expression.name} has learned is not plain data; use pickle"
                 )
     encoder = _Encoder()
-    encoded = encoder.encode(document.written(about, model, response))
+    encoded = encoder.encode(document.written(model, about, response))
     _replace(
         Path(path),
         json.dumps({**encoded, "arrays": encoder.arrays}, allow_nan=False, separators=(",", ": ")),
     )
 
 
-def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[About, Snapshot, int | None]:
+def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[Model, Description, int | None]:
     """Read a model, and refuse it unless it is whole and calls only what is known."""
     try:
         found = json.loads(Path(path).read_bytes())
@@ -58,13 +59,13 @@ def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[About, Snapshot,
             plain = format1.from_json(found)
         else:
             plain = _decode(found, [_array(**each) for each in found.pop("arrays")])
-        about, model, response = document.read(plain, functions)
+        model, about, response = document.read(plain, functions)
     for design in _designs(about):
         vet(design, functions)
         with _as_damage(path):
             for expression in design.expressions:
                 designs.check_expression(expression)
-    return about, model, response
+    return model, about, response
 
 
 @contextmanager
@@ -84,7 +85,7 @@ def _as_damage(path: FilePath) -> Iterator[None]:
         raise ValueError(f"{path} is damaged: {why}") from None
 
 
-def _designs(about: About) -> list[Design]:
+def _designs(about: Description) -> list[Design]:
     return [design for design in (about.design, about.weighting.design) if design is not None]
 
 

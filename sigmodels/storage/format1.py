@@ -67,7 +67,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
             "ncomp": int(estimate["count"]),
             "x_on_fixed": estimate["x_mean"][None][:f],
             "y_on_fixed": estimate["y_mean"][None][:f],
-            "fixed_products": np.full((f, f), float(estimate["weight"])),
+            "fixed_root": np.full((f, f), np.sqrt(estimate["weight"])),
             **_pick(estimate, "coef x_scale x_length"),
         },
         "directions": _pick(snapshot["directions"], "test tau df pvalue x_explained y_explained"),

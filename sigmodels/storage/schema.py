@@ -103,7 +103,7 @@ SCHEMA = {
         "coef": Numbers("r p"),
         "x_on_fixed": Numbers("f p"),
         "y_on_fixed": Numbers("f r"),
-        "fixed_products": Numbers("f f"),
+        "fixed_root": Numbers("f f"),
         "x_scale": Numbers("p"),
         "x_length": Numbers("p"),
     },

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from sigmodels.core.arrays import Array, Index
+from sigmodels.linalg.arrays import Array, Index
 
 MOST_CODES = 12  # whole numbers written as text are a factor's codes only if there are this few
 

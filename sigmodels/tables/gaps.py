@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from sigmodels.core.arrays import Array, Mask
-from sigmodels.core.columns import Columns, block_length
+from sigmodels.linalg.arrays import Array, Mask
+from sigmodels.linalg.columns import Columns, block_length
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 

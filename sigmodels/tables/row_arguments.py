@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Index
+from sigmodels.linalg.arrays import Array, Index
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table, alignment, as_pandas
 

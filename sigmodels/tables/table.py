@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.core.arrays import Array, Index, Mask
-from sigmodels.core.lazy import lazy
+from sigmodels.linalg.arrays import Array, Index, Mask
+from sigmodels.linalg.lazy import lazy
 from sigmodels.tables import cells
 
 # From pandas 3 on, a shallow copy is safe from later edits of the original.

@@ -37,7 +37,7 @@ FORMS = {
 
 
 def same(res, expected, new):
-    assert res._observations is None and (res.ncomp, res.nobs) == (expected.ncomp, expected.nobs)
+    assert not res.has_rows and (res.ncomp, res.nobs) == (expected.ncomp, expected.nobs)
     assert res.params.index.equals(expected.params.index)
     close(res.params[1:], expected.params[1:])
     for member in ("params", "tvalues", "llf", "df_model"):

@@ -96,7 +96,9 @@ def test_dask_frames_after_a_merge_or_a_shuffle():
     ]:
         res = sg.sr("y1 ~ .", lazy, ncomp=3)
         close(res.params, sg.sr("y1 ~ .", frame, ncomp=3).params)
-        close(res.cv.rmsep, sg.sr("y1 ~ .", frame, ncomp=3).cv.rmsep, 0.02)
+        by_key = sg.sr("y1 ~ .", frame.assign(k=frame.key), ncomp=3, cv="k")
+        close(res.update(cv="key").cv.rmsep, by_key.cv.rmsep)
+        assert res.cv.folds == "10 consecutive folds"
 
 
 def test_dask_fits_at_once_do_not_share_tasks():

@@ -67,13 +67,15 @@ def test_interrupts_at_random_moments(name):
 
 
 def test_an_interrupt_at_any_line_leaves_blas_as_it_was():
-    from sigmodels.core.threads import in_parallel
+    from sigmodels.linalg.threads import in_parallel, workers
 
     with threadpool_limits(2):
         before = threadpool_info()
         for after in range(1, interrupted(lambda: in_parallel(abs, [1, 2], 1e9, ""), 0) + 1):
             interrupted(lambda: in_parallel(abs, [1, 2], 1e9, ""), after)
             assert threadpool_info() == before
+            with threadpool_limits(1):
+                assert workers() == 1
 
 
 @every_method

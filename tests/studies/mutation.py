@@ -10,6 +10,7 @@ import ast
 import copy
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from tests.support import ROOT, SHARED
 
 FOLDERS = ["inference"]
 NAMED = {
-    "no optimism": ("optimism = selection.optimism(", "selection.optimism("),
+    "no optimism": ("measured * optimism(", "measured + 0 * optimism("),
     "the wide penalty tripled": (
         "+ penalty * df * quality.scale",
         "+ 3 * penalty * df * quality.scale",
@@ -108,16 +109,16 @@ def noticed(mutant):
             command = [sys.executable, "-m", "pytest", "-xq", *tests]
             environment = {**os.environ, "PYTHONPATH": str(own), "OPENBLAS_NUM_THREADS": "1"}
             try:
-                code = subprocess.run(
-                    command, cwd=own, env=environment, capture_output=True, timeout=600
-                ).returncode
+                run = subprocess.run(
+                    command, cwd=own, env=environment, capture_output=True, text=True, timeout=600
+                )
             except subprocess.TimeoutExpired:
-                code = 1
-            assert code in (0, 1, 2), f"pytest could not run, and gave {code}"
-            if code:
+                failed = ["a test that did not end"]
                 break
-    print("noticed " if code else "SURVIVED", label, flush=True)
-    return bool(code)
+            if failed := re.findall(r"^(?:FAILED|ERROR) (\S+)", run.stdout, re.MULTILINE):
+                break
+    print(label, f"NOTICED by {failed[0]}" if failed else "SURVIVED", flush=True)
+    return bool(failed)
 
 
 if __name__ == "__main__":
@@ -127,4 +128,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     mutants = list(named() if args.count == "named" else sampled(int(args.count), args.seed))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        print(f"{sum(pool.map(noticed, mutants))} of {len(mutants)} were noticed")
+        control = "no change", sources()[0], sources()[0].read_text()
+        spurious, *found = pool.map(noticed, [control, *mutants])
+    assert not spurious, "the tests fail with no change made"
+    print(f"{sum(found)} of {len(found)} were noticed")

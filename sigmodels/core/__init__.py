@@ -1,1 +1,0 @@
-"""Whitening, compression, the batched restriction path and folds, on plain arrays."""

@@ -1,0 +1,1 @@
+"""Folds, and the fitting of all of them together."""

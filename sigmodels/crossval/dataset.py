@@ -1,0 +1,96 @@
+"""A data set ready for fitting: its rows, their compressed problem, and their folds."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from sigmodels.crossval.folds import Folds
+from sigmodels.linalg.arrays import Index
+from sigmodels.linalg.compress import Compression, compress
+from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.threads import with_suited_blas
+from sigmodels.options import Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(ABC):
+    """The rows of a fit, in memory or in chunks, and all that follows whatever the method."""
+
+    options: Options
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows:
+        """The whitened rows, or a few that stand for them."""
+
+    @property
+    @abstractmethod
+    def unwhitened(self) -> Rows:
+        """The rows as they came."""
+
+    @property
+    @abstractmethod
+    def folds(self) -> Folds:
+        """The folds of ``by_fold``."""
+
+    @property
+    @abstractmethod
+    def log_det(self) -> float:
+        """log |P|."""  # noqa: D403
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether ``rows`` are the observations themselves."""
+        return True
+
+    @property
+    def learns(self) -> bool:
+        """Whether anything learns from the rows or y, so that each fold must be ``refitted``."""
+        return False
+
+    def refitted(self, train: Index) -> Rows:
+        """Return all the rows, as encoded by what some of them teach."""
+        return self.rows
+
+    def by_fold(self) -> "Dataset":
+        """Return the data with rows that can be held out."""
+        return self
+
+    def verify(self) -> None:  # noqa: B027
+        """Refuse to go on if the rows are no longer those that were fitted."""
+
+    @property
+    def one_pass_serves_folds(self) -> bool:
+        """Whether the pass that compresses the rows should keep each fold's part."""
+        return self.options.validates and not self.learns
+
+    @lazy
+    def ols(self) -> LeastSquares:
+        """Least squares on all the rows."""
+        rows = self.rows
+
+        def solved() -> LeastSquares:
+            root = self.compressed.root if rows.length > rows.width else None
+            return LeastSquares.of(rows, self.options.scale, root)
+
+        return with_suited_blas(solved, rows.length, rows.width)
+
+    @lazy
+    def has_large_folds(self) -> bool:
+        """Whether it pays to keep the cross-products of each fold."""
+        n, q, count = self.rows.length, self.rows.width, len(self.folds)
+        return self.folds.trains is None and n > 3 * q and (count <= 20 or n > q * count / 2)
+
+    @lazy
+    def compressed(self) -> Compression:
+        """The rows as a triangle."""
+        if self.one_pass_serves_folds and self.has_large_folds:
+            return self.compressed_by_fold
+        rows = self.rows
+        return compress(rows.read, rows.width, [slice(0, rows.length)], rows.x.start)
+
+    @lazy
+    def compressed_by_fold(self) -> Compression:
+        """The same, with each fold's cross-products."""
+        return compress(self.rows.read, self.rows.width, self.folds.tests, self.rows.x.start)

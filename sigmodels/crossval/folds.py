@@ -1,0 +1,124 @@
+"""Which rows each fold holds out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from sigmodels.linalg.arrays import Index
+from sigmodels.linalg.columns import Selection, as_slice
+from sigmodels.linalg.lazy import lazy
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Splits of n rows.
+
+    Attributes
+    ----------
+    test_rows, lengths : arrays
+        The rows held out, fold after fold, and how many each fold has.
+    trains : sequence of arrays, or None
+        The rows fitted, with None for all the rest. None altogether if the tests are a partition.
+    n_train, n_test : (K,) arrays
+        The numbers of observations, which are more than the rows if those are compressed.
+    description : str
+        For a summary.
+    """
+
+    test_rows: Index
+    lengths: Index
+    trains: Sequence[Index | None] | None
+    n_train: Index
+    n_test: Index
+    description: str
+
+    def __post_init__(self) -> None:
+        if self.n_train.min() < 2:
+            raise ValueError(
+                f"fold {self.n_train.argmin() + 1} of cv would be fitted to only "
+                f"{self.n_train.min()} of the rows; each fold must leave two or more"
+            )
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @lazy
+    def edges(self) -> list[int]:
+        """Where each fold begins in ``test_rows``, and where the last one ends."""
+        return [0, *self.lengths.cumsum().tolist()]
+
+    @lazy
+    def tests(self) -> list[Selection]:
+        """The rows that each fold holds out."""
+        return [as_slice(self.test_rows[a:b]) for a, b in pairwise(self.edges)]
+
+    @lazy
+    def n_held_out(self) -> int:
+        """The number of different observations held out."""
+        return int(self.n_test.sum()) if self.trains is None else len(np.unique(self.test_rows))
+
+    @lazy
+    def rounds(self) -> Index:
+        """Which partition of the rows each fold belongs to, if there are several; else all 0."""
+        n, starts = self.n_held_out, np.array(self.edges[:-1])
+        if self.trains is not None and not len(self.test_rows) % n:
+            rows = np.sort(self.test_rows.reshape(-1, n), axis=1)
+            if (rows == rows[0]).all() and np.bincount(starts // n).min() > 1:
+                return starts // n
+        return 0 * starts
+
+    @classmethod
+    def partition(
+        cls, rows: Index, lengths: Index, description: str, nobs: Index | None = None
+    ) -> "Folds":
+        """Hold out each run of ``rows`` in turn. Give ``nobs`` where the rows are compressed."""
+        nobs = lengths if nobs is None else nobs
+        return cls(rows, lengths, None, nobs.sum() - nobs, nobs, description)
+
+    @classmethod
+    def consecutive(cls, n: int, k: int) -> "Folds":
+        """Make k runs of rows."""
+        description = "leave-one-out" if k == n else f"{k} consecutive folds"
+        return cls.partition(np.arange(n), run_lengths(n, k), description)
+
+    @classmethod
+    def labelled(cls, codes: Index) -> "Folds":
+        """Make a fold of the rows with each code 0, 1, ..."""
+        lengths = np.bincount(codes)
+        return cls.partition(
+            np.argsort(codes, kind="stable"), lengths, f"{len(lengths)} labelled folds"
+        )
+
+    @classmethod
+    def from_splits(cls, splits: Iterable[tuple[Index, Index]], n: int, name: str) -> "Folds":
+        """Take any (train, test) pairs, and notice if they are a partition."""
+        tests, trains = [], list[Index | None]()
+        for train, test in splits:
+            tests.append(test)
+            trains.append(None if _covers_once([train, test], n) else train)  # n of them are n x n
+        if not tests:
+            raise ValueError("cv gave no split that holds out any of the rows used")
+        description = f"{len(tests)} splits by {name}"
+        rows, lengths = np.concatenate(tests), np.array([len(test) for test in tests])
+        if all(train is None for train in trains) and _covers_once(tests, n):
+            return cls.partition(rows, lengths, description)
+        fitted = [
+            n - len(test) if train is None else len(train) for train, test in zip(trains, tests)
+        ]
+        return cls(rows, lengths, trains, np.array(fitted), lengths, description)
+
+    def train(self, fold: int, n: int) -> Index:
+        """Return the rows that a fold fits."""
+        own = None if self.trains is None else self.trains[fold]
+        return np.delete(np.arange(n), self.tests[fold]) if own is None else own
+
+
+def run_lengths(n: int, k: int) -> Index:
+    """Return the lengths of k runs of n rows, the longer ones first."""
+    return n // k + (np.arange(k) < n % k)
+
+
+def _covers_once(parts: Sequence[Index], n: int) -> bool:
+    return bool((np.bincount(np.concatenate(parts), minlength=n) == 1).all())

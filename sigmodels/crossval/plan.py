@@ -1,0 +1,72 @@
+"""How the folds are to be fitted: by masks, by downdating, or by a plain refit of each."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sigmodels.crossval.batches import FoldBatch, LessGrams, LessRows, Masked, centred
+from sigmodels.crossval.dataset import Dataset
+from sigmodels.crossval.folds import Folds
+from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.least_squares import restore_rows
+from sigmodels.linalg.rows import Rows
+
+
+def plan(
+    data: Dataset, may_rotate: bool, decomposes: bool
+) -> tuple[list[Callable[[], FoldBatch]], bool]:
+    """Return what makes each batch of folds, and whether the predictors have been rotated.
+
+    Parameters
+    ----------
+    data : Dataset
+    may_rotate : bool
+        Whether wide predictors may be rotated into n coordinates.
+    decomposes : bool
+        Whether each fold will hold a decomposition of its own.
+    """
+    rows, folds, scale = data.rows, data.folds, data.options.scale
+    if data.learns:
+        return [partial(_refitted, data, fold) for fold in range(len(folds))], False
+    # The rotated X is already rid of Z, which is harmless only if no fold can lack part of Z.
+    rotate = may_rotate and not scale and rows.n_fixed <= 1 and rows.n_predictors > rows.length
+    make: Callable[[Folds, slice, bool], FoldBatch]
+    if data.has_large_folds:
+        make = partial(LessGrams, rows, data.compressed_by_fold)
+    elif folds.trains is None and rows.length > 1.5 * rows.width and len(folds) > 20:
+        make = partial(LessRows, rows, data.compressed)
+    else:
+        rows, block = _rotated(data) if rotate else centred(rows)
+        make = partial(Masked, rows, block)
+    # Enough folds to a batch that numpy's overhead is small, and few enough to stay in cache.
+    size = max(2**15 // rows.width, 16)
+    if decomposes:
+        size = min(size, max(2**19 // (rows.width * min(rows.width, rows.length)), 1))
+    count = math.ceil(len(folds) / size)
+    if 1 < count < len(folds):
+        count += count % 2  # an even number is shared better among threads
+    edges = [len(folds) * i // count for i in range(count + 1)]
+    return [partial(make, folds, part, scale) for part in map(slice, edges, edges[1:])], rotate
+
+
+def _refitted(data: Dataset, fold: int) -> FoldBatch:
+    """Return one fold, with whatever learns from the rows or from y fitted to it alone."""
+    rows, block = centred(data.refitted(data.folds.train(fold, data.rows.length)))
+    return Masked(rows, block, data.folds, slice(fold, fold + 1), data.options.scale)
+
+
+def _rotated(data: Dataset) -> tuple[Rows, Array]:
+    """Replace wide X by the square matrix with the same distances between rows."""
+    ols, width = data.ols, data.ols.square_x.shape[1]
+    block = np.empty((data.rows.length, 1 + width + ols.y.shape[1]), order="F")
+    block[:, 0] = ols.constant
+    for part, out in zip((ols.square_x, ols.y), np.split(block[:, 1:], [width], axis=1)):
+        if data.rows.n_fixed:
+            restore_rows(ols.constant, part, out)
+        else:
+            out[:] = part
+    rows = replace(data.rows, shift=np.zeros(block.shape[1] - 1))
+    return rows.replaced_by(block, rows.nobs), block

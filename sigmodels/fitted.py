@@ -1,0 +1,213 @@
+"""The result that every fit function returns: its members, reports and storage, joined."""
+
+import textwrap
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from sigmodels.caller import warn_caller
+from sigmodels.data.chunks import InChunks
+from sigmodels.data.description import Description
+from sigmodels.data.memory import InMemory
+from sigmodels.inference.model import Model
+from sigmodels.inference.sequence import FitSequence, Method
+from sigmodels.linalg.threads import with_suited_blas
+from sigmodels.options import REFITS, Options
+from sigmodels.reports import tidy
+from sigmodels.reports.region import Region
+from sigmodels.results.members import Members
+from sigmodels.results.observations import STORED, Observations
+from sigmodels.storage import document, files, pickles
+from sigmodels.storage.files import FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from statsmodels.iolib.summary import Summary
+
+
+class Results(Members):
+    """A fitted model, with statsmodels' names and meanings.
+
+    With one response, values are numbers and Series. With several they have an entry or a column
+    for each, and ``res["y1"]`` is the view of one. Whatever was not needed to choose the model is
+    computed on first use.
+    """
+
+    def fit(self) -> "Results":
+        """Return this result, for the habit of ``smf.ols(...).fit()``."""
+        return self
+
+    def update(self, **changes: Any) -> "Results":
+        """Return the result of other settings, from the work already done.
+
+        Parameters
+        ----------
+        **changes
+            Any of ``ncomp``, ``select``, ``alpha``, ``max_ncomp``, ``cov_type``, ``cv``,
+            ``scale``, ``noise_variance`` and ``response_cov``. A new ``select``, ``alpha`` or
+            ``max_ncomp`` frees a fixed ``ncomp``.
+        """
+        if isinstance(data := self._about, Description):
+            raise ValueError("a saved or pickled result cannot be updated; fit it again")
+        options, fits = self._model.options.updated(changes), self._model.fits
+        if changes.keys() & REFITS:
+            result = fit_model(data.updated(options, "cv" in changes), fits.method, options)
+        else:
+            if options.ncomp is None and (options.validates or data.ols.residuals != "enough"):
+                data.verify()  # the folds may be about to read the rows
+            result = fit_model(data, fits, options)
+        return replace(result, _response=self._response)
+
+    def conf_region(self, alpha: float = 0.05, terms: Sequence[Hashable] | None = None) -> Region:
+        """Return the joint 1 - ``alpha`` confidence ellipsoid.
+
+        Parameters
+        ----------
+        alpha : float
+            The share of samples whose region misses the truth.
+        terms : sequence, optional
+            The terms that it is for, in every response in view. By default, all the slopes.
+        """
+        return Region(*self._joint(terms), alpha)
+
+    def summary(self, alpha: float = 0.05, max_terms: int | None = 20) -> "Summary":
+        """Summarise the fit, as text or by ``as_html()``, ``as_latex()`` and ``as_csv()``.
+
+        Parameters
+        ----------
+        alpha : float
+            The coefficients' intervals have level 1 - ``alpha``.
+        max_terms : int or None
+            The most predictors to list for each response: those with the largest effect per
+            standard deviation. None lists every predictor, response and direction.
+        """
+        from sigmodels.reports.summary import summarise
+
+        return summarise(self, alpha, max_terms)
+
+    def plot(self, kind: str | None = None, ax: "Axes | None" = None, **options: Any) -> Any:
+        """Draw a one-page overview and return its figure, or one plot and return its axes.
+
+        Parameters
+        ----------
+        kind : str, optional
+            "significance", "cv", "coefficients", "predicted", "residuals", "scores", "loadings"
+            or "outliers" (T2 against Q). Of several responses, the first is drawn.
+        ax : matplotlib Axes, optional
+        **options
+            ``alpha`` for coefficients and outliers; ``new``, data to add to predicted,
+            scores and outliers; ``directions`` for scores and loadings.
+        """
+        from sigmodels.reports.plots import plot
+
+        with_cv = self.has_rows or self._model.validation_if_cheap is not None
+        return plot(self, kind, ax, options, with_cv)
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the coefficients as a long frame, with a row for each response and term."""
+        return tidy.tidy(self, alpha)
+
+    def glance(self) -> pd.DataFrame:
+        """Return the measures of fit, with a row for each response."""
+        return tidy.glance(self)
+
+    def augment(self, new: Any = None, alpha: float = 0.05, weights: Any = None) -> pd.DataFrame:
+        """Return a long frame with a row for each response and row of the data.
+
+        Training rows get their fitted values, residuals and diagnostics. New rows keep their own
+        columns, and get predictions, 1 - ``alpha`` intervals and diagnostics.
+        """
+        return tidy.augment(self, None if new is None else self._new_rows(new), alpha, weights)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as JSON, atomically and without its training rows, for ``load``."""
+        files.write(path, self._model, self._description, self._response)
+
+    @property
+    def _description(self) -> Description:
+        return Description(self._about.design, self.weighting, self.row_counts)
+
+    def __repr__(self) -> str:
+        formula = textwrap.shorten(self._about.design.formula, 60)
+        return f"<{self.settings['title']}: {formula}, ncomp={self.ncomp}, nobs={self.nobs}>"
+
+    def _repr_html_(self) -> str:
+        return str(self.summary().as_html())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        plain = document.written(self._model, self._description, self._response)
+        rows = {name: getattr(self._rows, name) for name in STORED} if self.has_rows else None
+        return _unpickle, (pickles.picklable_document(plain), rows)
+
+    def __copy__(self) -> "Results":
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Results":
+        return replace(self)  # nothing in a result ever changes, so its parts can be shared
+
+
+def fit_model(data: InMemory | InChunks, source: Method | FitSequence, options: Options) -> Results:
+    """Choose a model from a method's fits, or from fits already made, and label it."""
+
+    def chosen() -> Model:
+        fits = FitSequence(data, source, data.noise) if isinstance(source, Method) else source
+        return Model(fits, options)
+
+    model = with_suited_blas(chosen, data.rows.length, data.rows.width)
+    if options.ncomp is not None and (count := model.fit.count) < options.ncomp:
+        why = (
+            "the rank of the predictors"
+            if count >= data.ols.rank
+            else "where the method has no more"
+        )
+        warn_caller(f"ncomp={options.ncomp} is too many; stopped at {count}, {why}")
+    return Results(model, data, Observations(data, model) if isinstance(data, InMemory) else None)
+
+
+def load(path: FilePath, functions: Mapping[str, Any] | None = None) -> Results:
+    """Read a model that ``Results.save`` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path
+    functions : mapping, optional
+        Any of your own functions that the formula calls, by name.
+
+    Returns
+    -------
+    Results
+        It predicts, summarises and diagnoses new rows as the original does. It has no training
+        rows, and so no ``resid``, ``scores`` or ``update``.
+    """
+    model, description, response = files.read(path, functions or {})
+    return Results(model, description, None, response)
+
+
+def upgrade(path: FilePath) -> Any:
+    """Open a pickle or joblib file that sigmodels 0.1 wrote.
+
+    Like any pickle it can run code, so open only a file that you trust.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Results
+        With the training rows' results that the file held. If the file held results inside
+        something else, such as a dict or a pipeline, then that.
+    """
+    return pickles.read_old(path, _unpickle)
+
+
+def _unpickle(plain: dict[str, Any], rows: dict[str, Any] | None) -> Results:
+    model, description, response = document.read(plain, {})
+    return Results(
+        model, description, None if rows is None else Observations.stored(rows), response
+    )
+
+
+_unpickle.__module__ = "sigmodels"  # the one name in a pickle, which must never move

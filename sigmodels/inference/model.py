@@ -1,0 +1,218 @@
+"""A chosen model and everything that follows from it, each part computed on first use."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sigmodels.inference import intervals, selection
+from sigmodels.inference.covariances import COVARIANCES, default_covariance
+from sigmodels.inference.equation import Equation
+from sigmodels.inference.latent import Latent
+from sigmodels.inference.monitoring import Monitor
+from sigmodels.inference.quality import Quality
+from sigmodels.inference.sequence import FitSequence
+from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.linalg.arrays import Array, ratio, squares, times
+from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.options import Options
+from sigmodels.path.fit import Fit
+
+
+class Directions(NamedTuple):
+    """The tests of the directions, and the shares of X and Y explained up to each."""
+
+    tau: Array
+    df: Array
+    pvalue: Array
+    x_explained: Array
+    y_explained: Array
+    test: str
+
+
+class Validation(NamedTuple):
+    """(depth + 1, r) held-out mean squared errors, their roots' standard errors, and the folds."""
+
+    mse: Array
+    se: Array
+    folds: str
+
+
+class Model:
+    """The fit that some options choose from a sequence.
+
+    A model that was ``stored`` has every part already, and no sequence.
+
+    Attributes
+    ----------
+    selection : str
+        How the count was chosen: "fixed", or one of the method's selectors.
+    fit : Fit
+        The fit with that count.
+    equation : Equation
+        The same in original units.
+    """
+
+    def __init__(self, fits: FitSequence, options: Options) -> None:
+        self.fits, self.options = fits, options
+        self.selection, count = _selection(fits, options), options.ncomp
+        if count is None:
+            count = fits.method.selectors[self.selection](fits, options)
+        self.fit = fits.at(min(count, fits.ols.max_rank))
+        self.equation = Equation.of(self.fit)
+        if options.cov_type != "auto":
+            COVARIANCES[options.cov_type].check(fits, self.fit)
+        if self.selection in ("cv", "onesigma"):
+            self.validation = self._validated(options.max_ncomp, 0)
+
+    @classmethod
+    def stored(cls, **parts: Any) -> "Model":
+        """Return a model with these parts."""
+        model = cls.__new__(cls)
+        vars(model).update(parts)
+        return model
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it still has its sequence of fits, and so its data."""
+        return "fits" in vars(self)
+
+    @lazy
+    def settings(self) -> dict[str, Any]:
+        """How it was made, in plain values."""
+        options = self.options
+        return {
+            "title": self.fits.method.title,
+            "selection": self.selection,
+            "alpha": float(options.alpha),
+            "cov_type": options.cov_type,
+            "scaled": bool(options.scale),
+            "response_cov": options.response_cov_kind,
+            "noise_variance": float(options.noise_variance or 0) or "estimated",
+        }
+
+    @lazy
+    def validation(self) -> Validation | None:
+        """The cross-validated errors, at least as far as the count kept."""
+        self.fits.data.verify()
+        ncomp, limit = self.options.ncomp, self.options.max_ncomp
+        return self._validated(ncomp if limit is None else limit, self.fit.count)
+
+    @property
+    def validation_if_cheap(self) -> Validation | None:
+        """The cross-validation, unless it is yet to be run and would be slow or need the data."""
+        if "validation" in vars(self):
+            return self.validation
+        # With many responses, each fold would have to find their covariance anew.
+        few = self.fit.mixing is None or len(self.fit.coef) <= 30
+        return (
+            self.validation
+            if self.fits.data.in_memory and self.fit.rule.path.nested and few
+            else None
+        )
+
+    @lazy
+    def directions(self) -> Directions:
+        """The table of directions, through the first one not kept."""
+        fits, ols, weights = self.fits, self.fits.ols, self.fits.response_weights
+        numbers = range(1, min(self.fit.count + 1, fits.method.most_directions(ols)) + 1)
+        each, verdicts = [fits.at(n) for n in numbers], [fits.test(n) for n in numbers]
+        tau, df, pvalue = np.array([verdict[:3] for verdict in verdicts], float).reshape(-1, 3).T
+        unexplained = np.array([squares(fit.resid.T) @ weights for fit in each])
+        y_explained = 1 - ratio(unexplained, ols.y_squares @ weights)
+        x_explained = ratio(_x_explained(each), ols.x_squares.sum())
+        test = verdicts[0].test if verdicts else "there are none to test"
+        return Directions(tau, df, pvalue, x_explained, y_explained, test)
+
+    @lazy
+    def quality(self) -> Quality:
+        """The fit to the training rows."""
+        return self.fits.quality(self.fit)
+
+    @lazy
+    def coefficients(self) -> Uncertainty:
+        """The uncertainty of the coefficients."""
+        kind = self.options.cov_type
+        return COVARIANCES[default_covariance(self.fits) if kind == "auto" else kind].find(
+            self.fits, self.fit
+        )
+
+    @lazy
+    def means(self) -> Uncertainty:
+        """The uncertainty of a predicted mean."""
+        if self._one_covariance_serves:
+            return self.coefficients
+        if COVARIANCES[self.coefficients.kind].of_least_squares:
+            return intervals.for_means_by_least_squares(self.fits, self.fit, self.coefficients)
+        return intervals.for_means_without_residuals(self.fits, self.observations)
+
+    @lazy
+    def observations(self) -> Uncertainty:
+        """The uncertainty of a new observation."""
+        if self._one_covariance_serves:
+            return self.coefficients
+        searched = self.validation if self.selection == "cv" else None
+        return intervals.for_observations(self.fits, self.fit, searched and len(searched.mse) - 1)
+
+    @lazy
+    def latent(self) -> Latent:
+        """The scores' space."""
+        return Latent.of(self.fit)
+
+    @lazy
+    def monitor(self) -> Monitor:
+        """The spread of ordinary rows, as they come and not whitened."""
+        data, ols = self.fits.data, self.fits.ols
+        x = ols.x
+        if data.unwhitened is not data.rows:
+            data.verify()
+            plain = LeastSquares.of(data.unwhitened, scale=False)
+            x = (
+                np.vstack([plain.x, plain.fixed_root @ (plain.x_on_fixed - ols.x_on_fixed)])
+                / ols.x_scale
+            )
+        return Monitor.of(self.latent, x, ols.nobs)
+
+    @lazy
+    def se_ratio(self) -> Array | None:
+        """(r, p) standard errors of least squares over the method's own, if it has such."""
+        return self.fits.method.se_ratio(self.fit)
+
+    @property
+    def _one_covariance_serves(self) -> bool:
+        """Whether the user has named one, or the fit is least squares and its own are exact."""
+        exact = self.fit.complete and COVARIANCES[self.coefficients.kind].of_least_squares
+        return self.options.cov_type != "auto" or exact
+
+    def _validated(self, limit: int | None, least: int) -> Validation:
+        fits, wanted = self.fits, max(limit or 0, least)
+        mse = selection.searched_errors(fits, limit, least)
+        se = fits.cv.standard_errors(len(mse) - 1)
+        # Folds have fewer rows, and may run out of directions first. They then stay as they are.
+        if len(mse) <= wanted:
+            short = max(fits.at(min(wanted, fits.ols.max_rank)).count + 1 - len(mse), 0)
+            mse, se = (np.pad(each, [(0, short), (0, 0)], mode="edge") for each in (mse, se))
+        return Validation(mse, se, fits.cv.folds.description)
+
+
+def _selection(fits: FitSequence, options: Options) -> str:
+    if options.select not in ("auto", *fits.method.selectors):
+        raise ValueError(f'select="{options.select}" is for envelope; use select="test"')
+    if options.ncomp is not None:
+        return "fixed"
+    select = fits.method.default_selector if options.select == "auto" else options.select
+    if select != "auto":
+        return select
+    return "test" if fits.noise.variance is not None or fits.ols.residuals == "enough" else "cv"
+
+
+def _x_explained(fits: list[Fit]) -> Array:
+    """Return the sum of squares of X in each fit's scores, averaged over the responses."""
+
+    def cumulative(fit: Fit) -> Array:
+        x = fit.ols.x
+        return np.append(0.0, squares(times(times(fit.rotations, x.T), x)).mean(axis=0).cumsum())
+
+    if fits and fits[0].rule.path.nested:
+        return cumulative(fits[-1])[[fit.count for fit in fits]]
+    return np.array([cumulative(fit)[-1] for fit in fits])

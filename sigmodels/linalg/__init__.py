@@ -1,0 +1,1 @@
+"""Rows, their compression and whitening, and least squares. Only arrays; no labels."""

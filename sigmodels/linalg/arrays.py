@@ -1,0 +1,103 @@
+"""Array types, and the few array idioms that every layer shares."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sigmodels.linalg.tolerances import LOST_IN_SQUARES
+
+Array = NDArray[Any]  # of floats; numpy's own annotations do not keep float64 through arithmetic
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+MAX_BYTES = 4 * 2**30
+
+
+class NotFinite(ValueError):
+    """Raised by the pass over the rows when it meets a gap, an infinity or an overflow."""
+
+
+def require_finite(sums_of_squares: Array) -> None:
+    """Refuse data with gaps, infinities or values whose squares overflow."""
+    if not np.isfinite(sums_of_squares).all():
+        raise NotFinite("the data's squares overflow; rescale values larger than 1e150")
+
+
+def ratio(top: Array | Mask | float, bottom: Array | float) -> Array:
+    """Divide elementwise, giving 0 where the denominator is 0."""
+    return np.asarray(top / np.where(bottom == 0, np.inf, bottom))
+
+
+def squares(a: Array) -> Array:
+    """Sum the squares along the last axis."""
+    return np.asarray(np.vecdot(a, a))
+
+
+def column_squares(matrix: Array) -> Array:
+    """Sum the squares down each column, reading in the order of memory."""
+    by_column = matrix.strides[0] < matrix.strides[1]
+    return squares(matrix.T) if by_column else np.asarray(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def thin_product(left: Array, right: Array) -> Array:
+    """Multiply matrices that often meet in a single dimension, at which matmul is slow.
+
+    A constant column gives a single row, to be broadcast.
+    """
+    if left.shape[-1] != 1:
+        return left @ right
+    constant = left.ndim == right.ndim == 2 and (left == left[:1]).all()
+    return (left[:1] if constant else left) * right
+
+
+def thin_solve(matrix: Array, right: Array) -> Array:
+    """Solve by the pseudo-inverse, where the matrices are small and often 1 x 1."""
+    if matrix.shape[-1] == 1:
+        return right / matrix
+    return np.linalg.pinv(matrix, LOST_IN_SQUARES) @ right if matrix.size else right
+
+
+def times(vectors: Array, matrix: Array) -> Array:
+    """Multiply a batch of row vectors by one matrix, in a single product."""
+    if vectors.ndim != 3 or len(vectors) <= 1 or not (vectors.size and matrix.size):
+        return vectors @ matrix
+    return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(len(vectors), -1, matrix.shape[1])
+
+
+def qr_triangle(matrix: Array) -> Array:
+    """Return the R of a QR decomposition: upper triangular, with the same cross-products."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def stack(arrays: Sequence[Array], length: int = 0) -> Array:
+    """Stack arrays along a new first axis, padding the shorter ones with rows of zeros."""
+    length = max(length, *map(len, arrays))
+    if len(arrays) == 1 and len(arrays[0]) == length:
+        return arrays[0][None]
+    out = np.zeros((len(arrays), length, *arrays[0].shape[1:]))
+    for slot, array in zip(out, arrays):
+        slot[: len(array)] = array
+    return out
+
+
+@contextmanager
+def unbuffered() -> Iterator[None]:
+    """Keep numpy from copying the short rows of a view into a buffer, which halves its speed."""
+    with np.errstate():  # which restores the buffer's size on the way out
+        np.setbufsize(256)
+        yield
+
+
+def refuse_if_huge(what: str, shape: tuple[int, ...], way_out: str) -> None:
+    """Refuse an array past the size limit before any of it is built."""
+    size = 8 * math.prod(shape)
+    if size > MAX_BYTES:
+        dimensions = " x ".join(f"{length:,}" for length in shape)
+        raise ValueError(
+            f"{what} would be {dimensions} and take {size / 1e9:,.1f} GB, "
+            f"past the limit of {MAX_BYTES / 1e9:.1f} GB; {way_out}"
+        )

@@ -1,0 +1,1 @@
+"""The maximum-likelihood predictor envelope (Cook, Helland and Su, 2013)."""

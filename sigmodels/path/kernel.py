@@ -1,0 +1,141 @@
+"""The restriction regressor b = W (W'AW)^-1 W'X'Y (the paper's equation 4), grown by columns.
+
+This one kernel serves every method, and the fit, the folds and the jackknife alike.
+"""
+
+import numpy as np
+
+from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.path.equations import NormalEquations
+
+
+class _Basis:
+    """(B, k, p) orthogonal vectors that grow along k, with the reciprocals of their squares."""
+
+    def __init__(self, batch: int, width: int) -> None:
+        self._room, self._scales = np.empty((batch, 16, width)), np.empty((batch, 1, 16))
+        self.rows, self.scales = self._room[:, :0], self._scales[:, :, :0]
+
+    def append(self, row: Array, scale: Array | float = 1.0) -> None:
+        k = self.rows.shape[1]
+        if k == self._room.shape[1]:
+            self._room = np.empty((len(row), 2 * k, row.shape[2]))
+            self._room[:, :k] = self.rows
+            self._scales = np.tile(self._scales, 2)
+        self._room[:, k : k + 1], self._scales[:, :, k : k + 1] = row, scale
+        self.rows, self.scales = self._room[:, : k + 1], self._scales[:, :, : k + 1]
+
+    def remove_from(self, vectors: Array, dual: "_Basis | None" = None) -> Array:
+        """Take from vectors their components along this basis, as measured by ``dual``."""
+        return vectors - (vectors @ (dual or self).rows.mT * self.scales) @ self.rows
+
+
+class Regressor:
+    """A batch of restriction regressors that gain one direction at each step.
+
+    Parameters
+    ----------
+    equations : NormalEquations
+        The normal equations.
+
+    Attributes
+    ----------
+    coef : (B, r, p) array
+        b.
+    gradient : (B, r, p) array
+        X'(Y - X b); exactly 0 once nothing is left to fit.
+    spent : bool
+        Whether that is so of the whole batch.
+    loading : (B, 1, p) array
+        After ``add``: X't, where t is the newest score, of unit length.
+    outputs : list of (B, 1, r) arrays
+        Where a rule picks a mix of the responses for each direction, it may note it here.
+    """
+
+    def __init__(self, equations: NormalEquations) -> None:
+        batch, _, p = equations.cross.shape
+        self.equations, self.spent = equations, False
+        self.coef, self.gradient = np.zeros(equations.cross.shape), equations.cross.copy()
+        self.loading = self._conjugate = np.zeros((batch, 1, p))
+        self.outputs: list[Array] = []
+        self._weights, self._rotations, self._loadings = (_Basis(batch, p) for _ in range(3))
+        self._per_square: Array | float = 0.0
+        self._floor = (1e-24 if equations.squared else 1e-26) * p * equations.y_squares
+        self._clear = (self._floor * equations.x_squares.max(axis=1, keepdims=True, initial=0.0))[
+            ..., None
+        ]
+        self._settle(None)
+
+    @property
+    def weights(self) -> Array:
+        """After ``add``: (B, k, p) orthonormal directions, the rows of W'."""
+        return self._weights.rows
+
+    @property
+    def rotations(self) -> Array:
+        """After ``add``: (B, k, p) combinations of them whose scores T are orthonormal."""
+        return self._rotations.rows
+
+    @property
+    def loadings(self) -> Array:
+        """After ``add``: (B, k, p) T'X."""
+        return self._loadings.rows
+
+    def add(self, direction: Array) -> bool:
+        """Add (B, 1, p) directions to W. Return whether any fit could use its own."""
+        # Each projection is made twice: once leaves rounding that grows from step to step.
+        w = self._weights.remove_from(self._weights.remove_from(direction))
+        length = np.sqrt(squares(w))
+        w *= ratio(length > 1e-13 * np.sqrt(squares(direction)), length)[..., None]
+        rotation = w
+        for _ in range(2):  # so that its score is orthogonal to those before
+            rotation = self._rotations.remove_from(rotation, self._loadings)
+        loading = self.equations.product(rotation)
+        variance = np.vecdot(rotation, loading)
+        # A direction in the null space of X has a score of rounding errors.
+        least = 1e-14 if self.equations.squared else 1e-22
+        used = variance > least * np.vecdot(rotation**2, self.equations.x_squares[:, None])
+        per_length = (np.where(used, variance, np.inf) ** -0.5)[..., None]
+        rotation, self.loading = rotation * per_length, loading * per_length
+        self._weights.append(w * used[..., None])
+        self._rotations.append(rotation)
+        self._loadings.append(self.loading)
+        self._move(np.vecdot(self.gradient, rotation)[..., None], rotation, self.loading)
+        return bool(used.any())
+
+    def add_gradient(self) -> bool:
+        """Add the gradient of a single response: a step of conjugate gradients.
+
+        It is already orthogonal to W, and its score to every score but the last.
+        """
+        square = self._square
+        self._conjugate = self.gradient + square * self._per_square * self._conjugate
+        loading = self.equations.product(self._conjugate)
+        variance = np.vecdot(self._conjugate, loading)[..., None]
+        if variance.min() > 0:
+            self._per_square, step = 1 / square, square / variance
+        else:
+            self._per_square, step = ratio(1.0, square), ratio(square, np.maximum(variance, 0.0))
+        self._weights.append(self.gradient, self._per_square)
+        self._move(step, self._conjugate, loading)
+        return True
+
+    def _move(self, step: Array, rotation: Array, loading: Array) -> None:
+        before = self.gradient
+        self.coef = self.coef + step * rotation
+        self.gradient = self._weights.remove_from(before - step * loading)
+        self._settle(before)
+
+    def _settle(self, before: Array | None) -> None:
+        """Stop where the residual's correlation with every predictor is down to rounding."""
+        self._square = np.vecdot(self.gradient, self.gradient)[..., None]
+        if (self._square - self._clear).min() > 0:
+            return
+        per_unit = ratio(1.0, self.equations.x_squares)[:, None]
+        floor = self._floor
+        if self.equations.definite and before is not None:
+            # With no null space to gather rounding, only a collapse in one step is the end.
+            floor = np.clip(1e-26 * np.vecdot(before**2, per_unit), 1e-100 * floor, floor)
+        spent = (np.vecdot(self.gradient**2, per_unit) <= floor).all(axis=1)
+        self.gradient[spent] = self._square[spent] = 0.0
+        self.spent = bool(spent.all())

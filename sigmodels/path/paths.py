@@ -1,0 +1,202 @@
+"""A rule's fits with 0, 1, 2, ... directions, computed as far as they are asked for.
+
+Several responses share each direction; or they are stacked into one response; or each has
+directions of its own. There is a kind of path for each.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sigmodels.linalg.arrays import Array, ratio
+from sigmodels.path.equations import Eigenbasis, NormalEquations
+from sigmodels.path.kernel import Regressor
+
+Source = NormalEquations | Eigenbasis
+Directions = Callable[[Regressor], Iterator[Array]]
+
+
+class Mixing(NamedTuple):
+    """A change of responses to Y ``forward``, undone by ``back``; both are (..., r, r)."""
+
+    forward: Array
+    back: Array
+
+
+class Path:
+    """The successive fits of a batch of problems, whose responses share each direction.
+
+    Parameters
+    ----------
+    directions : callable
+        Given a ``Regressor``, yields a (B, 1, p) direction for each step. It sees the fit advance.
+    source : NormalEquations or Eigenbasis
+        The problems.
+    mixing : Mixing, optional
+        The responses that the directions are to be chosen from.
+    """
+
+    nested = True  # whether each fit keeps the directions of the one before
+
+    def __init__(self, directions: Directions, source: Source, mixing: Mixing | None) -> None:
+        self._mixing, self._axes = mixing, getattr(source, "axes", None)
+        self._regressor = Regressor(self._equations(source))
+        self._directions = directions(self._regressor)
+        self._coefs, self._taken = [self._regressor.coef], list[Array]()
+
+    @staticmethod
+    def parameters(n_responses: int) -> int:
+        """Return the number of coefficients that each direction brings."""
+        return n_responses
+
+    @staticmethod
+    def matrices(weights: Array) -> Array:
+        """Return the (L, r, p) matrices of coefficients that (r, k, p) directions allow."""
+        r, _, p = weights.shape
+        return np.einsum("ckp,cd->ckdp", weights, np.eye(r)).reshape(-1, r, p)
+
+    def reach(self, count: int) -> int:
+        """Go on to ``count`` directions. Return that, or fewer if the rule runs out."""
+        while len(self._coefs) <= count:
+            if (direction := self._step()) is None:
+                self._directions = iter(())
+                break
+            self._coefs.append(self._regressor.coef)
+            if len(self._coefs[0]) == 1 or self._keeps_directions:
+                self._taken.append(direction)
+        return min(count, len(self._coefs) - 1)
+
+    def coefs(self, counts: Sequence[int]) -> Array:
+        """Return the (B, len(counts), r, p) coefficients; past its end a path stays put."""
+        last = self.reach(max(counts))
+        coefs = self._lift(np.array([self._coefs[min(k, last)] for k in counts]).swapaxes(0, 1))
+        return coefs if self._mixing is None else self._mixing.back.mT[..., None, :, :] @ coefs
+
+    def weights(self, count: int) -> Array:
+        """Return a single problem's unit directions: (1, k, p) if shared, else (r, k, p)."""
+        taken = self._taken[: self.reach(count)]
+        weights = np.concatenate(
+            [self._regressor.weights[:, :0], *taken[0 if self.nested else -1 :]], axis=1
+        )
+        weights = ratio(weights, np.linalg.norm(weights, axis=-1, keepdims=True))
+        return self._lift(weights[:, :, None])[0].swapaxes(0, 1)
+
+    def outputs(self, count: int) -> Array | None:
+        """Return a single problem's (k, r) unit output vectors, if its rule has any."""
+        if not (count := self.reach(count)) or not self._regressor.outputs:
+            return None
+        outputs = np.concatenate(self._regressor.outputs[:count], axis=1)[0]
+        if self._mixing is not None:
+            outputs = outputs @ self._mixing.forward.T
+        return ratio(outputs, np.linalg.norm(outputs, axis=1, keepdims=True))
+
+    @property
+    def _keeps_directions(self) -> bool:
+        return False  # they are asked only of a single problem
+
+    def _equations(self, source: Source) -> NormalEquations:
+        source = source if self._mixing is None else source.mixed(self._mixing.forward)
+        return NormalEquations.diagonal(source) if isinstance(source, Eigenbasis) else source
+
+    def _step(self) -> Array | None:
+        """Add the next direction and return it, or None if there is none of any use."""
+        fit = self._regressor
+        if fit.spent or (direction := next(self._directions, None)) is None:
+            return None
+        used = fit.add_gradient() if direction is fit.gradient else fit.add(direction)
+        return direction if used else None
+
+    def _lift(self, vectors: Array) -> Array:
+        """Take (batch, k, responses, coordinates) from the regressor back to the predictors."""
+        if self._axes is None:
+            return vectors
+        batch, k, r, m = vectors.shape
+        lifted = vectors.reshape(batch, k * r, m) @ self._axes
+        return np.asarray(lifted.reshape(batch, k, r, self._axes.shape[-1]))
+
+
+class Listed(Path):
+    """A path whose directions do not depend on y, so that a useless one need not be the last."""
+
+    def _step(self) -> Array | None:
+        return next(filter(self._regressor.add, self._directions), None)
+
+
+class Stacked(Path):
+    """Responses stacked into one (the paper's section 4.2), in the eigenbasis.
+
+    The stacked fit is one polynomial in A, applied to every response, and only the length of z
+    along each eigenvector enters it. Running on those lengths is exact, whereas rounding in
+    I (x) A would soon split its repeated eigenvalues.
+    """
+
+    @staticmethod
+    def parameters(n_responses: int) -> int:
+        """Return 1, since a direction is a whole matrix of coefficients."""
+        return 1
+
+    @staticmethod
+    def matrices(weights: Array) -> Array:
+        """Return each direction as that matrix."""
+        return weights.swapaxes(0, 1)
+
+    def _equations(self, source: Source) -> NormalEquations:
+        assert isinstance(source, Eigenbasis)
+        white = source if self._mixing is None else source.mixed(self._mixing.forward)
+        lengths = np.linalg.norm(white.z, axis=1, keepdims=True)
+        self._shares, self._mixing = ratio(source.z, lengths), None
+        return NormalEquations.diagonal(replace(white, z=lengths))
+
+    def _lift(self, vectors: Array) -> Array:
+        return super()._lift(vectors * self._shares[:, None])
+
+
+class Separate(Path):
+    """Responses fitted one at a time, each as a member of the batch."""
+
+    @property
+    def _keeps_directions(self) -> bool:
+        return self._shape[0] == 1
+
+    def _equations(self, source: Source) -> NormalEquations:
+        equations = super()._equations(source)
+        self._shape = equations.cross.shape[:2]
+        return equations.one_at_a_time()
+
+    def _lift(self, vectors: Array) -> Array:
+        _, k, _, p = vectors.shape
+        return super()._lift(vectors.reshape(*self._shape, k, p).swapaxes(1, 2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """How a method picks its directions, and what that lets the computation do.
+
+    Attributes
+    ----------
+    directions : callable
+        As for ``Path``.
+    path : type
+        The kind of path.
+    spectral : bool
+        Whether it works in the eigenbasis of A.
+    large_folds : callable, optional
+        A stand-in for the path that needs no eigenbasis, for folds that are slow to decompose.
+    isotropic : bool
+        Whether rotating the predictors rotates the fit, so that wide data may be reduced.
+    converges : bool
+        Whether it may reach least squares with fewer directions than the rank.
+    """
+
+    directions: Directions
+    path: type[Path] = Path
+    spectral: bool = False
+    large_folds: Callable[[Directions, NormalEquations, Mixing | None], Any] | None = None
+    isotropic: bool = True
+    converges: bool = False
+
+    def start(self, source: Source, mixing: Mixing | None) -> Path:
+        """Return the path of some problems."""
+        return self.path(self.directions, source, mixing)

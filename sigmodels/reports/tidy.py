@@ -1,0 +1,82 @@
+"""A result as long frames, in the manner of R's broom."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from sigmodels.inference.covariances import COVARIANCES
+from sigmodels.results.members import Members
+from sigmodels.results.view import NewRows
+
+MEASURES = [
+    "nobs",
+    "ncomp",
+    "rsquared",
+    "rsquared_adj",
+    "scale",
+    "df_model",
+    "df_resid",
+    "llf",
+    "aic",
+    "bic",
+]
+
+
+def tidy(result: Members, alpha: float) -> pd.DataFrame:
+    """Return a row for each response and term."""
+
+    def rows(one: Members) -> pd.DataFrame:
+        limits = one.conf_int(alpha)
+        columns = {"term": one.params.index, "estimate": one.params}
+        if COVARIANCES[one.cov_type].of_least_squares:
+            columns["estimate_unbiased"] = one.params_unbiased
+        columns |= {"std_error": one.bse, "statistic": one.tvalues, "p_value": one.pvalues}
+        return pd.DataFrame({**columns, "conf_low": limits[0], "conf_high": limits[1]})
+
+    return _long(result, rows).reset_index(drop=True)
+
+
+def glance(result: Members) -> pd.DataFrame:
+    """Return a row for each response."""
+
+    def rows(one: Members) -> pd.DataFrame:
+        return pd.DataFrame(
+            [{"method": one.settings["title"], **{name: getattr(one, name) for name in MEASURES}}]
+        )
+
+    return _long(result, rows).reset_index(drop=True)
+
+
+def augment(result: Members, new: NewRows | None, alpha: float, weights: Any) -> pd.DataFrame:
+    """Return a row for each response and row of the data, under the data's index."""
+
+    def rows(one: Members) -> pd.DataFrame:
+        diagnostics = one.diagnostics(new)[["leverage", "t2", "q"]]
+        if new is not None:
+            intervals = one.get_prediction(new, weights).summary_frame(alpha)
+            return pd.concat([new.frame, intervals, diagnostics], axis=1)
+        fit = {
+            "fitted": one.fittedvalues,
+            "resid": one.resid,
+            "studentized_resid": one.studentized_resid,
+        }
+        columns = {
+            "observed": one.model.endog,
+            **{name: each.to_numpy() for name, each in fit.items()},
+        }
+        return pd.concat([pd.DataFrame(columns, diagnostics.index), diagnostics], axis=1)
+
+    return _long(result, rows)
+
+
+def _long(result: Members, rows: Callable[[Members], pd.DataFrame]) -> pd.DataFrame:
+    frames = []
+    for response in result.responses:
+        frame = rows(result[response])
+        if "response" in frame.columns or not frame.columns.is_unique:
+            taken = [*frame.columns[frame.columns.duplicated()], "response"][0]
+            raise ValueError(f"the data already has a column {taken!r}; rename it")
+        names = pd.DataFrame({"response": [response] * len(frame)}, frame.index)
+        frames.append(pd.concat([names, frame], axis=1))
+    return pd.concat(frames)

@@ -1,0 +1,99 @@
+"""All the labelled members of a result, from which its reports are made."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.data.selection import RowCounts
+from sigmodels.data.weighting import Weighting
+from sigmodels.results.coefficients import Coefficients
+from sigmodels.results.diagnostics import Diagnostics
+from sigmodels.results.prediction import Predictions
+from sigmodels.results.statistics import Statistics
+from sigmodels.results.view import View
+from sigmodels.tables.table import name_of
+
+
+class Members(Statistics, Coefficients, Predictions, Diagnostics):
+    """A result, without its reports."""
+
+    def __getitem__(self, response: Hashable) -> Self:
+        """Return the view of one response."""
+        names = [name_of(label) for label in self._responses]
+        if name_of(response) not in names:
+            raise KeyError(f"{response!r} is not one of the responses {names}")
+        return replace(self, _response=self._shown[names.index(name_of(response))])
+
+    __iter__ = None  # indexing is by name, so Python must not iterate by 0, 1, 2
+
+    @property
+    def model(self) -> "Specification":
+        """The formula, names and design matrix, where statsmodels' tools look for them."""
+        return Specification(self)
+
+    @property
+    def responses(self) -> pd.Index:
+        """The labels of the responses in view."""
+        return self._responses.copy()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The method's ``title``, the ``selection`` of ``ncomp``, and the main options."""
+        return dict(self._model.settings)
+
+    @property
+    def row_counts(self) -> RowCounts:
+        """The numbers of rows ``used``, ``missing``, ``weightless`` and ``outside_subset``."""
+        return self._about.row_counts
+
+    @property
+    def weighting(self) -> Weighting:
+        """What was assumed of the errors' variances: its ``kind``, and any ``column``."""
+        return self._about.weighting
+
+    @property
+    def can_update(self) -> bool:
+        """Whether it still has its data, as one that was saved or pickled has not."""
+        return self._model.is_live
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it has ``resid`` and the like; one loaded, or fitted in chunks, has not."""
+        return self._observations is not None
+
+
+class Specification:
+    """A result's model, under statsmodels' names."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.formula = view._about.design.formula
+        self.k_responses = len(view._about.design.y_labels)
+        self.endog_names = view._responses.tolist() if len(view._shown) > 1 else view._responses[0]
+        self.k_constant = int(view._about.design.intercept)
+
+    @property
+    def exog_names(self) -> list[Hashable]:
+        """The terms' labels."""
+        return list(self._view._terms)
+
+    @property
+    def exog(self) -> np.ndarray:
+        """The design matrix, with its constant."""
+        x = self._view._live_rows.x
+        return np.hstack([np.ones((len(x), self.k_constant)), x.read(slice(0, len(x)))])
+
+    @property
+    def endog(self) -> np.ndarray:
+        """The responses."""
+        observed = self._view._rows.observed[:, self._view._shown]
+        return observed if observed.shape[1] > 1 else observed[:, 0]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The rows' precisions; with correlated errors, given the rows before."""
+        rows = self._view._live_rows
+        return np.ones(len(rows.index)) if rows.whitener is None else rows.whitener.sd**-2.0

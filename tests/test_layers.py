@@ -1,0 +1,68 @@
+"""Each part of the package imports only those before it, and nothing imports in a circle."""
+
+import ast
+import re
+from graphlib import TopologicalSorter
+from typing import get_args
+
+import pytest
+
+from sigmodels.inference.covariances import COVARIANCES
+from sigmodels.options import CovType
+from tests.support import ROOT
+
+ARRAYS_ONLY = ["version", "caller", "options", "linalg", "path", "crossval", "inference", "methods"]
+LAYERS = [*ARRAYS_ONLY, "tables", "formula", "data", "results", "reports", "storage"]
+LAYERS += ["fitted", "fitting", "comparison", "datasets", "sklearn", "", "__main__"]
+PATHS = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "sigmodels").rglob("*.py")
+}
+TREES = {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in PATHS.items()}
+
+
+def imports(module):
+    """Yield all that a module imports, inside functions and for type checking too."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in PATHS else node.module for name in names)
+
+
+def layer(module):
+    return [*module.split("."), ""][1]
+
+
+@pytest.mark.parametrize("module", sorted(PATHS))
+def test_a_layer_imports_only_those_before_it(module):
+    for name in imports(module):
+        if name in PATHS:
+            assert LAYERS.index(layer(name)) <= LAYERS.index(layer(module)), name
+            assert layer(name) != "methods" or layer(module) in ("methods", "fitting"), name
+        elif layer(module) in ARRAYS_ONLY:
+            assert name.split(".")[0] not in ("pandas", "patsy", "statsmodels"), name
+
+
+def test_there_is_no_circle():
+    graph = {module: set(imports(module)) & PATHS.keys() for module in PATHS}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(PATHS)
+
+
+@pytest.mark.parametrize(
+    "module", [m for m in sorted(PATHS) if layer(m) in ("reports", "comparison")]
+)
+def test_reports_use_only_public_members(module):
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+            assert ast.unparse(node.value) == "self", ast.unparse(node)
+
+
+def test_the_reader_of_format_1_needs_nothing_of_ours():
+    assert not set(imports("sigmodels.storage.format1")) & PATHS.keys()
+
+
+def test_every_cov_type_is_in_the_table():
+    assert {"auto", *COVARIANCES} == set(get_args(CovType))
