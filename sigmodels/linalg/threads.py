@@ -53,7 +53,7 @@ def workers() -> int:
 
 def with_serial_blas(work: Callable[[], Outcome], flops: float) -> Outcome:
     """Do some work with BLAS held at one thread, unless it is too small to matter."""
-    if flops < WORTH_THREADS / 100 or _users_limits or workers() == 1:
+    if flops < WORTH_THREADS / 10 or _users_limits or workers() == 1:
         return work()
     try:
         try:

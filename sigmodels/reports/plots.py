@@ -273,7 +273,7 @@ def _existing(result: Members, ax: Axes, directions: Any, title: str, most: int)
 
 def _along_predictors(result: Members, ax: Axes) -> Array:
     """Label the x axis, and return each predictor's place: any wavelength in its name."""
-    names = [str(label) for label in result.x_std.index]
+    names = [str(label) for label in result.model.exog_names[result.k_constant :]]
     at = np.arange(len(names), dtype=float)
     if len(names) <= MOST_NAMED:
         ax.set_xticks(

@@ -21,14 +21,18 @@ def summarise(result: Members, alpha: float, max_terms: int | None) -> Report:
     """Build the summary."""
     if max_terms is not None and not (isinstance(max_terms, int) and max_terms >= 0):
         raise ValueError(f"max_terms must be a count or None, not {max_terms!r}")
-    everything, r, x_std = max_terms is None, len(result.responses), result.x_std
+    everything, r, x_std = (
+        max_terms is None,
+        len(result.model.response_names),
+        result.model.exog_std,
+    )
     listed = r if everything else min(r, MOST_RESPONSES)
     tables = [_header(result, len(x_std)), _fit(result, r if everything else 5 * MOST_RESPONSES)]
     if result.weighting.labels:
         tables.append(_error_model(result))
     if len(directions := result.directions):
         tables.append(_directions(directions, everything))
-    tables += _coefficients(result, x_std.to_numpy(), listed, alpha, max_terms)
+    tables += _coefficients(result, x_std, listed, alpha, max_terms)
     notes = _notes(result, int(np.count_nonzero(x_std)))
     cut = max_terms is not None and len(x_std) > max_terms
     what = ["the predictors with the largest effect per standard deviation"] * cut
@@ -115,7 +119,7 @@ def _fit(result: Members, most: int) -> TextTable:
     df_resid = np.ravel(result.df_resid)
     estimable = (df_resid >= 1) | (result.settings["noise_variance"] != "estimated")
     columns = {
-        "": list(map(str, result.responses)),
+        "": list(map(str, result.model.response_names)),
         "R-squared": ["" if np.isnan(v) else f"{v:.4f}" for v in np.ravel(result.rsquared)],
         "residual sd": list(map(number, np.sqrt(np.where(estimable, result.scale, np.nan)))),
         "df model": [f"{v:.1f}" for v in np.ravel(result.df_model)],
@@ -146,7 +150,7 @@ def _directions(directions: pd.DataFrame, everything: bool) -> TextTable:
             f"{y:.2%}",
             "yes" if kept else "no",
         ]
-        for i, (tau, df, p, kept, x, y) in enumerate(directions.to_numpy(float), start=1)
+        for i, (tau, df, p, kept, x, y) in enumerate(directions.to_numpy(float).tolist(), start=1)
     ]
     if len(rows) > MOST_DIRECTIONS and not everything:
         rows = [*rows[: MOST_DIRECTIONS - 11], ["...", *[""] * 6], *rows[-10:]]
@@ -171,15 +175,16 @@ def _coefficients(
         f"[{alpha / 2:g}": (limits[:, ::2], number),
         f"{1 - alpha / 2:g}]": (limits[:, 1::2], number),
     }
-    values = [(np.asarray(each).reshape(f + p, -1), write) for each, write in columns.values()]
-    tables = []
-    for j, response in enumerate(result.responses[:listed]):
+    values = [
+        (getattr(each, "values", each).reshape(f + p, -1), write)
+        for each, write in columns.values()
+    ]
+    tables, terms = [], result.model.exog_names
+    for j, response in enumerate(result.model.response_names[:listed]):
         largest = np.argsort(-np.abs(values[0][0][f:, j]) * x_std, kind="stable")[:max_terms]
         shown = [*range(f), *np.sort(largest) + f]
-        rows = [
-            [str(name), *(write(v[i, j]) for v, write in values)]
-            for i, name in zip(shown, params.index[shown])
-        ]
+        cells = (map(write, v[shown, j].tolist()) for v, write in values)
+        rows = list(zip((str(terms[i]) for i in shown), *cells))
         part = f" ({len(largest)} of {p} predictors)" * (len(largest) < p)
         tables.append(TextTable(f"Coefficients: {response}{part}", ["", *columns], rows))
     return tables

@@ -72,13 +72,19 @@ class Specification:
         self._view = view
         self.formula = view._about.design.formula
         self.k_responses = len(view._about.design.y_labels)
-        self.endog_names = view._responses.tolist() if len(view._shown) > 1 else view._responses[0]
+        self.response_names = [view._about.design.y_labels[j] for j in view._shown]
+        self.endog_names = self.response_names if view._shown[1:] else self.response_names[0]
         self.k_constant = int(view._about.design.intercept)
 
     @property
     def exog_names(self) -> list[Hashable]:
         """The terms' labels."""
-        return list(self._view._terms)
+        return ["Intercept"] * self.k_constant + self._view._about.design.x_labels
+
+    @property
+    def exog_std(self) -> np.ndarray:
+        """The whitened predictors' standard deviations; uncentred if there is no intercept."""
+        return self._view._model.equation.x_length / np.sqrt(self._view._about.row_counts.used - 1)
 
     @property
     def exog(self) -> np.ndarray:

@@ -8,6 +8,8 @@ import pandas as pd
 from sigmodels.linalg.arrays import Array
 from sigmodels.results.view import Unavailable, View
 
+_DIRECTIONS = pd.Index(["tau", "df", "pvalue", "retained", "x_explained", "y_explained"])
+
 
 class Statistics(View):
     """The part of a result that measures its fit."""
@@ -26,15 +28,16 @@ class Statistics(View):
         """
         found = self._model.directions
         numbers = pd.RangeIndex(1, len(found.tau) + 1, name="direction")
-        columns = {
-            "tau": found.tau,
-            "df": found.df,
-            "pvalue": found.pvalue,
-            "retained": numbers <= self.ncomp,
-        }
-        return pd.DataFrame(
-            {**columns, "x_explained": found.x_explained, "y_explained": found.y_explained}, numbers
+        values = (
+            found.tau,
+            found.df,
+            found.pvalue,
+            np.arange(len(numbers)) < self.ncomp,
+            *found[3:5],
         )
+        frame = pd.DataFrame({j: np.array(each) for j, each in enumerate(values)}, copy=False)
+        frame.index, frame.columns = numbers, _DIRECTIONS.copy()  # far quicker than by name
+        return frame
 
     @property
     def direction_test(self) -> str:
@@ -80,13 +83,6 @@ class Statistics(View):
     def rank(self) -> int:
         """The rank of the predictors."""
         return self._model.quality.rank
-
-    @property
-    def x_std(self) -> pd.Series:
-        """The whitened predictors' standard deviations; uncentred if there is no intercept."""
-        return pd.Series(
-            self._model.equation.x_length / np.sqrt(self.nobs - 1), self._predictors.copy()
-        )
 
     @property
     def rsquared(self) -> Any:

@@ -121,7 +121,13 @@ class View:
             return pd.DataFrame(
                 values[:, self._shown[0] if r > 1 else 0], index, columns, copy=True
             )
-        nested = pd.MultiIndex.from_product([self._responses, columns])
+        codes = np.divmod(np.arange(r * c), max(c, 1))  # far quicker than from_product
+        nested = pd.MultiIndex(
+            [self._responses, columns],
+            codes,
+            names=[None, getattr(columns, "name", None)],
+            verify_integrity=False,
+        )
         return pd.DataFrame(np.reshape(values, (n, r * c)), index, nested, copy=True)
 
 

@@ -1,6 +1,5 @@
 """A document in a JSON file."""
 
-import base64
 import json
 import math
 import os
@@ -17,6 +16,7 @@ from sigmodels.data.description import Description
 from sigmodels.formula.design import Design
 from sigmodels.inference.model import Model
 from sigmodels.storage import designs, document, format1
+from sigmodels.storage.arrays import Packer, unpack
 from sigmodels.storage.schema import FORMAT, VERSION
 from sigmodels.storage.vetting import is_constant, vet
 
@@ -33,12 +33,9 @@ def write(path: FilePath, model: Model, about: Description, response: int | None
                 raise ValueError(
                     f"what {expression.name} has learned is not plain data; use pickle"
                 )
-    encoder = _Encoder()
-    encoded = encoder.encode(document.written(model, about, response))
-    _replace(
-        Path(path),
-        json.dumps({**encoded, "arrays": encoder.arrays}, allow_nan=False, separators=(",", ": ")),
-    )
+    packer = Packer(plain := document.written(model, about, response))
+    encoded = {**_encode(plain, packer), "arrays": packer.packed}
+    _replace(Path(path), json.dumps(encoded, allow_nan=False, separators=(",", ": ")))
 
 
 def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[Model, Description, int | None]:
@@ -58,7 +55,7 @@ def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[Model, Descripti
         if found["version"] == 1:
             plain = format1.from_json(found)
         else:
-            plain = _decode(found, [_array(**each) for each in found.pop("arrays")])
+            plain = _decode(found, unpack(found.pop("arrays")))
         model, about, response = document.read(plain, functions)
     for design in _designs(about):
         vet(design, functions)
@@ -116,59 +113,30 @@ def _replace(path: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-class _Encoder:
-    """Turns plain data into JSON values. An array that appears several times is written once."""
-
-    def __init__(self) -> None:
-        self.arrays: list[dict[str, Any]] = []
-        self._seen: dict[int, tuple[int, np.ndarray]] = {}
-
-    def encode(self, value: Any) -> Any:
-        match value.item() if isinstance(value, np.generic) else value:
-            case float(number) if not math.isfinite(number):
-                return {"$float": str(number)}
-            case None:  # so that a bare null is always damage
-                return {"$none": True}
-            case str() | int() | float() as plain:
-                return plain
-            case np.ndarray():
-                return {"$array": self._number(value)}
-            case list():
-                return value if set(map(type, value)) <= {str} else list(map(self.encode, value))
-            case tuple():
-                return {"$tuple": self.encode(list(value))}
-            case {"code": str(), "constants": dict(constants)}:  # functions are not saved
-                kept = {name: each for name, each in constants.items() if is_constant(each)}
-                return {
-                    key: self.encode(each) for key, each in {**value, "constants": kept}.items()
-                }
-            case dict() if all(isinstance(key, str) and key[:1] != "$" for key in value):
-                return {key: self.encode(each) for key, each in value.items()}
-            case dict():
-                return {"$dict": [self.encode(list(item)) for item in value.items()]}
-        return str(
-            value
-        )  # a label or level of another type, such as a date, is matched by its text
-
-    def _number(self, array: np.ndarray) -> int:
-        if id(array) not in self._seen:
-            self._seen[id(array)] = len(self.arrays), array
-            little = array.astype(array.dtype.newbyteorder("<"), copy=False)
-            data = base64.b64encode(little.tobytes()).decode("ascii")
-            self.arrays.append({"dtype": little.dtype.str, "shape": array.shape, "base64": data})
-        return self._seen[id(array)][0]
-
-
-def _array(dtype: str, shape: list[int], **data: str) -> np.ndarray:
-    if (
-        not isinstance(dtype, str)
-        or np.dtype(dtype).kind not in "biufU"
-        or min(shape, default=0) < 0
-    ):
-        raise ValueError(f"an array cannot have dtype {dtype} and shape {shape}")
-    return np.frombuffer(bytearray(base64.b64decode(data["base64"], validate=True)), dtype).reshape(
-        shape
-    )
+def _encode(value: Any, packer: Packer) -> Any:
+    match value.item() if isinstance(value, np.generic) else value:
+        case float(number) if not math.isfinite(number):
+            return {"$float": str(number)}
+        case None:  # so that a bare null is always damage
+            return {"$none": True}
+        case str() | int() | float() as plain:
+            return plain
+        case np.ndarray():
+            return {"$array": packer.position(value)}
+        case list():
+            return value if set(map(type, value)) <= {str} else [_encode(v, packer) for v in value]
+        case tuple():
+            return {"$tuple": _encode(list(value), packer)}
+        case {"code": str(), "constants": dict(constants)}:  # functions are not saved
+            kept = {name: each for name, each in constants.items() if is_constant(each)}
+            return {
+                key: _encode(each, packer) for key, each in {**value, "constants": kept}.items()
+            }
+        case dict() if all(isinstance(key, str) and key[:1] != "$" for key in value):
+            return {key: _encode(each, packer) for key, each in value.items()}
+        case dict():
+            return {"$dict": [_encode(list(item), packer) for item in value.items()]}
+    return str(value)  # a label or level of another type, such as a date, is matched by its text
 
 
 def _decode(value: Any, arrays: list[np.ndarray]) -> Any:

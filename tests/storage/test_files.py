@@ -16,7 +16,7 @@ import pytest
 
 import sigmodels as sg
 from tests.storage.test_releases import FILES
-from tests.support import ROOT, close, collinear
+from tests.support import ROOT, close, collinear, dataset
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMULA = (
@@ -258,3 +258,23 @@ def test_a_pickle_names_no_class_of_ours():
     blob = pickle.dumps(res)
     assert b"sigmodels." not in blob
     pd.testing.assert_frame_equal(pickle.loads(blob).augment(frame()), res.augment(frame()))
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"), [("gasoline", "octane ~ ."), (None, "y1 ~ ."), (None, "y1 + y2 ~ .")]
+)
+@pytest.mark.parametrize("fit", [sg.sr, sg.stepwise])
+def test_a_wide_model_is_small_and_gives_the_same(name, formula, fit, tmp_path):
+    data = dataset(name) if name else collinear(110, 2000, 2)
+    res = fit(formula, data[10:], ncomp=5)
+    res.save(tmp_path / "model.json")
+    loaded = sg.load(tmp_path / "model.json")
+    assert loaded.predict(data).equals(res.predict(data))
+    for read in (
+        lambda r: r.get_prediction(data).se_obs,
+        lambda r: r.bse,
+        lambda r: r.diagnostics(data),
+    ):
+        np.testing.assert_allclose(read(loaded), read(res), rtol=1e-9)
+    if fit is sg.sr and not name:
+        assert (tmp_path / "model.json").stat().st_size < 8 * data[10:].size
