@@ -49,8 +49,9 @@ class Packer:
             return {"ones": array.shape}
         rows = array.reshape(-1, axes.shape[1])
         along = rows @ axes.T
+        along += (rows - along @ axes) @ axes.T  # the axes are orthogonal only to rounding
         inside = (
-            np.abs(rows - along @ axes) <= 1e-12 * np.abs(rows).max(axis=1, keepdims=True)
+            np.abs(rows - along @ axes) <= 1e-11 * np.abs(rows).max(axis=1, keepdims=True)
         ).all()
         if inside and array is not self._exact:
             return {"along_axes": _plain(along.reshape(*array.shape[:-1], -1))}
