@@ -3,7 +3,17 @@
 from sigmodels import datasets
 from sigmodels.comparison import compare
 from sigmodels.fitted import Results, _unpickle, load, upgrade  # noqa: F401
-from sigmodels.fitting import continuum, envelope, pcr, pls, restricted, sr, sr_factors, stepwise
+from sigmodels.fitting import (
+    continuum,
+    envelope,
+    pcr,
+    pls,
+    restricted,
+    ridge,
+    sr,
+    sr_factors,
+    stepwise,
+)
 from sigmodels.formula.spectra import savgol, snv
 from sigmodels.version import __version__
 
@@ -18,6 +28,7 @@ __all__ = [
     "pcr",
     "pls",
     "restricted",
+    "ridge",
     "savgol",
     "snv",
     "sr",

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -12,6 +12,7 @@ from sigmodels.data.chunks import InChunks
 from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
 from sigmodels.inference.model import Model
+from sigmodels.inference.scaling import most_likely_power
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import REFITS, Options
@@ -33,6 +34,9 @@ class Results(Members):
     With one response, values are numbers and Series. With several they have an entry or a column
     for each, and ``res["y1"]`` is the view of one. Whatever was not needed to choose the model is
     computed on first use.
+
+    One meaning differs. Where least squares is possible, the default ``bse``, ``tvalues`` and
+    ``pvalues`` are about ``params_unbiased``, and not about the restricted ``params``.
     """
 
     def fit(self) -> "Results":
@@ -52,10 +56,12 @@ class Results(Members):
         if isinstance(data := self._about, Description):
             raise ValueError("a saved or pickled result cannot be updated; fit it again")
         options, fits = self._model.options.updated(changes), self._model.fits
-        if changes.keys() & REFITS:
-            result = fit_model(data.updated(options, "cv" in changes), fits.method, options)
+        if changes.keys() & REFITS or (options.finds_replicates != data.options.finds_replicates):
+            result = fit_model(data.updated(options, "cv" in changes), fits.untuned, options)
         else:
-            if options.ncomp is None and (options.validates or data.ols.residuals != "enough"):
+            if options.ncomp is None and (
+                options.validates or data.ols.residual_support != "enough"
+            ):
                 data.verify()  # the folds may be about to read the rows
             result = fit_model(data, fits, options)
         return replace(result, _response=self._response)
@@ -152,10 +158,15 @@ def fit_model(data: InMemory | InChunks, source: Method | FitSequence, options: 
     """Choose a model from a method's fits, or from fits already made, and label it."""
 
     def chosen() -> Model:
-        fits = FitSequence(data, source, data.noise) if isinstance(source, Method) else source
-        return Model(fits, options)
+        if isinstance(source, FitSequence):
+            return Model(source, options)
+        auto = options.scale == "auto" and source.scales
+        power = most_likely_power(data, source.scaling_margin) if auto else data.power
+        scaled = data if power == data.power else data.scaled(power)
+        return Model(FitSequence(scaled, source, scaled.noise), options)
 
     model = with_suited_blas(chosen, data.rows.length, data.rows.width)
+    data = cast(InMemory | InChunks, model.fits.data)
     if options.ncomp is not None and (count := model.fit.count) < options.ncomp:
         why = (
             "the rank of the predictors"

@@ -1,8 +1,6 @@
 """The fit functions."""
 
 import inspect
-import sys
-from collections import ChainMap
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import wraps
@@ -12,6 +10,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
+from sigmodels.caller import callers_names
 from sigmodels.data.chunks import InChunks, in_chunks
 from sigmodels.data.memory import InMemory, in_memory
 from sigmodels.data.sources import source_of
@@ -25,10 +24,11 @@ from sigmodels.methods.factors import FACTORS
 from sigmodels.methods.pcr import PCR
 from sigmodels.methods.pls import partial_least_squares
 from sigmodels.methods.restricted import restricted_to
+from sigmodels.methods.ridge import ridge_with
 from sigmodels.methods.significance import significance_regression
 from sigmodels.methods.stepwise import STEPWISE
 from sigmodels.methods.tensor_factors import tensor_factors
-from sigmodels.options import Options, check_choice
+from sigmodels.options import Options, Scale, check_choice
 from sigmodels.tables.table import Table, positions_among
 
 Keywords = ParamSpec("Keywords")
@@ -62,17 +62,26 @@ def _with_keywords_of(
 
 def _fit(method: Callable[[Data], Method], formula: str, data: Any, options: Options) -> Results:
     """Take the one path from a formula and data to a result."""
-    frame = sys._getframe(3)  # a formula may use the caller's own functions and constants
-    caller = ChainMap(frame.f_locals, frame.f_globals)
-    if (source := source_of(data)) is not None:
-        data = in_chunks(formula, source, options, caller)  # which gathers them if they are few
-    if not isinstance(data, InChunks):
-        data = in_memory(formula, Table.of(data), options, caller)
+    caller = callers_names()  # a formula may use the caller's own functions and constants
+    try:
+        if (source := source_of(data)) is not None:
+            data = in_chunks(formula, source, options, caller)  # which gathers them if they are few
+        if not isinstance(data, InChunks):
+            data = in_memory(formula, Table.of(data), options, caller)
+    except RecursionError:
+        raise ValueError(
+            "a term of the formula is too long; write a sum as np.sum(a + ... + z, axis=1)"
+        ) from None
     return fit_model(data, method(data), data.options)
 
 
-@_with_keywords_of(Options)
-def sr(formula: str, data: Any, options: Options) -> Results:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _ScalingOptions(Options):
+    scale: Scale = "auto"
+
+
+@_with_keywords_of(_ScalingOptions)
+def sr(formula: str, data: Any, options: _ScalingOptions) -> Results:
     """Fit a Significance Regression.
 
     Each direction is the most significant one that is orthogonal to those before. With one
@@ -90,20 +99,22 @@ def sr(formula: str, data: Any, options: Options) -> Results:
         A fixed number of directions; 0 is the mean model.
     select : {"auto", "test", "cv", "onesigma", "aic", "bic"}
         How to choose that number. "test" stops at the first direction with p >= ``alpha``.
-        "auto" is the test if least squares leaves 5 degrees of freedom or ``noise_variance`` is
-        given, and otherwise "cv", the least cross-validated error.
+        "auto" is that test, unless it cannot be made or should predict clearly worse than the
+        fit nearest to ridge regression; with ``cv`` given it is "cv", the least held-out error.
     alpha : float
         The level of the test.
     max_ncomp : int, optional
         The most directions to consider. Without it the search goes on while it gains.
     cv : int, "loo", str, array, splitter or iterable of (train, test), optional
-        A number of consecutive folds (10 by default), leave-one-out, a column or array of fold
-        labels, or a scikit-learn splitter.
-    groups : str, array or Series, optional
-        Passed to a splitter, along with X and y, as in scikit-learn.
-    scale : bool
-        Divide the predictors by their standard deviations, again in each fold. Coefficients are
-        always in original units.
+        A number of consecutive folds, leave-one-out, a column or array of fold labels, or a
+        scikit-learn splitter. By default, short runs of rows are dealt round 10 folds.
+    groups : str, array, Series or False, optional
+        Labels of rows that belong together, such as scans of one sample. Folds, tests and
+        intervals then count groups. By default replicates are looked for; False turns that off.
+    scale : "auto", bool or "pareto"
+        Divide the predictors by their standard deviations, or by the roots of those, again in
+        each fold. "auto" lets the data choose; it is the default of ``sr``, ``sr_factors`` and
+        ``ridge``, and False that of the others. Coefficients are always in original units.
     weights : str, array or Series, optional
         Precisions, as in weighted least squares. A Series is aligned by its index.
     sigma : array, "ar1" or str, optional
@@ -212,6 +223,43 @@ def restricted(formula: str, data: Any, options: _RestrictedOptions) -> Results:
     )
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _RidgeOptions(_ScalingOptions):
+    penalty: float | None = None
+
+
+@_with_keywords_of(_RidgeOptions)
+def ridge(formula: str, data: Any, options: _RidgeOptions) -> Results:
+    """Fit ridge regression, with its penalty chosen from the data.
+
+    It has one direction, along its own coefficients; ``df_model`` says how flexible it is.
+
+    Parameters
+    ----------
+    formula, data, **options
+        As for ``sr``.
+    penalty : float, optional
+        What is added to the diagonal of X'X; with it, ``scale="auto"`` does not scale. By default
+        each response gets the mean of two fits, at the penalty that the marginal likelihood
+        favours and at that of least leave-one-out error.
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> res = sg.ridge("fat ~ x001 + ... + x100", sg.datasets.tecator(), penalty=1e-4)
+    >>> res.rank, round(res.rsquared, 2)
+    (100, 0.97)
+    """
+    penalty = options.penalty
+    if penalty is not None and not (isinstance(penalty, Real) and 0 < penalty < np.inf):
+        raise ValueError(f"penalty must be a positive number or None; got {penalty!r}")
+    return _fit(lambda _: ridge_with(penalty), formula, data, options)
+
+
 @_with_keywords_of(Options)
 def stepwise(formula: str, data: Any, options: Options) -> Results:
     """Fit forward stepwise regression, with p-values that allow for the search.
@@ -254,8 +302,8 @@ def continuum(formula: str, data: Any, options: _ContinuumOptions) -> Results:
     return _fit(lambda d: power.continuum(gamma, d.rows.n_responses), formula, data, options)
 
 
-@_with_keywords_of(Options)
-def sr_factors(formula: str, data: Any, options: Options) -> Results:
+@_with_keywords_of(_ScalingOptions)
+def sr_factors(formula: str, data: Any, options: _ScalingOptions) -> Results:
     """Find the most significant factors: pairs of an input vector and an output vector.
 
     Parameters
@@ -294,8 +342,8 @@ def envelope(formula: str, data: Any, options: Options) -> Results:
     Parameters
     ----------
     formula, data, **options
-        As for ``sr``, with ``ncomp`` the envelope's dimension. ``select`` may be "bic" (the
-        default), "aic", "lrt" (at level ``alpha``), "cv" or "onesigma".
+        As for ``sr``, with ``ncomp`` the envelope's dimension. ``select`` may be "bic", "aic",
+        "lrt" (at level ``alpha``), "cv" or "onesigma". "auto" is BIC, but no more than "lrt" gives.
 
     Returns
     -------

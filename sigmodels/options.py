@@ -10,6 +10,10 @@ import numpy as np
 
 Select = Literal["auto", "test", "cv", "onesigma", "aic", "bic", "lrt"]
 CovType = Literal["auto", "small_bias", "linearized", "classical", "posterior", "jackknife"]
+Scale = bool | Literal["auto", "pareto"]
+
+# The power of its standard deviation by which each predictor is divided.
+POWERS: dict[Scale, float] = {False: 0.0, "auto": 0.0, "pareto": 0.5, True: 1.0}
 
 # What ``update`` can change: choices among the fits already made, and what calls for new ones.
 CHOICES = ("ncomp", "select", "alpha", "max_ncomp", "cov_type")
@@ -26,7 +30,7 @@ class Options:
     max_ncomp: int | None = None
     cv: Any = None
     groups: Any = None
-    scale: bool = False
+    scale: Scale = False
     weights: Any = None
     sigma: Any = None
     noise_variance: float | None = None
@@ -49,7 +53,7 @@ class Options:
         check_choice("missing", self.missing, ("drop", "raise"))
         check_level(self.alpha)
         if not isinstance(self.scale, bool | np.bool_):
-            raise TypeError(f"scale must be True or False, not {self.scale!r}")
+            check_choice("scale", self.scale, ("auto", "pareto"), ", True or False")
         if self.weights is not None and self.sigma is not None:
             raise ValueError("weights and sigma both describe the errors' variances; give only one")
         if np.ndim(self.response_cov) != 2:
@@ -87,7 +91,13 @@ class Options:
     @property
     def validates(self) -> bool:
         """Whether cross-validation is sure to be needed."""
-        return self.ncomp is None and self.select in ("cv", "onesigma")
+        asked = self.select in ("cv", "onesigma") or (self.select == "auto" and self.cv is not None)
+        return self.ncomp is None and asked
+
+    @property
+    def finds_replicates(self) -> bool:
+        """Whether to look for rows that belong together. The paper's own method does not."""
+        return self.groups is None and self.cv is None and self.select != "test"
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return other options. Asking anew for a choice frees a fixed count."""

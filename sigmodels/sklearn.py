@@ -16,7 +16,17 @@ except ImportError as error:
         "this needs scikit-learn: install sigmodels with its [sklearn] extra"
     ) from error
 
-METHODS = ("sr", "pls", "pcr", "restricted", "stepwise", "continuum", "sr_factors", "envelope")
+METHODS = (
+    "sr",
+    "pls",
+    "pcr",
+    "restricted",
+    "stepwise",
+    "continuum",
+    "sr_factors",
+    "envelope",
+    "ridge",
+)
 
 
 class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -27,7 +37,7 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     method : str
         The name of a fit function.
     ncomp, select, alpha, max_ncomp, cv, scale, response_cov
-        As for ``sigmodels.sr``.
+        As for ``sigmodels.sr``. A ``scale`` of None is the method's own default.
     options : dict, optional
         Any other arguments of the fit function, such as ``{"gamma": 0.5}``.
 
@@ -55,7 +65,7 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         alpha: float = 0.10,
         max_ncomp: int | None = None,
         cv: Any = None,
-        scale: bool = False,
+        scale: Any = None,
         response_cov: Any = "auto",
         options: dict[str, Any] | None = None,
     ) -> None:
@@ -70,12 +80,14 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         ``precision`` is the fit functions' ``weights``. It is not scikit-learn's
         ``sample_weight``, under which a weight of 2 would count in the tests as two rows.
-        ``groups`` is passed to a splitter given as ``cv``.
+        ``groups`` labels rows that belong together.
         """
         check_choice("method", self.method, METHODS)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=3)
         arguments = self.get_params(deep=False)
         function, options = getattr(fitting, arguments.pop("method")), arguments.pop("options")
+        if self.scale is None:
+            del arguments["scale"]
         weights = None if precision is None else np.asarray(precision)
         groups = None if groups is None else np.asarray(groups)
         self.results_ = function(

@@ -25,7 +25,7 @@ def _shared(*parts):
 
 
 def dataset(name):
-    return pd.read_csv(_shared("data", name.removesuffix(".csv") + ".csv")).copy()
+    return pd.read_csv(_shared("data", name if ".csv" in name else f"{name}.csv")).copy()
 
 
 def reference(name):

@@ -37,8 +37,8 @@ class FoldBatch(ABC):
 
     squared = True
 
-    def __init__(self, rows: Rows, folds: Folds, members: slice, scale: bool) -> None:
-        self.rows, self.scale = rows, scale
+    def __init__(self, rows: Rows, folds: Folds, members: slice, power: float) -> None:
+        self.rows, self.power = rows, power
         self._lengths = folds.lengths[members]
         self._numbers = folds.test_rows[folds.edges[members.start] : folds.edges[members.stop]]
         self.nobs = folds.n_train[members]
@@ -53,10 +53,12 @@ class FoldBatch(ABC):
         self._absent: Mask = self._squares <= LOST_IN_SQUARES * rounded_at
         self._squares[self._absent] = 0.0
         self.sd: Array | None = None
-        if self.scale:
+        if self.power:
             sd = np.sqrt(np.abs(spread) / np.maximum(self.nobs - 1, 1)[:, None])
             unit = unit_of_constant(on_leading[:, 0] * ~self._absent, self.rows.n_fixed)
-            self.sd = np.where(spread <= LOST_IN_SQUARES * rounded_at, unit, sd)[:, self._x]
+            self.sd = (
+                np.where(spread <= LOST_IN_SQUARES * rounded_at, unit, sd)[:, self._x] ** self.power
+            )
 
     def in_original_units(self, coefs: Array) -> Array:
         """Undo the scaling of (B, J, r, p) coefficients."""
@@ -100,7 +102,7 @@ class FoldBatch(ABC):
                 block = qr_triangle(block) if self.squared else block
                 rows = replace(rows, shift=np.delete(rows.shift, lost - 1), n_fixed=f - len(lost))
             rows = rows.replaced_by(block, int(nobs))
-            problems.append(LeastSquares.of(rows, self.scale, block if self.squared else None))
+            problems.append(LeastSquares.of(rows, self.power, block if self.squared else None))
         return problems
 
     @staticmethod
@@ -162,8 +164,10 @@ class Masked(FoldBatch):
 
     squared = False
 
-    def __init__(self, rows: Rows, block: Array, folds: Folds, members: slice, scale: bool) -> None:
-        super().__init__(rows, folds, members, scale)
+    def __init__(
+        self, rows: Rows, block: Array, folds: Folds, members: slice, power: float
+    ) -> None:
+        super().__init__(rows, folds, members, power)
         self._block = block
         if folds.trains is None:
             self._counts = np.ones((len(self.nobs), len(block)))
@@ -227,9 +231,9 @@ class LessRows(Downdated):
     """Small folds, such as leave-one-out: a change of low rank."""
 
     def __init__(
-        self, rows: Rows, whole: Compression, folds: Folds, members: slice, scale: bool
+        self, rows: Rows, whole: Compression, folds: Folds, members: slice, power: float
     ) -> None:
-        super().__init__(rows, folds, members, scale)
+        super().__init__(rows, folds, members, power)
         raw, top = self._held_out, whole.root[self._z]
         self._set_whole(
             whole, thin_product(raw[..., : rows.x.start].mT, raw), np.sum(raw**2, axis=1)
@@ -268,9 +272,9 @@ class LessGrams(Downdated):
     """Large folds, whose cross-products came with the pass over the data."""
 
     def __init__(
-        self, rows: Rows, whole: Compression, folds: Folds, members: slice, scale: bool
+        self, rows: Rows, whole: Compression, folds: Folds, members: slice, power: float
     ) -> None:
-        super().__init__(rows, folds, members, scale)
+        super().__init__(rows, folds, members, power)
         self._grams, self._tests = whole.grams[members], folds.tests[members]
         self._set_whole(whole, whole.sums[members], whole.squares[members])
 

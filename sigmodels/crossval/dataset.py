@@ -1,7 +1,9 @@
 """A data set ready for fitting: its rows, their compressed problem, and their folds."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
 from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Index
@@ -13,11 +15,29 @@ from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import Options
 
 
+class Groups(NamedTuple):
+    """Each row's group, numbered from 0, and whether that was "given", "found" or its "fold"."""
+
+    codes: Index
+    origin: Literal["given", "found", "fold"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dataset(ABC):
-    """The rows of a fit, in memory or in chunks, and all that follows whatever the method."""
+    """The rows of a fit, in memory or in chunks, and all that follows whatever the method.
+
+    Attributes
+    ----------
+    options : Options
+    power : float
+        Each predictor is divided by its standard deviation to this power, again in each fold.
+    groups : Groups or None
+        Rows that belong together.
+    """
 
     options: Options
+    power: float
+    groups: Groups | None = None
 
     @property
     @abstractmethod
@@ -57,6 +77,12 @@ class Dataset(ABC):
         """Return the data with rows that can be held out."""
         return self
 
+    def scaled(self, power: float) -> Self:
+        """Return the data at another scaling, without reading its rows again."""
+        data = copy(self)
+        vars(data).update(power=power, ols=self.ols.scaled(self.ols.x_sd**power))
+        return data
+
     def verify(self) -> None:  # noqa: B027
         """Refuse to go on if the rows are no longer those that were fitted."""
 
@@ -72,7 +98,7 @@ class Dataset(ABC):
 
         def solved() -> LeastSquares:
             root = self.compressed.root if rows.length > rows.width else None
-            return LeastSquares.of(rows, self.options.scale, root)
+            return LeastSquares.of(rows, self.power, root)
 
         return with_suited_blas(solved, rows.length, rows.width)
 

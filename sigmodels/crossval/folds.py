@@ -78,10 +78,16 @@ class Folds:
         return cls(rows, lengths, None, nobs.sum() - nobs, nobs, description)
 
     @classmethod
-    def consecutive(cls, n: int, k: int) -> "Folds":
-        """Make k runs of rows."""
-        description = "leave-one-out" if k == n else f"{k} consecutive folds"
-        return cls.partition(np.arange(n), run_lengths(n, k), description)
+    def of_runs(cls, n: int, k: int, dealt: bool, groups: Index | None) -> "Folds":
+        """Make k folds of whole groups, or rows: one run each, or short runs ``dealt`` round."""
+        count = n if groups is None else int(groups.max()) + 1
+        lengths = run_lengths(count, n_runs(count, k, dealt))
+        codes = np.repeat(
+            np.arange(len(lengths), dtype=np.min_scalar_type(len(lengths))) % k, lengths
+        )
+        codes = codes if groups is None else codes[groups]
+        description = describe_runs(count, k, dealt, groups is not None)
+        return cls.partition(np.argsort(codes, kind="stable"), np.bincount(codes), description)
 
     @classmethod
     def labelled(cls, codes: Index) -> "Folds":
@@ -113,6 +119,22 @@ class Folds:
         """Return the rows that a fold fits."""
         own = None if self.trains is None else self.trains[fold]
         return np.delete(np.arange(n), self.tests[fold]) if own is None else own
+
+
+def n_runs(n: int, k: int, dealt: bool) -> int:
+    """Return how many runs of neighbours make k folds.
+
+    With five in each fold, every fold sees all parts of a sorted file, and yet neighbours that
+    resemble each other are seldom parted.
+    """
+    return min(5 * k, n) if dealt else k
+
+
+def describe_runs(n: int, k: int, dealt: bool, grouped: bool = False) -> str:
+    """Return such folds in words."""
+    if k == n:
+        return "leave-one-group-out" if grouped else "leave-one-out"
+    return f"{k} {'interleaved' if dealt else 'consecutive'} folds" + " of whole groups" * grouped
 
 
 def run_lengths(n: int, k: int) -> Index:

@@ -28,12 +28,12 @@ def plan(
     decomposes : bool
         Whether each fold will hold a decomposition of its own.
     """
-    rows, folds, scale = data.rows, data.folds, data.options.scale
+    rows, folds, power = data.rows, data.folds, data.power
     if data.learns:
         return [partial(_refitted, data, fold) for fold in range(len(folds))], False
     # The rotated X is already rid of Z, which is harmless only if no fold can lack part of Z.
-    rotate = may_rotate and not scale and rows.n_fixed <= 1 and rows.n_predictors > rows.length
-    make: Callable[[Folds, slice, bool], FoldBatch]
+    rotate = may_rotate and not power and rows.n_fixed <= 1 and rows.n_predictors > rows.length
+    make: Callable[[Folds, slice, float], FoldBatch]
     if data.has_large_folds:
         make = partial(LessGrams, rows, data.compressed_by_fold)
     elif folds.trains is None and rows.length > 1.5 * rows.width and len(folds) > 20:
@@ -49,13 +49,13 @@ def plan(
     if 1 < count < len(folds):
         count += count % 2  # an even number is shared better among threads
     edges = [len(folds) * i // count for i in range(count + 1)]
-    return [partial(make, folds, part, scale) for part in map(slice, edges, edges[1:])], rotate
+    return [partial(make, folds, part, power) for part in map(slice, edges, edges[1:])], rotate
 
 
 def _refitted(data: Dataset, fold: int) -> FoldBatch:
     """Return one fold, with whatever learns from the rows or from y fitted to it alone."""
     rows, block = centred(data.refitted(data.folds.train(fold, data.rows.length)))
-    return Masked(rows, block, data.folds, slice(fold, fold + 1), data.options.scale)
+    return Masked(rows, block, data.folds, slice(fold, fold + 1), data.power)
 
 
 def _rotated(data: Dataset) -> tuple[Rows, Array]:

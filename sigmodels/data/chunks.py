@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.crossval.dataset import Dataset
-from sigmodels.crossval.folds import Folds
+from sigmodels.crossval.folds import Folds, describe_runs
 from sigmodels.data.digests import UNWEIGHTED, Digest, Digester
 from sigmodels.data.folds import fold_count, is_count, is_leave_one_out
 from sigmodels.data.selection import RowCounts, RowSelection
@@ -25,7 +25,7 @@ from sigmodels.inference.noise import NoiseModel
 from sigmodels.linalg.arrays import Index, Mask, column_squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Rows, merge
-from sigmodels.options import Options
+from sigmodels.options import POWERS, Options
 from sigmodels.tables.table import Table
 
 # Data with fewer rows than this for each column is hardly larger than its folds' compressed
@@ -64,10 +64,13 @@ class InChunks(Dataset):
         rows, sizes = self._stacked(self.digest)
         if len(sizes) < 2:
             raise ValueError("cv must label at least two folds")
-        kind = "labelled" if isinstance(self.options.cv, str) else "consecutive"
-        return Folds.partition(
-            np.arange(rows.length), sizes[:, 0], f"{len(sizes)} {kind} folds", sizes[:, 1]
+        cv, k = self.options.cv, len(sizes)
+        words = (
+            f"{k} labelled folds"
+            if isinstance(cv, str)
+            else describe_runs(rows.nobs, k, cv is None)
         )
+        return Folds.partition(np.arange(rows.length), sizes[:, 0], words, sizes[:, 1])
 
     @property
     def log_det(self) -> float:
@@ -106,14 +109,14 @@ class InChunks(Dataset):
 
     def updated(self, options: Options, new_folds: bool) -> "InChunks":
         """Return the data for other options."""
-        return replace(self, options=options)
+        return replace(self, options=options, power=POWERS[options.scale])
 
     def _read_again(self) -> Digest:
         digester, cv = replace(self.digester, options=self.options), self.options.cv
         if not isinstance(cv, str):
             starts = np.cumsum([0, *self.digest.counts]).tolist()
             digester = replace(digester, starts=starts, n_folds=fold_count(cv, starts[-1]))
-        digest = self.source.reduce(digester, digester.merge, "making consecutive folds")
+        digest = self.source.reduce(digester, digester.merge, "making the folds")
         if digest.counts == self.digest.counts:
             # The rows of a chunk may come in another order, and so be shifted by something else.
             first, second = (self._stacked(each)[0] for each in (self.digest, digest))
@@ -167,6 +170,7 @@ def in_chunks(
     weighting = Weighting.given(options, selection.precisions)
     return InChunks(
         options=options,
+        power=POWERS[options.scale],
         design=design,
         weighting=weighting,
         source=source,
@@ -182,8 +186,8 @@ def _check_folds(cv: object) -> None:
 
 def _check(options: Options) -> None:
     _check_folds(options.cv)
-    if options.groups is not None:
-        raise ValueError("for data in parts, name the column of groups as cv=")
+    if options.groups is not None and options.groups is not False:
+        raise ValueError("groups needs the data in memory; for folds of groups, name them as cv=")
     if options.sigma_kind in ("matrix", "ar1", "formula"):
         raise ValueError(
             'a full, "ar1" or estimated sigma needs the data in memory; for data in parts, '

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.crossval.folds import run_lengths
-from sigmodels.data.folds import fold_codes
+from sigmodels.crossval.folds import n_runs, run_lengths
+from sigmodels.data.folds import fold_codes, fold_names
 from sigmodels.data.selection import RowCounts, RowSelection
 from sigmodels.formula.blocks import Product
 from sigmodels.formula.design import Design
@@ -24,7 +24,7 @@ from sigmodels.linalg.compress import compress
 from sigmodels.linalg.rows import Rows, merge
 from sigmodels.linalg.whitening import Independent
 from sigmodels.options import Options
-from sigmodels.tables.table import Table, name_of
+from sigmodels.tables.table import Table
 
 UNWEIGHTED = ("unweighted",)  # among the folds' labels: all rows as they came, for T2 and Q
 
@@ -66,7 +66,7 @@ class Digester:
     caller : mapping
         Those of the caller's variables that the subset names.
     starts : sequence of int
-        For consecutive folds, the number of rows used before each part, and then in all.
+        For folds of runs, the number of rows used before each part, and then in all.
     n_folds : int
         Their number.
     """
@@ -109,17 +109,19 @@ class Digester:
     def _parts(self, table: Table, rows: Mask, number: int) -> dict[Hashable, Selection]:
         n = int(rows.sum())
         if self.starts:
-            ends = np.append(0, run_lengths(self.starts[-1], self.n_folds).cumsum())
+            total, k = self.starts[-1], self.n_folds
+            ends = np.append(
+                0, run_lengths(total, n_runs(total, k, self.options.cv is None)).cumsum()
+            )
             edges = pairwise(
                 np.clip(ends - self.starts[min(number, len(self.starts) - 1)], 0, n).tolist()
             )
-            return {fold: slice(a, b) for fold, (a, b) in enumerate(edges) if a < b}
+            runs = [np.arange(a, b) for a, b in edges]
+            parts = {fold: np.concatenate(runs[fold::k]) for fold in range(k)}
+            return {fold: as_slice(part) for fold, part in parts.items() if len(part)}
         if isinstance(self.options.cv, str):
             codes, labels = fold_codes(table.column(self.options.cv)[rows])
-            # Each chunk is typed on its own, so one label may come as 1, 1.0 and "1".
-            numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").tolist()
-            names = [name_of(label if pd.isna(v) else v) for label, v in zip(labels, numbers)]
-            merged, found = pd.factorize(np.array(names, dtype=object))
+            merged, found = pd.factorize(np.array(fold_names(labels), dtype=object))
             return {
                 name: as_slice(np.flatnonzero(merged[codes] == i)) for i, name in enumerate(found)
             }

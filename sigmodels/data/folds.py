@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from sigmodels.crossval.dataset import Groups
 from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.columns import Columns
 from sigmodels.tables import cells
 from sigmodels.tables.row_arguments import per_row
-from sigmodels.tables.table import Table, as_pandas
+from sigmodels.tables.table import Table, as_pandas, name_of
 
 DEFAULT_FOLDS = 10
 
@@ -24,35 +25,56 @@ _FORMS = 'a number of folds, "loo", a column or array of labels, a splitter, or 
 
 
 def fold_maker(
-    cv: Any, table: Table, used: Index, columns: Columns, n_responses: int, groups: Array | None
+    cv: Any, table: Table, used: Index, columns: Columns, n_responses: int, groups: Groups | None
 ) -> Callable[[], Folds]:
     """Check ``cv`` now, and return what makes the folds of the ``used`` rows, which are [X | Y]."""
-    n, cv = len(used), as_pandas(cv)
+    n, cv, codes = len(used), as_pandas(cv), groups and groups.codes
     if is_count(cv):
-        return partial(Folds.consecutive, n, fold_count(cv, n))
+        k = fold_count(cv, n) if codes is None else fold_count(cv, codes.max() + 1, "groups")
+        return partial(Folds.of_runs, n, k, cv is None, codes)
     if isinstance(cv, Folds):
         folds = cv
-    elif isinstance(cv, _LABELS) or (
-        isinstance(cv, list | tuple) and all(map(np.isscalar, cv[:1]))
-    ):
-        codes, levels = fold_codes(per_row(cv, table, "cv").iloc[used])
-        if len(levels) < 2:
-            raise ValueError("cv must label at least two folds")
-        folds = Folds.labelled(codes)
+    elif is_labels(cv):
+        folds = Folds.labelled(labels_as_codes(cv, table, used, "cv"))
     elif hasattr(cv, "test_fold"):  # a PredefinedSplit numbers the data's rows, not those used
         folds = Folds.from_splits(_renumbered(cv.split(), used, len(table)), n, type(cv).__name__)
     elif hasattr(cv, "split"):
-        splits = _split(cv, *columns.split(columns.width - n_responses), groups)
+        splits = _split(cv, *columns.split(columns.width - n_responses), codes)
         folds = Folds.from_splits(_renumbered(splits, np.arange(n), n), n, type(cv).__name__)
     elif isinstance(cv, Iterable):
         folds = Folds.from_splits(_renumbered(cv, used, len(table)), n, "the caller")
     else:
         raise TypeError(f"cv must be {_FORMS}; got {cv!r}")
+    if groups is not None and groups.origin == "given" and folds.trains is None:
+        fold = np.repeat(np.arange(len(folds)), folds.lengths)
+        if (
+            len(np.unique(groups.codes[folds.test_rows] * len(folds) + fold))
+            > groups.codes.max() + 1
+        ):
+            raise ValueError(
+                "cv splits some of the groups; leave it out, or use folds of whole groups"
+            )
     return lambda: folds
 
 
+def is_labels(cv: Any) -> bool:
+    """Say whether ``cv`` labels each row with its fold."""
+    listed = isinstance(cv, list | tuple) and all(map(np.isscalar, cv[:1]))
+    return (isinstance(as_pandas(cv), _LABELS) or listed) and not is_leave_one_out(cv)
+
+
+def labels_as_codes(labels: Any, table: Table, used: Index, argument: str) -> Index:
+    """Return the labels of the rows used as 0, 1, ..., in order of appearance."""
+    codes, levels = fold_codes(per_row(labels, table, argument).iloc[used], argument)
+    if len(levels) < 2:
+        raise ValueError(
+            f"{argument} must label at least two {'folds' if argument == 'cv' else argument}"
+        )
+    return codes
+
+
 def is_count(cv: Any) -> bool:
-    """Say whether ``cv`` only says how many consecutive folds to make."""
+    """Say whether ``cv`` only says how many folds to make."""
     return cv is None or isinstance(cv, Integral) or is_leave_one_out(cv)
 
 
@@ -61,22 +83,32 @@ def is_leave_one_out(cv: Any) -> bool:
     return isinstance(cv, str) and cv in ("loo", "LOO")
 
 
-def fold_count(cv: Any, n: int) -> int:
-    """Return the number of consecutive folds that ``cv`` asks of n rows."""
+def fold_count(cv: Any, n: int, what: str = "rows") -> int:
+    """Return the number of folds that ``cv`` asks of n rows or groups."""
     count = min(DEFAULT_FOLDS, n) if cv is None else n if isinstance(cv, str) else int(cv)
     if not 2 <= count <= n:
-        raise ValueError(f"cv={cv} folds cannot be made of {n} rows; use from 2 to {n}")
+        raise ValueError(f"cv={cv} folds cannot be made of {n} {what}; use from 2 to {n}")
     return count
 
 
-def fold_codes(labels: pd.Series) -> tuple[Index, list[Any]]:
+def fold_codes(labels: pd.Series, argument: str = "cv") -> tuple[Index, list[Any]]:
     """Return each row's fold as a number, and the folds' labels."""
     codes, levels = cells.factorize(labels)
     if (codes < 0).any():
         raise ValueError(
-            f"cv has no label for row {cells.label_of(labels.index, int(codes.argmin()))}"
+            f"{argument} has no label for row {cells.label_of(labels.index, int(codes.argmin()))}"
         )
+    # A file that is read in chunks is typed in chunks, so one label may come as 1, 1.0 and "1".
+    if len({isinstance(level, str) for level in levels}) > 1:
+        merged, names = pd.factorize(np.array(fold_names(levels), dtype=object))
+        return merged[codes], names.tolist()
     return codes, levels
+
+
+def fold_names(labels: list[Any]) -> list[str]:
+    """Return each label as text that does not depend on whether it was read as a number."""
+    numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").tolist()
+    return [name_of(label if pd.isna(v) else v) for label, v in zip(labels, numbers)]
 
 
 def _split(splitter: Any, x: Columns, y: Columns, groups: Array | None) -> Iterator[Any]:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.crossval.dataset import Dataset
+from sigmodels.crossval.dataset import Dataset, Groups
 from sigmodels.crossval.folds import Folds
-from sigmodels.data.folds import fold_maker, is_count, is_leave_one_out
+from sigmodels.data.folds import fold_maker, is_count, is_labels, is_leave_one_out, labels_as_codes
+from sigmodels.data.replicates import find_replicates
 from sigmodels.data.selection import LEAST_ROWS, RowCounts, RowSelection
 from sigmodels.data.weighting import Weighting, noise_model
 from sigmodels.formula.design import Design
@@ -24,7 +25,7 @@ from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.whitening import Dense, Independent, Whitener
-from sigmodels.options import Options
+from sigmodels.options import POWERS, Options
 from sigmodels.tables import row_arguments
 from sigmodels.tables.table import Table
 
@@ -42,11 +43,9 @@ class InMemory(Dataset):
     whitener : Whitener or None
         For P, given or estimated.
     estimate_errors, estimated
-        Where P is to be estimated: what does so for a given ``scale``, and what it found.
+        Where P is to be estimated: what does so for a given ``power``, and what it found.
     all_rows, used, index : Index, (n,) array and Index
         The labels of all the data's rows; and the positions and the labels of those used.
-    groups : (n,) array or None
-        For a splitter.
     make_folds : callable
         Gives the folds.
     reencode : callable or None
@@ -65,8 +64,7 @@ class InMemory(Dataset):
     all_rows: pd.Index
     used: Index
     index: pd.Index
-    groups: Array | None
-    make_folds: Callable[[], Folds]
+    make_folds: Callable[[], Folds] | None = None
     reencode: Callable[[Index], Columns] | None
     guards: list[object]
 
@@ -83,6 +81,7 @@ class InMemory(Dataset):
     @lazy
     def folds(self) -> Folds:
         """The folds."""
+        assert self.make_folds is not None
         return self.make_folds()
 
     @property
@@ -118,19 +117,36 @@ class InMemory(Dataset):
     def updated(self, options: Options, new_folds: bool) -> "InMemory":
         """Return the data for other options."""
         self.verify()
-        make_folds, cv = self.make_folds, options.cv
-        if new_folds:
-            if isinstance(cv, str) and not is_leave_one_out(cv):
+        data = replace(self, options=options, power=POWERS[options.scale])
+        if new_folds or options.finds_replicates != self.options.finds_replicates:
+            if isinstance(cv := options.cv, str) and not is_leave_one_out(cv):
                 raise ValueError(f"a result does not keep the data's columns; pass cv=data[{cv!r}]")
-            table, r = Table(pd.DataFrame(index=self.all_rows)), self.rows.n_responses
-            make_folds = fold_maker(cv, table, self.used, self.columns, r, self.groups)
-        data = replace(self, options=options, make_folds=make_folds)
-        return data if options.scale == self.options.scale else data._with_errors_estimated()
+            data = data._with_groups_and_folds(Table(pd.DataFrame(index=self.all_rows)))
+        return data if data.power == self.power else data._with_errors_estimated()
+
+    def scaled(self, power: float) -> "InMemory":
+        """Return the data at another scaling. Without residuals, an estimate of P depends on it."""
+        if self.estimated is None or self.ols.residual_support == "enough":
+            return super().scaled(power)
+        return replace(self, power=power)._with_errors_estimated()
+
+    def _with_groups_and_folds(self, whole: Table) -> "InMemory":
+        options, r = self.options, len(self.design.y_labels)
+        groups = self.groups if self.groups and self.groups.origin == "given" else None
+        if options.groups is None and is_labels(options.cv):
+            groups = Groups(labels_as_codes(options.cv, whole, self.used, "cv"), "fold")
+        elif options.finds_replicates and self.weighting.kind not in ("ar1", "matrix"):
+            x, y = self.columns.split(self.columns.width - r)
+            with np.errstate(invalid="ignore", over="ignore"):  # gaps may yet be found
+                codes = find_replicates(x, y.read(slice(0, len(y))))
+            groups = None if codes is None else Groups(codes, "found")
+        make_folds = fold_maker(options.cv, whole, self.used, self.columns, r, groups)
+        return replace(self, groups=groups, make_folds=make_folds)
 
     def _with_errors_estimated(self) -> "InMemory":
         if self.estimate_errors is None:
             return self
-        whitener, found = self.estimate_errors(self.unwhitened, scale=self.options.scale)
+        whitener, found = self.estimate_errors(self.unwhitened, power=self.power)
         weighting = replace(
             self.weighting, estimates=found.values, standard_errors=found.standard_errors
         )
@@ -192,27 +208,31 @@ def _encoded(
         estimate_errors = partial(estimate_log_variance, z=z)
 
     groups = None
-    if options.groups is not None:
-        if isinstance(options.cv, str) or not hasattr(options.cv, "split"):
-            raise ValueError("groups is for a splitter; to hold out each group, pass them as cv=")
-        groups = row_arguments.per_row(options.groups, whole, "groups").to_numpy()[used]
+    if options.groups is not None and options.groups is not False:
+        groups = Groups(labels_as_codes(options.groups, whole, used, "groups"), "given")
     all_rows = whole.index.copy()
-    return InMemory(
-        options=replace(options, weights=None, sigma=None, subset=None, groups=None),
-        design=design,
-        weighting=weighting,
-        row_counts=selection.row_counts,
-        columns=columns,
-        whitener=whitener,
-        estimate_errors=estimate_errors,
-        all_rows=all_rows,
-        used=used,
-        index=all_rows if len(used) == len(whole) and options.subset is None else all_rows[used],
-        groups=groups,
-        make_folds=fold_maker(options.cv, whole, used, columns, len(design.y_labels), groups),
-        reencode=_reencoder(outline, values, selection.table, rows),
-        guards=selection.table.guards,
-    )._with_errors_estimated()
+    return (
+        InMemory(
+            options=replace(options, weights=None, sigma=None, subset=None),
+            power=POWERS[options.scale],
+            design=design,
+            weighting=weighting,
+            row_counts=selection.row_counts,
+            columns=columns,
+            whitener=whitener,
+            estimate_errors=estimate_errors,
+            all_rows=all_rows,
+            used=used,
+            index=all_rows
+            if len(used) == len(whole) and options.subset is None
+            else all_rows[used],
+            groups=groups,
+            reencode=_reencoder(outline, values, selection.table, rows),
+            guards=selection.table.guards,
+        )
+        ._with_groups_and_folds(whole)
+        ._with_errors_estimated()
+    )
 
 
 def _variance_model(formula: Formula, selection: RowSelection) -> tuple[Weighting, Array]:

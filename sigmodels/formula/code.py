@@ -127,11 +127,15 @@ class CodeReader:
         if not inputs:
             self.table.require([code] if code.isidentifier() else [])
             raise ValueError(f"{name} in the formula reads no column of the data")
-        if all(isinstance(source, str) for source in inputs.values()) and "without" not in code:
-            return Expression(code, name, inputs, context)
-        if (bare := re.fullmatch(r"I\(+(_column\d+_)\)+", code)) is not None:
+        if (bare := re.fullmatch(r"I\(+(_column\d+_)\)+", code)) and isinstance(
+            inputs[bare[1]], list
+        ):
             raise _bare_block(self._spelt(bare[1]))
-        kept, labels = channels.follow(tree, inputs, context), []
+        frames = self.table.array_columns
+        named = {k: frames.get(v, v) if isinstance(v, str) else v for k, v in inputs.items()}
+        if all(isinstance(source, str) for source in named.values()) and "without" not in code:
+            return Expression(code, name, inputs, context)
+        kept, labels = channels.follow(tree, named, context), []
         label = ast.unparse(channels.Unwrapped(context).visit(ast.parse(code)))
         blocks = {key for key in _PLACEHOLDER.findall(label) if isinstance(inputs[key], list)}
         if kept and len(blocks) == 1:

@@ -171,7 +171,7 @@ class Expression:
                 value = table.arrays[name].copy()  # the caller's function may write to it
                 complete &= ~screen_array(value, name, table)
             else:
-                value = table.column(name).reset_index(drop=True)
+                value = cells.composed(table.column(name)).reset_index(drop=True)
                 exact = self.numeric.get(key) == "integer" and value.dtype == np.int64
                 if key in self.numeric and not exact:
                     value = pd.Series(cells.numbers(table.column(name), name))

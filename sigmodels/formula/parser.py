@@ -90,7 +90,7 @@ def _responses(reader: CodeReader, tokens: list[Token], listed: bool = True) -> 
     """Read the left side. It is arithmetic, as in R, except that + lists responses."""
     match stripped(tokens):
         case [Group(function="", opener="(") as group]:
-            return _responses(reader, group.tokens, listed)
+            return _responses(reader, group.tokens, False)
         case ["cbind", Group() as group]:
             parts = (_responses(reader, part, False) for _, part in split(group.tokens, (",",)))
             return {response: None for part in parts for response in part}

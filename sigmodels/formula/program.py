@@ -1,6 +1,7 @@
 """An expression's code, compiled, and run on arrays that have a value for each row."""
 
 import ast
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -33,7 +34,7 @@ class Program:
     """
 
     def __init__(self, code: str, context: Mapping[str, Any], reach: Reach) -> None:
-        tree = ast.parse(code, mode="eval")
+        tree = ast.parse(unicodedata.normalize("NFC", code), mode="eval")
         self._context = context
         self.sees_gaps = reach != "row" or handles_gaps(tree, context)
         if self.sees_gaps:

@@ -1,27 +1,29 @@
 """Columns whose labels form an axis: the ranges that ``...`` stands for, and an axis's jumps."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from sigmodels.tables.table import Table
 
-_NUMBERED = re.compile(r"(.*?)(\d+(?:\.\d+)?)(\D*)")
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
+_NUMBER_IN_ANY_STYLE = re.compile(r"(\d+(?:[.,_]\d+)?)")
 
 
 def columns_from(first: str, last: str, table: Table) -> list[str]:
     """Return a range of columns: by number if the ends share a prefix, else by position."""
-    start, stop = _NUMBERED.fullmatch(first), _NUMBERED.fullmatch(last)
-    present = first in table and last in table
-    if start and stop and start.group(1, 3) == stop.group(1, 3) and not (present and start[3]):
-        axis = _numbered_like(start, table.labels)
-        low, high = sorted([float(start[2]), float(stop[2])])
+    ends, present = [_NUMBER.split(first), _NUMBER.split(last)], first in table and last in table
+    if (j := _varying_number(ends)) is not None:
+        prefix, suffix = "".join(ends[0][:j]), "".join(ends[0][j + 1 :])
+        pattern = re.compile(re.escape(prefix) + _NUMBER.pattern + re.escape(suffix))
+        axis = {m[0]: float(m[1]) for m in map(pattern.fullmatch, table.labels) if m}
+        low, high = sorted(float(end[j]) for end in ends)
+        inside = [name for name, at in axis.items() if low <= at <= high]
         # An end need not be a channel, but x1 + ... + x100 on fifty columns is a mistake.
-        if present or not (start[1] or start[3]) or _spans(sorted(axis.values()), low, high):
-            inside = [name for name, at in axis.items() if low <= at <= high]
-            if inside:
-                return sorted(inside, key=axis.__getitem__, reverse=float(start[2]) > low)
+        near = not (prefix or suffix) or _spans(sorted(axis.values()), low, high)
+        if inside and (not suffix if present else near):
+            return sorted(inside, key=axis.__getitem__, reverse=float(ends[0][j]) > low)
     table.require([first, last])
     order = list(table.labels)
     i, j = order.index(first), order.index(last)
@@ -30,11 +32,12 @@ def columns_from(first: str, last: str, table: Table) -> list[str]:
 
 def jumps(names: Sequence[str]) -> list[int]:
     """Return the positions at which an even run of channels ends and another begins."""
-    like = _NUMBERED.fullmatch(names[0])
-    axis = _numbered_like(like, names) if like else {}
-    if len(axis) < len(names) or len(names) < 3:
+    parts = [_NUMBER.split(name) for name in names]
+    if (j := _varying_number(parts)) is None:  # as with 400,5 or vis400 beside nir900
+        parts, j = [_NUMBER_IN_ANY_STYLE.split(name) for name in names], 1
+    if len(names) < 3 or min(map(len, parts)) == 1:
         return []
-    steps = np.diff(list(axis.values()))
+    steps = np.diff([float(re.sub("[,_]", ".", each[j])) for each in parts])
     sizes = np.abs(steps)
     # Real axes are rounded, or stretch slowly, so a step is judged by the five on either side.
     padded = np.pad(sizes, 5, constant_values=np.inf)
@@ -45,9 +48,11 @@ def jumps(names: Sequence[str]) -> list[int]:
     return (np.flatnonzero((sizes > 1.5 * usual) | backwards) + 1).tolist()
 
 
-def _numbered_like(like: re.Match[str], names: Iterable[str]) -> dict[str, float]:
-    pattern = re.compile(re.escape(like[1]) + r"(\d+(?:\.\d+)?)" + re.escape(like[3]))
-    return {match[0]: float(match[1]) for match in map(pattern.fullmatch, names) if match}
+def _varying_number(labels: list[list[str]]) -> int | None:
+    """Return where the one number is in which some split labels differ, if that is all."""
+    varying = [j for j, parts in enumerate(zip(*labels)) if len(set(parts)) > 1]
+    alike = len(set(map(len, labels))) == len(varying) == 1
+    return varying[0] if alike and varying[0] % 2 else None
 
 
 def _spans(axis: list[float], low: float, high: float) -> bool:

@@ -6,6 +6,7 @@ is "unknown".
 """
 
 import ast
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -24,10 +25,12 @@ _ELEMENTWISE = {"abs", "round", "clip", "astype", "between", "replace", "to_nump
 _ELEMENTWISE |= {"fillna", "nan_to_num", "combine_first", *_GAP_TESTS, *_CHOICES}
 _LOOKUPS = {"isin", "map", "digitize", "interp"}  # elementwise in their first argument only
 _LAGS = {"shift", "diff", "pct_change", "ffill"}
+_STATISTICS = {"mean", "median", "mode", "std", "var", "quantile", "percentile", "rank"}
 _OVER_ROWS = {
-    *("sum", "prod", "mean", "average", "median", "mode", "std", "var", "min", "max", "ptp"),
-    *("quantile", "percentile", "count", "len", "any", "all", "argmin", "argmax", "zscore"),
-    *("cumsum", "cumprod", "cummin", "cummax", "rank", "rankdata", "qcut", "unique", "nunique"),
+    *_STATISTICS,
+    *("sum", "prod", "average", "min", "max", "ptp"),
+    *("count", "len", "any", "all", "argmin", "argmax", "zscore"),
+    *("cumsum", "cumprod", "cummin", "cummax", "rankdata", "qcut", "unique", "nunique"),
     *("rolling", "expanding", "ewm", "groupby", "interpolate", "bfill", "roll", "duplicated"),
 }
 _REMEMBERING = [KNOWN[name] for name in ("C", "bs", "cr", "cc")]  # all but their first argument
@@ -47,6 +50,16 @@ def reach_of(tree: ast.AST, context: Context, remembered: bool = True) -> Reach:
 def has_lag(tree: ast.AST) -> bool:
     """Say whether some code looks at neighbouring rows."""
     return any(_lagged(node) for node in _calls(tree))
+
+
+def summarises(tree: ast.AST, context: Context) -> bool:
+    """Say whether the code of a function that is called names a statistic, and gives it no axis."""
+    for code in filter(None, (_own_code(node, context) for node in _calls(tree))):
+        if "'axis'" not in repr(code.co_consts) and any(
+            n.removeprefix("nan") in _STATISTICS for n in code.co_names
+        ):
+            return True
+    return False
 
 
 def handles_gaps(tree: ast.AST, context: Context) -> bool:
@@ -196,10 +209,21 @@ def _lagged(node: ast.Call) -> list[ast.expr]:
 
 def _knows_gaps(node: ast.Call, context: Context) -> bool:
     """Say whether a function finds or fills gaps; or, if the caller's, names one that does."""
-    function = resolve(node.func, context)
-    own = not any(function is known for known in KNOWN.values())
-    inside = getattr(getattr(function, "__code__", None), "co_names", ()) if own else ()
+    inside = getattr(_own_code(node, context), "co_names", ())
+    given = (
+        " ".join(map(ast.unparse, [*node.args, *node.keywords])) if reads_columns(node.func) else ""
+    )
+    if _name(node) not in _CHOICES and re.search(
+        r"fill_value=|\b(nan|NA|isna|isnull|notna|isnan)\b", given
+    ):
+        return True  # as in x.replace(np.nan, 0)
     return not (_GAP_TESTS | _GAP_FILLERS).isdisjoint([_name(node), *inside])
+
+
+def _own_code(node: ast.Call, context: Context) -> Any:
+    function = resolve(node.func, context)
+    known = any(function is each for each in KNOWN.values())
+    return None if known else getattr(function, "__code__", None)
 
 
 def _is_accessor(node: ast.AST) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.names import KNOWN, resolve
-from sigmodels.formula.reach import WithoutLags, has_lag, reach_of
+from sigmodels.formula.reach import WithoutLags, has_lag, reach_of, summarises
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
@@ -26,7 +26,9 @@ def settled(expression: Expression, table: Table, rows: Mask) -> Expression:
         typed = replace(typed, numeric=dict.fromkeys(typed.numeric, "real"))
     if reach == "unknown":
         unlagged = replace(typed, code=ast.unparse(WithoutLags().visit(typed.tree)))
-        by_row = _works_row_by_row(unlagged, table, rows)
+        vectors = all(isinstance(v, str) and v not in table.arrays for v in typed.inputs.values())
+        by_row = not (vectors and summarises(typed.tree, typed.context))
+        by_row = by_row and _works_row_by_row(unlagged, table, rows)
         reach = "all" if not by_row else "neighbours" if has_lag(typed.tree) else "row"
     return replace(typed, reach=reach)
 

@@ -35,8 +35,13 @@ def savgol(
     x = _spectra(spectra, "savgol")
     if not len(x):
         return x
-    runs = [savgol_filter(run, window, polyorder, deriv, delta) for run in np.split(x, breaks, 1)]
-    return np.hstack(runs) if runs[1:] else np.asarray(runs[0])
+    level = x[:, :1]  # taken off first, so that a flat spectrum stays exactly flat
+    runs = [
+        savgol_filter(run, window, polyorder, deriv, delta)
+        for run in np.split(x - level, breaks, 1)
+    ]
+    filtered = np.hstack(runs) if runs[1:] else np.asarray(runs[0])
+    return filtered if deriv else filtered + level
 
 
 def without(term: Any, positions: Sequence[int], width: int) -> Array:

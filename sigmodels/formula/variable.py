@@ -1,6 +1,7 @@
 """One factor of a term, a column or an expression, and its values in some data."""
 
 import math
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,8 @@ from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.tables import cells
 from sigmodels.tables.gaps import screen_array
 from sigmodels.tables.table import Table
+
+_MADE_TEXT = re.compile(r"\.(astype|map|apply)\(.?(str|string).?\)$")
 
 
 @dataclass(frozen=True)
@@ -160,8 +163,10 @@ def observe(
     if boxed and categorical is False:
         raise factor_response(source.name)
     if categorical is None:
-        categorical = boxed or (
-            np.ndim(data) == 1 and not cells.holds_numbers(pd.Series(data), source.name)
+        categorical = (
+            boxed
+            or bool(_MADE_TEXT.search(source.code))
+            or (np.ndim(data) == 1 and not cells.holds_numbers(pd.Series(data), source.name))
         )
     if not categorical:
         numbers = (

@@ -32,11 +32,11 @@ class ErrorEstimates:
     extra_variance: float
 
 
-def estimate_ar1(rows: Rows, gaps: Index, scale: bool) -> tuple[Autoregressive, ErrorEstimates]:
+def estimate_ar1(rows: Rows, gaps: Index, power: float) -> tuple[Autoregressive, ErrorEstimates]:
     """Estimate rho in P = rho^|s - t|, where row t comes ``gaps[t]`` steps after the one before."""
     from scipy.optimize import minimize_scalar
 
-    likelihood = _Likelihood(rows, scale)
+    likelihood = Likelihood(rows, power)
     rows, q = likelihood.rows, rows.width
 
     def carry(rho: float, steps: Index) -> Array:
@@ -57,7 +57,7 @@ def estimate_ar1(rows: Rows, gaps: Index, scale: bool) -> tuple[Autoregressive, 
     def problem_at(rho: Array | float) -> LeastSquares:
         c = carry(float(np.clip(np.ravel(rho)[0], *bounds)), steps)[:, None]
         white = (both[:, :q] - c * both[:, q:]) / np.sqrt(1 - c**2)
-        return LeastSquares.of(rows.replaced_by(white, rows.nobs), False)
+        return LeastSquares.of(rows.replaced_by(white, rows.nobs))
 
     def deviance(rho: float) -> float:
         return likelihood.deviance(
@@ -72,11 +72,11 @@ def estimate_ar1(rows: Rows, gaps: Index, scale: bool) -> tuple[Autoregressive, 
     return Autoregressive(carry(rho, gaps)), ErrorEstimates(np.array([rho]), error, *cost)
 
 
-def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independent, ErrorEstimates]:
+def estimate_log_variance(rows: Rows, z: Array, power: float) -> tuple[Independent, ErrorEstimates]:
     """Estimate g in log P = z g, for (n, j) centred covariates z of full rank."""
     from scipy.optimize import minimize
 
-    likelihood = _Likelihood(rows, scale)
+    likelihood = Likelihood(rows, power)
     basis, triangle = np.linalg.qr(z)
     basis, triangle = basis * np.sqrt(len(z)), triangle / np.sqrt(len(z))
     size = len(z) * rows.n_responses
@@ -90,7 +90,7 @@ def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independen
     def deviance(g: Array) -> tuple[float, Array]:
         nonlocal information
         white = whitened(g)
-        ols = LeastSquares.of(white, False)
+        ols = LeastSquares.of(white)
         left, errors = map(np.concatenate, zip(*likelihood.residual_shares(white, ols)))
         information = (basis.T * left**2 / rows.n_responses) @ basis / 2 + prior * np.eye(len(g))
         value = likelihood.deviance(ols, 0.0) + prior * g @ g
@@ -103,7 +103,7 @@ def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independen
     values, axes = np.linalg.eigh(np.linalg.pinv(information))
     root = axes * np.sqrt(np.maximum(values, 0.0))
     # The sign of each axis is an accident of the rows' order, so the cost is taken both ways.
-    problem_at = cache(lambda g: LeastSquares.of(whitened(np.array(g)), False))
+    problem_at = cache(lambda g: LeastSquares.of(whitened(np.array(g))))
     cost = np.mean(
         [likelihood.cost(lambda g: problem_at(tuple(g)), g, way * root.T) for way in (1, -1)],
         axis=0,
@@ -113,13 +113,13 @@ def estimate_log_variance(rows: Rows, z: Array, scale: bool) -> tuple[Independen
     )
 
 
-class _Likelihood:
+class Likelihood:
     """The likelihood of P, summed over the responses, with the coefficients integrated out."""
 
-    def __init__(self, rows: Rows, scale: bool) -> None:
-        self.plain, self.rows = LeastSquares.of(rows, scale), rows
-        self.prior = None if self.plain.residuals == "enough" else self.plain
-        if scale:  # once and for all, so that the ridge prior does not move with P
+    def __init__(self, rows: Rows, power: float) -> None:
+        self.plain, self.rows = LeastSquares.of(rows, power), rows
+        self.prior = None if self.plain.residual_support == "enough" else self.plain
+        if power:  # once and for all, so that the ridge prior does not move with P
             units = np.concatenate(
                 [np.ones(rows.x.start), self.plain.x_scale, np.ones(rows.n_responses)]
             )

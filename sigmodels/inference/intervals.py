@@ -1,12 +1,13 @@
 """The default intervals for new observations and for means, whatever the method.
 
 The directions depend on y and the fit is biased, so no formula in W holds its level. Ridge
-regression, at the penalty that the data favour, serves as a yardstick whose errors are known:
+regression, at the penalty that the data favour, is a benchmark whose errors are known:
 
     Var(error at x) = s^2 (1 + h(x)) + (x'(b - ridge))^2
 
-Here h is ridge's leverage, which grows both along the scores and off them. Where rows are few,
-s^2 comes from the fit's own cross-validated errors, each divided by its 1 + h.
+Here h is ridge's leverage, which grows both along the scores and off them. With fewer than
+``AMPLE_ROWS`` for each dimension, or with groups, both terms are sized by the fit's own held-out
+errors. A fit with every direction needs none of this: ``Model`` gives it least squares' intervals.
 """
 
 from dataclasses import replace
@@ -26,15 +27,21 @@ from sigmodels.path.fit import Fit
 AMPLE_ROWS = 20
 
 
+def needs_validation(fits: FitSequence) -> bool:
+    """Say whether the size of the errors must be measured on held-out rows."""
+    few = fits.ols.df_total < AMPLE_ROWS * fits.ols.rank
+    return fits.noise.variance is None and (few or fits.units is not None)
+
+
 def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncertainty:
     """Return the uncertainty of a new observation.
 
-    If the count was the one of least cross-validated error, ``searched`` is the greatest tried.
+    If held-out errors chose the count, ``searched`` is the greatest that was tried.
     """
-    ols, ridge, distance = fits.ols, fits.ridge, _distance_from_ridge(fits, fit)
+    ols, ridge, distance = fits.ols, fits.independent.ridge, _distance_from_ridge(fits, fit)
     variance = ridge.variance
     df = np.full(len(variance), np.inf if fits.noise.variance else max(ols.df_total, 1.0))
-    if fits.noise.variance is None and ols.df_total < AMPLE_ROWS * ols.rank:
+    if needs_validation(fits):
         studentized, counted = _held_out_errors(fits, fit, distance[0])
         measured = studentized.mean(axis=0)
         if searched is not None:
@@ -43,11 +50,11 @@ def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncer
         variance = np.maximum(measured - counted, np.minimum(measured, ridge.variance))
         # Where the fit does better than ridge, the distance between them is partly ridge's error.
         distance = distance * np.sqrt(np.minimum(ratio(measured, ridge.variance), 1.0))[:, None]
-        df = np.minimum(df, _satterthwaite(studentized, fits.cv.folds.n_held_out))
-    precisions = ols.svd.s**2 + ridge.penalty[:, None]
+        df = np.minimum(df, _satterthwaite(studentized, fits))
+    precisions = ols.svd.s**2 + _penalty(fits)[:, None]
     covariance = replace(
         Covariance.kronecker(np.diag(variance), ols.svd.axes, precisions**-0.5),
-        null_sd=np.sqrt(variance / ridge.penalty) * (ols.rank < fit.coef.shape[1]),
+        null_sd=np.sqrt(variance / _penalty(fits)) * (ols.rank < fit.coef.shape[1]),
     )
     return Uncertainty.of("auto", fit.coef, covariance.plus(distance), np.diag(variance), df, False)
 
@@ -67,13 +74,20 @@ def for_means_without_residuals(fits: FitSequence, new: Uncertainty) -> Uncertai
     if fits.noise.variance is not None:
         return new
     return replace(
-        new, missed=np.maximum(new.noise - least_noise(fits.ols), 0.0) / fits.ols.mean_weight
+        new,
+        missed=np.maximum(new.noise - least_noise(fits.independent.ols), 0.0)
+        / fits.ols.mean_weight,
     )
+
+
+def _penalty(fits: FitSequence) -> Array:
+    """Return the benchmark's penalty. With few rows, held-out errors have a say in it too."""
+    return fits.reference.penalty if needs_validation(fits) else fits.ridge.penalty
 
 
 def _distance_from_ridge(fits: FitSequence, fit: Fit) -> Array:
     s, axes, z = fits.ols.svd
-    return np.asarray(fit.coef - (z.T * s / (s**2 + fits.ridge.penalty[:, None])) @ axes)[None]
+    return np.asarray(fit.coef - (z.T * s / (s**2 + _penalty(fits)[:, None])) @ axes)[None]
 
 
 def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Array, Array]:
@@ -82,19 +96,26 @@ def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Arra
     if not data.in_memory:
         raise ValueError(
             f"with fewer than {AMPLE_ROWS} rows for each predictor, the default intervals need "
-            'the data in memory; or use update(cov_type="classical")'
+            'the data in memory; or use update(cov_type="posterior")'
         )
     data.verify()
     rows, errors = fits.cv.residuals(fit.count)
     fixed, x, _ = fits.ols.split(data.rows, slice(0, data.rows.length))
     u = x @ axes.T / s
-    roots = (np.hstack([fixed, u / np.sqrt(1 + penalty / s**2)]) for penalty in fits.ridge.penalty)
+    roots = (np.hstack([fixed, u / np.sqrt(1 + penalty / s**2)]) for penalty in _penalty(fits))
     factors = np.column_stack([_one_plus_leverage(root, fits.cv.folds) for root in roots])
     return errors**2 / factors, np.mean((x @ distance.T)[rows] ** 2 / factors, axis=0)
 
 
-def _satterthwaite(squared: Array, nobs: int) -> Array:
+def _satterthwaite(squared: Array, fits: FitSequence) -> Array:
     """Return 2 mean^2 / variance for each column's mean square, which heavy tails lower."""
+    nobs, groups = fits.cv.folds.n_held_out, fits.data.groups
+    if groups is not None and fits.units is not None and fits.units.design_effect > 2:
+        codes = np.unique(groups.codes[fits.cv.folds.test_rows], return_inverse=True)[1]
+        squared = np.column_stack(
+            [np.bincount(codes, each) / np.bincount(codes) for each in squared.T]
+        )
+        nobs = len(squared)
     df = ratio(2 * nobs * squared.mean(axis=0) ** 2, squared.var(axis=0))
     return np.where(df > 0, np.maximum(df, 1.0), np.inf)
 

@@ -1,5 +1,6 @@
 """A chosen model and everything that follows from it, each part computed on first use."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ class Model:
     Attributes
     ----------
     selection : str
-        How the count was chosen: "fixed", or one of the method's selectors.
+        How the count was chosen: "fixed", "nearest" (to ridge regression), or one of
+        the method's selectors.
     fit : Fit
         The fit with that count.
     equation : Equation
@@ -56,7 +58,11 @@ class Model:
     def __init__(self, fits: FitSequence, options: Options) -> None:
         self.fits, self.options = fits, options
         self.selection, count = _selection(fits, options), options.ncomp
-        if count is None:
+        self._tested: int | None = None
+        if self.selection == "guarded":
+            count, self._tested = selection.guarded(fits, options)
+            self.selection = "test" if count == self._tested else "nearest"
+        elif count is None:
             count = fits.method.selectors[self.selection](fits, options)
         self.fit = fits.at(min(count, fits.ols.max_rank))
         self.equation = Equation.of(self.fit)
@@ -80,13 +86,18 @@ class Model:
     @lazy
     def settings(self) -> dict[str, Any]:
         """How it was made, in plain values."""
-        options = self.options
+        options, groups = self.options, self.fits.units
+        origin = self.fits.data.groups and self.fits.data.groups.origin
         return {
             "title": self.fits.method.title,
             "selection": self.selection,
             "alpha": float(options.alpha),
             "cov_type": options.cov_type,
-            "scaled": bool(options.scale),
+            "tested_ncomp": "none" if self._tested is None else self._tested,
+            "tuning": self.fits.method.tuning,
+            "scale": {0.0: "none", 0.5: "pareto", 1.0: "unit variance"}[self.fits.data.power],
+            "scale_chosen": options.scale == "auto",
+            "groups": "none" if groups is None else {"count": groups.n_groups, "origin": origin},
             "response_cov": options.response_cov_kind,
             "noise_variance": float(options.noise_variance or 0) or "estimated",
         }
@@ -101,15 +112,13 @@ class Model:
     @property
     def validation_if_cheap(self) -> Validation | None:
         """The cross-validation, unless it is yet to be run and would be slow or need the data."""
-        if "validation" in vars(self):
-            return self.validation
+        return self.validation if "validation" in vars(self) or self._validation_is_cheap else None
+
+    @property
+    def _validation_is_cheap(self) -> bool:
         # With many responses, each fold would have to find their covariance anew.
         few = self.fit.mixing is None or len(self.fit.coef) <= 30
-        return (
-            self.validation
-            if self.fits.data.in_memory and self.fit.rule.path.nested and few
-            else None
-        )
+        return self.fits.data.in_memory and self.fit.rule.path_type.nested and few
 
     @lazy
     def directions(self) -> Directions:
@@ -127,15 +136,49 @@ class Model:
     @lazy
     def quality(self) -> Quality:
         """The fit to the training rows."""
-        return self.fits.quality(self.fit)
+        quality, ols = self.fits.quality(self.fit), self._evidence.ols
+        return (
+            quality
+            if ols is self.fits.ols
+            else replace(quality, least_squares=ols.coef / ols.x_scale)
+        )
+
+    @lazy
+    def prediction_error(self) -> Array:
+        """(r,) expected root mean squared error of a new row of weight 1; NaN if slow to find."""
+        fits, quality, count = self.fits, self.quality, self.fit.count
+        if self.selection not in ("cv", "onesigma") and not intervals.needs_validation(fits):
+            return np.sqrt(quality.scale * (1 + (quality.df_model + 1) / fits.ols.nobs))
+        if self.selection not in ("cv", "onesigma") and not self._validation_is_cheap:
+            return np.nan * quality.scale
+        fits.data.verify()
+        return np.sqrt(fits.cv.mse(count)[-1])
 
     @lazy
     def coefficients(self) -> Uncertainty:
         """The uncertainty of the coefficients."""
-        kind = self.options.cov_type
-        return COVARIANCES[default_covariance(self.fits) if kind == "auto" else kind].find(
-            self.fits, self.fit
+        kind, fits, units = self.options.cov_type, self._evidence, self.fits.units
+        found = COVARIANCES[default_covariance(fits) if kind == "auto" else kind].find(
+            fits, self.fit
         )
+        if units is None or fits is self.fits:
+            return found
+        # The mean of every row is less certain than their number suggests.
+        df = np.minimum(found.df, units.n_groups - 1.0) if units.design_effect > 2 else found.df
+        return replace(found, noise=found.noise * units.design_effect, df=df)
+
+    @property
+    def _evidence(self) -> FitSequence:
+        """The fits that the coefficients' uncertainty comes from.
+
+        A named covariance ignores groups. With a given count, so does the default if they are only
+        a few repeated rows, so that it stays least squares' own.
+        """
+        fits, units = self.fits, self.fits.units
+        if units is None or fits.data.groups is None or self.options.cov_type != "auto":
+            return fits
+        stray = fits.data.groups.origin == "found" and units.design_effect < 1.5
+        return fits if stray and self.options.ncomp is not None else fits.independent
 
     @lazy
     def means(self) -> Uncertainty:
@@ -151,7 +194,9 @@ class Model:
         """The uncertainty of a new observation."""
         if self._one_covariance_serves:
             return self.coefficients
-        searched = self.validation if self.selection == "cv" else None
+        wide = self.fits.independent.ols.residual_support == "none"
+        by_errors = self.selection == "cv" or (self.selection == "nearest" and wide)
+        searched = self.validation if by_errors else None
         return intervals.for_observations(self.fits, self.fit, searched and len(searched.mse) - 1)
 
     @lazy
@@ -166,7 +211,7 @@ class Model:
         x = ols.x
         if data.unwhitened is not data.rows:
             data.verify()
-            plain = LeastSquares.of(data.unwhitened, scale=False)
+            plain = LeastSquares.of(data.unwhitened)
             x = (
                 np.vstack([plain.x, plain.fixed_root @ (plain.x_on_fixed - ols.x_on_fixed)])
                 / ols.x_scale
@@ -182,7 +227,7 @@ class Model:
     def _one_covariance_serves(self) -> bool:
         """Whether the user has named one, or the fit is least squares and its own are exact."""
         exact = self.fit.complete and COVARIANCES[self.coefficients.kind].of_least_squares
-        return self.options.cov_type != "auto" or exact
+        return self.options.cov_type != "auto" or (exact and self._evidence is self.fits)
 
     def _validated(self, limit: int | None, least: int) -> Validation:
         fits, wanted = self.fits, max(limit or 0, least)
@@ -201,9 +246,11 @@ def _selection(fits: FitSequence, options: Options) -> str:
     if options.ncomp is not None:
         return "fixed"
     select = fits.method.default_selector if options.select == "auto" else options.select
-    if select != "auto":
-        return select
-    return "test" if fits.noise.variance is not None or fits.ols.residuals == "enough" else "cv"
+    if options.select == "auto" and options.cv is not None and select != "all":
+        return "cv"
+    if select == "test or cv":
+        return "test" if selection.can_test(fits) else "cv"
+    return select
 
 
 def _x_explained(fits: list[Fit]) -> Array:
@@ -213,6 +260,6 @@ def _x_explained(fits: list[Fit]) -> Array:
         x = fit.ols.x
         return np.append(0.0, squares(times(times(fit.rotations, x.T), x)).mean(axis=0).cumsum())
 
-    if fits and fits[0].rule.path.nested:
+    if fits and fits[0].rule.path_type.nested:
         return cumulative(fits[-1])[[fit.count for fit in fits]]
     return np.array([cumulative(fit)[-1] for fit in fits])

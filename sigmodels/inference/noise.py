@@ -64,7 +64,7 @@ class NoiseModel:
 
     def is_estimable(self, ols: LeastSquares) -> bool:
         """Say whether tau can be measured against the full model's error variance."""
-        return self.variance is not None or ols.residuals != "none"
+        return self.variance is not None or ols.residual_support != "none"
 
     def of_full_model(self, ols: LeastSquares) -> "Yardstick":
         """Return the yardstick for tau that the least-squares residuals give."""
@@ -76,7 +76,7 @@ class NoiseModel:
         if self.shape is not None:
             root = np.linalg.cholesky(self.shape, upper=True)
             return Mixing(np.linalg.inv(root), root)
-        if ols.residuals == "enough":
+        if ols.residual_support == "enough":
             return self.of_full_model(ols).mixing
         return _scaling(np.sqrt(ols.y_squares))
 
@@ -84,7 +84,7 @@ class NoiseModel:
         """Return that whitening for each of a batch of folds of the ``whole``."""
         if self.shape is not None:
             return self.mixing(whole)
-        if whole.residuals != "enough":  # so neither is any part of it
+        if whole.residual_support != "enough":  # so neither is any part of it
             return _scaling(np.sqrt(batch.y_squares))
         each = [self.mixing(ols) for ols in batch.problems]
         return Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))

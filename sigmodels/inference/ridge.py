@@ -48,14 +48,12 @@ class Ridge:
         cls, ols: LeastSquares, known: Array | None = None, like: LeastSquares | None = None
     ) -> "Ridge":
         """Fit each response, with its error variance if ``known``, on the prior of ``like``."""
-        penalties, prior = _prior(like or ols)
         values, z = ols.svd.s**2, ols.svd.z
+        penalties, prior = _prior(like or ols, (like or ols).svd.s ** 2)
         pure, df = _pure_error(ols)
-        left = penalties[:, None] / (values + penalties[:, None])
-        rss, df = left @ z**2 + pure, df + len(z)
-        misfit = df * np.log(np.where(rss > 0, rss, 1.0)) if known is None else rss / known
-        log_posterior = (np.log(prior) + np.log(left).sum(axis=1) / 2)[:, None] - misfit / 2
-        evidence = scipy.special.logsumexp(log_posterior, axis=0)
+        df += len(z)
+        left, rss, log_posterior = _on_grid(ols, values, z, penalties, prior, known)
+        evidence = np.logaddexp.reduce(log_posterior)
         probabilities = np.exp(log_posterior - evidence)
         penalty = np.exp(np.log(penalties) @ probabilities)
         variances = rss / max(df, 1)
@@ -71,6 +69,22 @@ class Ridge:
         return np.tensordot(self.probabilities, values, axes=(0, 0))
 
 
+def log_evidence(ols: LeastSquares, values: Array, z: Array) -> Array:
+    """Return each response's log marginal likelihood, had A these eigenvalues and Y these z."""
+    return np.asarray(np.logaddexp.reduce(_on_grid(ols, values, z, *_prior(ols, values), None)[2]))
+
+
+def _on_grid(
+    ols: LeastSquares, values: Array, z: Array, penalties: Array, prior: Array, known: Array | None
+) -> tuple[Array, Array, Array]:
+    """Return what each penalty leaves of each axis, its penalised RSS, and its log posterior."""
+    pure, df = _pure_error(ols)
+    left = penalties[:, None] / (values + penalties[:, None])
+    rss = left @ z**2 + pure
+    misfit = (df + len(z)) * np.log(np.where(rss > 0, rss, 1.0)) if known is None else rss / known
+    return left, rss, (np.log(prior) + np.log(left).sum(axis=1) / 2)[:, None] - misfit / 2
+
+
 def least_noise(ols: LeastSquares) -> Array:
     """Return a lower 95% likelihood bound on each response's error variance.
 
@@ -81,7 +95,7 @@ def least_noise(ols: LeastSquares) -> Array:
     values, z = ols.svd.s[minor] ** 2, ols.svd.z[minor]
     pure, df = _pure_error(ols)
     df += len(z)
-    penalties = _prior(ols)[0][:, None]
+    penalties = _prior(ols, ols.svd.s**2)[0][:, None]
     left = penalties / (values + penalties)
     rss = left @ z**2 + pure
     deviance = df * np.log(np.where(rss > 0, rss, 1.0)) - np.log(left).sum(axis=1, keepdims=True)
@@ -93,13 +107,13 @@ def least_noise(ols: LeastSquares) -> Array:
 
 def _pure_error(ols: LeastSquares) -> tuple[Array, int]:
     """Return least squares' RSS and degrees of freedom, unless they come from repeated rows."""
-    real = ols.residuals != "none"
+    real = ols.residual_support != "none"
     return squares(ols.resid.T) * real, ols.df_resid * real
 
 
-def _prior(ols: LeastSquares) -> tuple[Array, Array]:
+def _prior(ols: LeastSquares, values: Array) -> tuple[Array, Array]:
     """Return penalties, and a prior on them that is uniform in log(1 + df fitted)."""
-    values = ols.svd.s**2 if ols.rank else np.ones(1)
+    values = values if len(values) else np.ones(1)
     # Where least squares fits closely, so must the least penalty.
     pure, df = _pure_error(ols)
     closeness = np.min(pure[pure > 0] / ols.y_squares[pure > 0] / df, initial=1.0) if df else 1.0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sigmodels.crossval.validation import CrossValidation
+from sigmodels.inference.reference import MANY_ROWS
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.linalg.tolerances import EXACT_FIT, TINY
@@ -13,6 +14,7 @@ from sigmodels.path.fit import Fit
 
 PATIENCE = 10  # the least number of directions to try past the last gain
 GAIN = 1e-3  # the relative fall in mean squared error that counts as one
+CLEARLY_WORSE = 0.05  # the rise in it for which the test is overruled
 
 
 def search(curve: Callable[[int], Array], limit: int | None, gain: float, least: int = 0) -> Array:
@@ -52,6 +54,34 @@ def by_one_sigma(fits: FitSequence, options: Options) -> int:
     return int(np.argmax(np.append(lower[:-1] ** 2 @ weights <= mse[best] @ weights, True)))
 
 
+def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
+    """Return the count to keep, and the one that the significance test gave, if it could be made.
+
+    The test stops too early with few rows, and too late where they barely outnumber the predictors.
+    It stands unless it should predict clearly worse than the count nearest to ridge regression.
+    """
+    ols, tested = fits.ols, None
+    if can_test(fits):
+        tested = fits.method.selectors["test"](fits, options)
+        if fits.units is None and ols.nobs >= MANY_ROWS * ols.rank:
+            return tested, tested
+    distances: list[float] = []
+
+    def curve(depth: int) -> Array:
+        counts = range(len(distances), fits.at(min(depth, ols.rank)).count + 1)
+        distances.extend(fits.reference.distance(ols, fits.at(count).coef) for count in counts)
+        return np.array(distances)
+
+    nearest = int(np.argmin(search(curve, options.max_ncomp, GAIN, tested or 0)))
+    stands = tested is not None and distances[tested] - distances[nearest] <= CLEARLY_WORSE
+    return tested if stands and tested is not None else nearest, tested
+
+
+def can_test(fits: FitSequence) -> bool:
+    """Say whether the directions' tests have a good estimate of the error variance behind them."""
+    return fits.noise.variance is not None or fits.independent.ols.residual_support == "enough"
+
+
 def optimism(cv: CrossValidation, depth: int, weights: Array) -> Array:
     """Return how much each response's least error is flattered by having been the least.
 
@@ -80,7 +110,7 @@ def by_information(fits: FitSequence, options: Options) -> int:
         df = np.maximum(quality.df_model, 0.0) + 1
         if fits.noise.variance is not None:
             return float(np.sum(quality.rss / quality.scale + penalty * df))
-        if ols.residuals == "enough":
+        if ols.residual_support == "enough":
             rss = np.maximum(quality.rss, EXACT_FIT**2 * ols.y_squares)
             return float(np.sum(ols.nobs * np.log(rss[varies]) + penalty * df[varies]))
         # The likelihood of a fit that can interpolate is unbounded. Mallows' form is not.

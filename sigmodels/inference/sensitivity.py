@@ -41,7 +41,7 @@ class Sensitivity:
 def with_fixed_directions(fit: Fit) -> Sensitivity:
     """Treat W as given, as the paper does: the covariance is s^2 W (W'AW)^-1 W'."""
     ols, r = fit.ols, len(fit.coef)
-    share = fit.rule.path.parameters(fit.n_responses) / fit.n_responses
+    share = fit.rule.path_type.parameters(fit.n_responses) / fit.n_responses
     spent = np.full(r, ols.rank if fit.complete else fit.count * share, dtype=float)
 
     def covariance(noise: Array) -> Covariance:
@@ -61,9 +61,7 @@ def with_fixed_directions(fit: Fit) -> Sensitivity:
 def of_polynomial(fit: Fit) -> Sensitivity:
     """Use H = I - (I - 2 T T') diag(q), where the residual of z is q(S^2) z and T the scores."""
     ols, svd = fit.ols, fit.ols.svd
-    if (
-        fit.rule.path.parameters(len(fit.coef)) == 1
-    ):  # the responses share a polynomial and its cost
+    if fit.rule.path_type.parameters(len(fit.coef)) == 1:  # one polynomial, whose cost is shared
         scores = times(fit.matrix_rotations, svd.axes.T) * svd.s
         duals = fit.metric @ scores
         q = _residual_polynomial(svd.s, svd.z.T, fit.metric @ svd.z.T, scores, duals)
@@ -91,7 +89,7 @@ def of_polynomial(fit: Fit) -> Sensitivity:
         base = Covariance.kronecker(noise, svd.axes, (1 - q) / svd.s)
         return base.plus(times(terms, svd.axes), between)
 
-    return Sensitivity(np.sum(1 - q, axis=1) + adaptive, _capped(df_resid, fit), df_t, covariance)
+    return _bounded(fit, Sensitivity(np.sum(1 - q, axis=1) + adaptive, df_resid, df_t, covariance))
 
 
 def _residual_polynomial(s: Array, z: Array, dual_z: Array, scores: Array, duals: Array) -> Array:
@@ -130,15 +128,23 @@ def by_probing(fit: Fit, picks: bool = False) -> Sensitivity:
     def covariance(noise: Array) -> Covariance:
         return Covariance.of_terms(noise, slopes * np.sqrt(noise.diagonal())[:, None])
 
-    return Sensitivity(
-        np.vecdot(probes, moved).sum(axis=0), _capped(df_resid, fit), df_resid, covariance
+    return _bounded(
+        fit, Sensitivity(np.vecdot(probes, moved).sum(axis=0), df_resid, df_resid, covariance)
     )
 
 
-def _capped(df_resid: Array, fit: Fit) -> Array:
-    # Where z happens to be near 0 the derivative is steep but only local. Left alone it could
-    # claim more degrees of freedom than there are rows, and shrink the error variance tenfold.
-    return np.minimum(df_resid, fit.ols.df_total)
+def _bounded(fit: Fit, found: Sensitivity) -> Sensitivity:
+    """Keep the degrees of freedom between those of fixed directions and those of least squares.
+
+    Where z happens to be near 0 the derivative is steep, but only over a tiny distance. Left alone
+    it can be negative, or claim several times as many degrees of freedom as there are predictors.
+    """
+    ols = fit.ols
+    df_model, df_resid = (
+        np.clip(found.df_model, fit.count, ols.rank),
+        np.minimum(found.df_resid, ols.df_total),
+    )
+    return replace(found, df_model=df_model, df_resid=df_resid)
 
 
 def _probes(fit: Fit, picks: bool) -> Array:

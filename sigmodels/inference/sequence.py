@@ -1,14 +1,18 @@
 """What a method is, and its fits to one data set, by their number of directions."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.validation import CrossValidation
+from sigmodels.inference.groups import Units, units_of
 from sigmodels.inference.noise import NoiseModel, Yardstick
 from sigmodels.inference.quality import Quality, normal_likelihood
+from sigmodels.inference.reference import Reference
 from sigmodels.inference.ridge import Ridge
 from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
 from sigmodels.linalg.arrays import Array, ratio
@@ -43,11 +47,15 @@ class Method(Rule):
     sensitivity : callable
         Gives a fit's degrees of freedom and its linearized covariance.
     default_selector : str
-        What ``select="auto"`` means; "auto" leaves it to the data.
+        What ``select="auto"`` means: a selector, "guarded" or "test or cv".
     whitens : bool
         Whether the rule is to see the responses whitened, or as given.
     scales : bool
         Whether ``scale`` has a meaning for it.
+    scaling_margin : float
+        By how much, in log likelihood, ``scale="auto"`` must gain before it scales.
+    tuned, tuning : callable and str
+        Gives the method with any constants that it takes from the data; and those, in words.
     likelihood : callable
         Gives the log likelihood and the number of parameters.
     most_directions : callable
@@ -60,9 +68,12 @@ class Method(Rule):
     test: Callable[["FitSequence", Fit], Verdict]
     selectors: Mapping[str, Callable[["FitSequence", Options], int]]
     sensitivity: Callable[[Fit], Sensitivity]
-    default_selector: str = "auto"
+    default_selector: str = "guarded"
     whitens: bool = True
     scales: bool = True
+    scaling_margin: float = 1.5
+    tuned: Callable[["FitSequence"], "Method"] = lambda fits: fits.untuned
+    tuning: str = ""
     likelihood: Callable[[Fit, Sensitivity, float], tuple[Array, Array]] = normal_likelihood
     most_directions: Callable[[LeastSquares], int] = lambda ols: ols.rank
     se_ratio: Callable[[Fit], Array | None] = lambda fit: None
@@ -75,18 +86,33 @@ class FitSequence:
     """
 
     def __init__(self, data: Dataset, method: Method, noise: NoiseModel) -> None:
-        if data.options.scale and not method.scales:
+        if data.power and not method.scales:
             raise ValueError(f"scale has no meaning for {method.title}, which is in original units")
-        self.data, self.method, self.noise, self.ols = data, method, noise, data.ols
+        self.data, self.noise, self.ols = data, noise, data.ols
+        self.untuned: Method = method
+        self.method: Method = method.tuned(self)
         mixing = noise.mixing(self.ols) if method.whitens and self.ols.y.shape[1] > 1 else None
-        self.at = Fit.first(self.ols, method, mixing).at
+        self.at = Fit.first(self.ols, self.method, mixing).at
         self._verdicts: dict[int, Verdict] = {}
         self._sensitivity: dict[int, Sensitivity] = {}  # only the latest: one can be large
 
     def test(self, number: int) -> Verdict:
         """Test direction ``number``, counting from 1."""
+        if self.units is not None and number > self.method.most_directions(self.units.ols):
+            return Verdict(np.nan, np.nan, np.nan, "the groups are too few for a test")
+        if self.units is not None:
+            return self.independent.test(number)
         if number not in self._verdicts:
-            self._verdicts[number] = self.method.test(self, self.at(number - 1))
+            verdict, method = self.method.test(self, self.at(number - 1)), self.method
+            # The F test of a first direction is the same at any scaling. A score test is not, so it
+            # must allow for a scaling that was picked as the best of three.
+            picked = self.data.options.scale == "auto" and (
+                self.data.power or not method.scaling_margin
+            )
+            if picked and self.yardstick is None:
+                name = f"{verdict.test}, times 3 for the choice of scaling"
+                verdict = verdict._replace(pvalue=min(3 * verdict.pvalue, 1.0), test=name)
+            self._verdicts[number] = verdict
         return self._verdicts[number]
 
     def sensitivity(self, fit: Fit) -> Sensitivity:
@@ -105,6 +131,21 @@ class FitSequence:
         )
 
     @lazy
+    def units(self) -> Units | None:
+        """Independent rows, if the data's own belong together in groups."""
+        return units_of(self.data)
+
+    @property
+    def independent(self) -> "FitSequence":
+        """The method's fits to rows that are independent: these, unless there are groups."""
+        return self if self.units is None else self._of_units
+
+    @lazy
+    def _of_units(self) -> "FitSequence":
+        assert self.units is not None
+        return FitSequence(self.units, replace(self.method, tuned=Method.tuned), self.noise)
+
+    @lazy
     def cv(self) -> CrossValidation:
         """The folds' fits."""
         whitening = partial(self.noise.fold_mixing, self.ols) if self.at(0).mixing else None
@@ -118,16 +159,24 @@ class FitSequence:
     @lazy
     def ridge(self) -> Ridge:
         """The ridge model of the same data."""
-        noise = self.noise
-        known = (
-            None
-            if noise.variance is None or noise.shape is None
-            else noise.variance * noise.shape.diagonal()
-        )
-        return Ridge.of(self.ols, known)
+        return _ridge(self.ols, self.noise)
+
+    @lazy
+    def reference(self) -> Reference:
+        """The ridge fit that should predict best."""
+        if self.units is None or self.data.groups is None:
+            return Reference.of(self.data, self.ridge, self.ridge.penalty, None)
+        likely = _ridge(self.units.ols, self.noise).penalty * self.ols.nobs / self.units.ols.nobs
+        return Reference.of(self.data, self.ridge, likely, self.data.groups.codes)
 
     @property
     def response_weights(self) -> Array:
         """Weights for the responses' squared errors, so that units do not matter unless pooled."""
         shape = self.noise.shape
         return ratio(1.0, self.ols.y_squares if shape is None else shape.diagonal())
+
+
+def _ridge(ols: LeastSquares, noise: NoiseModel) -> Ridge:
+    if noise.variance is None or noise.shape is None:
+        return Ridge.of(ols)
+    return Ridge.of(ols, noise.variance * noise.shape.diagonal())

@@ -25,6 +25,9 @@ def blocks(rows: Selection, length: int) -> Iterator[Selection]:
     if isinstance(rows, slice):
         for start in range(rows.start, rows.stop, length):
             yield slice(start, min(start + length, rows.stop))
+    elif len(rows) > 1024 * (len(breaks := np.flatnonzero(np.diff(rows) != 1)) + 1):
+        for run in np.split(rows, breaks + 1):  # long runs are read without gathering
+            yield from blocks(slice(int(run[0]), int(run[-1]) + 1), length)
     else:
         for start in range(0, len(rows), length):
             yield rows[start : start + length]

@@ -1,4 +1,4 @@
-"""Many rows D to one triangle R with R'R = D'D: the only step that reads all of the data."""
+"""Many rows D to one triangle R with R'R = D'D, in a pass or two over the data."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """The small least-squares problem on which every method works."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -48,8 +48,8 @@ class LeastSquares:
     ----------
     x, y : (rows, p) and (rows, r) arrays
         X is scaled if that was asked. Columns that Z explains are exactly 0.
-    x_squares, x_scale : (p,) arrays
-        The diagonal of A = X'X, and what each predictor was divided by.
+    x_squares, x_sd, x_scale : (p,) arrays
+        The diagonal of A = X'X; each predictor's standard deviation, and what it was divided by.
     x_on_fixed, y_on_fixed : (f, p) and (f, r) arrays
         The regressions on Z, in original units.
     fixed_root : (f, f) array
@@ -65,6 +65,7 @@ class LeastSquares:
     x: Array
     y: Array
     x_squares: Array
+    x_sd: Array
     x_scale: Array
     x_on_fixed: Array
     y_on_fixed: Array
@@ -74,8 +75,8 @@ class LeastSquares:
     triangular: bool
 
     @classmethod
-    def of(cls, rows: Rows, scale: bool, root: Array | None = None) -> "LeastSquares":
-        """Take Z from rows and scale them, first compressing them to a ``root`` if tall."""
+    def of(cls, rows: Rows, power: float = 0.0, root: Array | None = None) -> "LeastSquares":
+        """Take Z from rows, or from their triangular ``root``, and divide X by sd^``power``."""
         if root is None and rows.length > rows.width:
             root = compress(rows.read, rows.width, [slice(0, rows.length)]).root
         block, f, lead = rows.all() if root is None else root.copy(), rows.n_fixed, rows.x.start
@@ -92,18 +93,20 @@ class LeastSquares:
         )
         flat = spread <= (4 * EPS * next(sizes) + EXACT_FIT * next(sizes)) ** 2
         p, sd = rows.n_predictors, np.sqrt(spread / max(rows.nobs - 1, 1))
-        sd = np.where(flat, unit_of_constant(on_fixed[0], f), sd)[:p] if scale else np.ones(p)
+        sd = np.where(flat, unit_of_constant(on_fixed[0], f), sd)[:p]
+        scale = sd**power
         if as_given is None:
             data[:, flat] = spread[flat] = 0.0
         else:
             data, spread = as_given, squares(as_given.T)
-        if scale:
-            data[:, :p] /= sd
+        if power:
+            data[:, :p] /= scale
         return cls(
             x=data[:, :p],
             y=data[:, p:],
-            x_squares=spread[:p] / sd**2,
-            x_scale=sd,
+            x_squares=spread[:p] / scale**2,
+            x_sd=sd,
+            x_scale=scale,
             x_on_fixed=on_fixed[:f, :p],
             y_on_fixed=on_fixed[:f, p:],
             fixed_root=top[:f, :f],
@@ -111,6 +114,13 @@ class LeastSquares:
             nobs=rows.nobs,
             triangular=root is not None,
         )
+
+    def scaled(self, scale: Array) -> "LeastSquares":
+        """Return the problem with each predictor, in its original units, divided by ``scale``."""
+        factor = self.x_scale / scale
+        if (factor == 1).all():
+            return self
+        return replace(self, x=self.x * factor, x_squares=self.x_squares * factor**2, x_scale=scale)
 
     @property
     def df_total(self) -> int:
@@ -154,7 +164,7 @@ class LeastSquares:
         return bool(np.count_nonzero(self.x_squares) >= self.df_total)
 
     @lazy
-    def residuals(self) -> Literal["enough", "few", "none"]:
+    def residual_support(self) -> Literal["enough", "few", "none"]:
         """Whether the residuals can estimate the error variance: well, poorly or not at all."""
         if self.df_resid >= MIN_TEST_DF:
             # Repeated rows leave degrees of freedom with no error in them.

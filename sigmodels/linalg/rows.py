@@ -1,6 +1,7 @@
 """The rows [Z | X | Y] of a regression, shifted and whitened.
 
 Z holds the fixed columns, which no method restricts; the first of them is the constant.
+A formula's Z is its intercept, or nothing if it has none.
 """
 
 from collections.abc import Sequence

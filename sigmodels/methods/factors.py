@@ -31,12 +31,12 @@ def most_significant_factor(fit: Regressor) -> Iterator[Array]:
 
 def largest_root_test(fits: FitSequence, before: Fit) -> Verdict:
     """Test the greatest tau of any further direction of rank one."""
-    if (noise := fits.yardstick) is None:
+    if (yardstick := fits.yardstick) is None:
         return score_test(before)
-    tau = float(np.linalg.norm(before.lack_of_fit @ noise.mixing.forward, 2) ** 2)
+    tau = float(np.linalg.norm(before.lack_of_fit @ yardstick.mixing.forward, 2) ** 2)
     q = fits.ols.rank - before.count
     name = "Roy's largest-root test of the lack of fit left by the factors before"
-    return Verdict(tau, q, noise.root_sf(tau, q), name)
+    return Verdict(tau, q, yardstick.root_sf(tau, q), name)
 
 
 FACTORS = replace(

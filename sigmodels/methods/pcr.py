@@ -41,7 +41,7 @@ PCR = {
     "variance": replace(
         _PCR,
         directions=by_variance,
-        path=Listed,
+        path_type=Listed,
         whitens=False,
         test=gain_test,
         sensitivity=with_fixed_directions,
@@ -53,5 +53,6 @@ PCR = {
         directions=by_significance,
         test=_best_component_test,
         sensitivity=partial(by_probing, picks=True),
+        default_selector="test or cv",  # ridge is no guide to a few components picked from many
     ),
 }

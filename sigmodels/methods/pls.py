@@ -54,6 +54,6 @@ def partial_least_squares(variant: str, n_responses: int) -> Method:
     if n_responses == 1:
         return pls
     if variant == "oat":
-        return replace(pls, path=Separate)
+        return replace(pls, path_type=Separate)
     directions = nipals if variant == "nipals" else simpls
     return replace(pls, directions=directions, sensitivity=by_probing, converges=False)

@@ -27,7 +27,7 @@ def restricted_to(basis: Array) -> Method:
     return Method(
         title="Restriction Regression",
         directions=columns,
-        path=Listed,
+        path_type=Listed,
         isotropic=False,
         whitens=False,
         scales=False,

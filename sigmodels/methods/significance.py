@@ -39,12 +39,15 @@ def lack_of_fit_test(fits: FitSequence, before: Fit) -> Verdict:
     It is exact for the first direction. Later ones are conservative, because the directions
     before have already taken some of the noise. With no s^2, a score test stands in.
     """
-    if (noise := fits.yardstick) is None:
+    if (yardstick := fits.yardstick) is None:
         return score_test(before)
-    tau = float(squares((before.lack_of_fit @ noise.mixing.forward).ravel()))
-    n_free = fits.ols.rank * noise.rank - before.count * fits.method.path.parameters(noise.rank)
-    name = f"{noise.test_name} of the lack of fit left by the directions before"
-    return Verdict(tau, n_free, noise.trace_null(n_free).sf(tau), name)
+    # For one response, mixing.forward is 1 / s; for several, it whitens them.
+    tau = float(squares((before.lack_of_fit @ yardstick.mixing.forward).ravel()))
+    n_free = fits.ols.rank * yardstick.rank - before.count * fits.method.path_type.parameters(
+        yardstick.rank
+    )
+    name = f"{yardstick.test_name} of the lack of fit left by the directions before"
+    return Verdict(tau, n_free, yardstick.trace_null(n_free).sf(tau), name)
 
 
 def stop_at_first_insignificant(fits: FitSequence, options: Options) -> int:
@@ -69,5 +72,7 @@ SR = Method(
 def significance_regression(n_responses: int) -> Method:
     """Return the method, with several responses whitened and stacked into one."""
     return (
-        SR if n_responses == 1 else replace(SR, path=Stacked, spectral=True, large_folds=KrylovPath)
+        SR
+        if n_responses == 1
+        else replace(SR, path_type=Stacked, spectral=True, large_folds=KrylovPath)
     )

@@ -42,4 +42,5 @@ STEPWISE = replace(
     test=_best_predictor_test,
     sensitivity=partial(by_probing, picks=True),
     converges=False,
+    default_selector="test or cv",  # ridge is no guide to a sparse model
 )

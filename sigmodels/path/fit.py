@@ -39,7 +39,7 @@ class Fit:
     @lazy
     def coef(self) -> Array:
         """(r, p) coefficients."""
-        if self.ols.invertible and self.count == self.ols.x.shape[1]:
+        if self.ols.invertible and self.count == self.ols.x.shape[1] and not self.rule.shrinks:
             return self.ols.coef
         return self.path.use(lambda path: path.coefs([self.count]))[0, 0] * (self.ols.x_squares > 0)
 
@@ -68,7 +68,7 @@ class Fit:
     def complete(self) -> bool:
         """Whether no direction is left out, so that the fit is least squares."""
         if self.count >= self.ols.rank or not (self.rule.converges and self.count):
-            return self.count >= self.ols.rank
+            return self.count >= self.ols.rank and not (self.rule.shrinks and self.count)
         return bool((squares(self.lack_of_fit.T) <= 1e-24 * self.ols.y_squares).all())
 
     @lazy
@@ -91,7 +91,7 @@ class Fit:
     @lazy
     def matrix_rotations(self) -> Array:
         """(L, r, p) coefficient matrices that span the fit and have orthonormal scores."""
-        matrices = self.rule.path.matrices(self.weights)
+        matrices = self.rule.path_type.matrices(self.weights)
         scores = times(matrices, self.ols.x.T)
         if self.mixing is not None:
             scores = self.mixing.forward.T @ scores

@@ -13,15 +13,15 @@ class _Basis:
     """(B, k, p) orthogonal vectors that grow along k, with the reciprocals of their squares."""
 
     def __init__(self, batch: int, width: int) -> None:
-        self._room, self._scales = np.empty((batch, 16, width)), np.empty((batch, 1, 16))
+        self._room, self._scales = np.empty((batch, 0, width)), np.empty((batch, 1, 16))
         self.rows, self.scales = self._room[:, :0], self._scales[:, :, :0]
 
     def append(self, row: Array, scale: Array | float = 1.0) -> None:
         k = self.rows.shape[1]
         if k == self._room.shape[1]:
-            self._room = np.empty((len(row), 2 * k, row.shape[2]))
+            self._room = np.empty((len(row), max(2 * k, 16), row.shape[2]))
             self._room[:, :k] = self.rows
-            self._scales = np.tile(self._scales, 2)
+            self._scales = np.tile(self._scales, 2 if k else 1)
         self._room[:, k : k + 1], self._scales[:, :, k : k + 1] = row, scale
         self.rows, self.scales = self._room[:, : k + 1], self._scales[:, :, : k + 1]
 

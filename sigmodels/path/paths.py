@@ -32,6 +32,7 @@ class Path:
     ----------
     directions : callable
         Given a ``Regressor``, yields a (B, 1, p) direction for each step. It sees the fit advance.
+        If the first is the regressor's own ``gradient``, all must be: that is conjugate gradients.
     source : NormalEquations or Eigenbasis
         The problems.
     mixing : Mixing, optional
@@ -105,7 +106,10 @@ class Path:
         fit = self._regressor
         if fit.spent or (direction := next(self._directions, None)) is None:
             return None
-        used = fit.add_gradient() if direction is fit.gradient else fit.add(direction)
+        if len(self._coefs) == 1:
+            self._gradients = direction is fit.gradient
+        assert direction is fit.gradient or not self._gradients, "yield a copy of the gradient"
+        used = fit.add_gradient() if self._gradients else fit.add(direction)
         return direction if used else None
 
     def _lift(self, vectors: Array) -> Array:
@@ -178,7 +182,7 @@ class Rule:
     ----------
     directions : callable
         As for ``Path``.
-    path : type
+    path_type : type
         The kind of path.
     spectral : bool
         Whether it works in the eigenbasis of A.
@@ -188,15 +192,18 @@ class Rule:
         Whether rotating the predictors rotates the fit, so that wide data may be reduced.
     converges : bool
         Whether it may reach least squares with fewer directions than the rank.
+    shrinks : bool
+        Whether it falls short of least squares even with as many.
     """
 
     directions: Directions
-    path: type[Path] = Path
+    path_type: type[Path] = Path
     spectral: bool = False
     large_folds: Callable[[Directions, NormalEquations, Mixing | None], Any] | None = None
     isotropic: bool = True
     converges: bool = False
+    shrinks: bool = False
 
     def start(self, source: Source, mixing: Mixing | None) -> Path:
         """Return the path of some problems."""
-        return self.path(self.directions, source, mixing)
+        return self.path_type(self.directions, source, mixing)

@@ -67,7 +67,13 @@ def _header(result: Members, n_predictors: int) -> TextTable:
         "outside the subset": counts.outside_subset,
     }
     counted = [f"{n} {cause}" for cause, n in lost.items() if n] or ["0 dropped"]
-    treated = ["centred" if result.k_constant else "no intercept"] + ["scaled"] * settings["scaled"]
+    scaled = {
+        "none": "not scaled",
+        "pareto": "Pareto scaled",
+        "unit variance": "scaled to unit variance",
+    }
+    treated = ["centred" if result.k_constant else "no intercept", scaled[settings["scale"]]]
+    treated += ["as the data favour"] * (settings["scale_chosen"] and settings["scale"] != "none")
     rows = [
         ["Formula", textwrap.shorten(model.formula, 240, placeholder=" [...]")],
         ["Rows", ", ".join([f"{result.nobs} used", *counted])],
@@ -76,6 +82,13 @@ def _header(result: Members, n_predictors: int) -> TextTable:
         ["Directions", f"{result.ncomp}, {_selection(result)}"],
         ["Covariance", result.cov_type],
     ]
+    if (groups := settings["groups"]) != "none":
+        origin = {
+            "given": "as given",
+            "fold": "from the labels of the folds",
+            "found": "rows with one response and close predictors (groups=False to ignore)",
+        }[groups["origin"]]
+        rows.insert(2, ["Groups", f"{groups['count']}, {origin}; tests count groups, not rows"])
     if settings["noise_variance"] != "estimated":
         rows.append(["Error variance", f"known to be {settings['noise_variance']:g}"])
     if model.k_responses > 1:
@@ -104,11 +117,19 @@ def _weighting(result: Members) -> str:
 
 def _selection(result: Members) -> str:
     selection, alpha = result.settings["selection"], result.settings["alpha"]
+    if tuning := result.settings["tuning"]:
+        return f"the coefficients themselves; {tuning}" if result.ncomp else "the mean model"
+    if selection == "nearest":
+        tested = result.settings["tested_ncomp"]
+        why = f"the test's {tested} should predict clearly worse"
+        why = "the rows are too few for the F test" if tested == "none" else why
+        return f"chosen as the fit nearest to ridge regression, since {why}"
     if selection in ("cv", "onesigma"):
         rule = "least RMSECV" if selection == "cv" else "the one-sigma rule on RMSECV"
         return f"chosen by {rule} ({result.cv.folds})"
     return {
         "fixed": "as given",
+        "bic and lrt": f"chosen by BIC, within the likelihood-ratio test at alpha = {alpha:g}",
         "all": "from the basis given",
         "test": f"chosen by the significance test at alpha = {alpha:g}",
         "lrt": f"chosen by the likelihood-ratio test at alpha = {alpha:g}",
@@ -125,8 +146,9 @@ def _fit(result: Members, most: int) -> TextTable:
         "df model": [f"{v:.1f}" for v in np.ravel(result.df_model)],
         "df resid": [f"{v:.1f}" for v in df_resid],
     }
-    if result.settings["selection"] in ("cv", "onesigma"):
-        columns["RMSECV"] = list(map(number, result.cv.rmsep.to_numpy()[result.ncomp]))
+    if np.isfinite(error := np.ravel(result.prediction_error)).any():
+        chosen = result.settings["selection"] in ("cv", "onesigma")
+        columns["RMSECV" if chosen else "expected RMSEP"] = list(map(number, error))
     return TextTable("Fit", list(columns), list(zip(*columns.values()))[:most])
 
 

@@ -1,6 +1,7 @@
 """The coefficients, with their standard errors, intervals, tests and regions."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -170,6 +171,11 @@ class Coefficients(View):
         names = [f"{each[0]}:{each[1]}" if several else str(each) for each in self._parameters]
         written = [r_matrix] if isinstance(r_matrix, str) else r_matrix
         is_text = isinstance(written, list | tuple) and all(isinstance(w, str) for w in written)
+        if is_text:
+            names, r_matrix = (
+                [unicodedata.normalize("NFC", t) for t in each] for each in (names, written)
+            )
+            written = r_matrix
         spellings = _spellings(names, written) if is_text else dict(zip(names, range(len(names))))
         try:
             constraint = patsy.constraint.linear_constraint(r_matrix, list(spellings))

@@ -91,9 +91,10 @@ class Statistics(View):
 
     @property
     def rsquared_adj(self) -> Any:
-        """R-squared adjusted by the effective residual degrees of freedom."""
+        """R-squared adjusted for ``df_model``."""
         quality = self._model.quality
-        left = _share(quality.rss * (self.nobs - self.k_constant), quality.tss * quality.df_resid)
+        total = self.nobs - self.k_constant
+        left = _share(quality.rss * total, quality.tss * (total - quality.df_model))
         return self._per_response(1 - left)
 
     @property
@@ -139,6 +140,14 @@ class Statistics(View):
         if self._model.se_ratio is None:
             raise Unavailable("se_ratio belongs to a fit by envelope")
         return self._by_response(self._model.se_ratio.T, self._predictors)
+
+    @property
+    def prediction_error(self) -> Any:
+        """The expected RMSEP of a new row: cross-validated, or with ample rows, from ``scale``.
+
+        It is NaN where cross-validation has not been run and would be slow.
+        """
+        return self._per_response(self._model.prediction_error)
 
     @property
     def cv(self) -> "CrossValidated":

@@ -45,7 +45,7 @@ def written(model: Model, about: Description, response: int | None) -> Document:
         "rows": _section(about.row_counts, schema.SCHEMA["rows"]),
         **{key: _section(getattr(model, key), schema.SCHEMA[key]) for key in _RECORDS},
         "monitoring": _section(model.monitor, schema.SCHEMA["monitoring"]),
-        **_section(model, ["se_ratio"]),
+        **_section(model, ["se_ratio", "prediction_error"]),
         "cross_validation": "not run",
     }
     for purpose in _PURPOSES:
@@ -76,7 +76,7 @@ def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Descr
         **{key: kind(**_fields(document[key])) for key, kind in _RECORDS.items()},
         **{purpose: _read_uncertainty(document[purpose]) for purpose in _PURPOSES},
         monitor=Monitor(**document["monitoring"], nobs=rows.used),
-        **_fields({"se_ratio": document["se_ratio"]}),
+        **_fields({key: document[key] for key in ("se_ratio", "prediction_error")}),
         validation=None if validation == "not run" else Validation(**validation),
     )
     return model, Description(design, weighting, rows), None if response == "all" else response

@@ -128,7 +128,11 @@ def _encode(value: Any, packer: Packer) -> Any:
         case tuple():
             return {"$tuple": _encode(list(value), packer)}
         case {"code": str(), "constants": dict(constants)}:  # functions are not saved
-            kept = {name: each for name, each in constants.items() if is_constant(each)}
+            kept = {
+                k: np.asarray(v) if isinstance(v, np.number) else v
+                for k, v in constants.items()
+                if is_constant(v)
+            }
             return {
                 key: _encode(each, packer) for key, each in {**value, "constants": kept}.items()
             }

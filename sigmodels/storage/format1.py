@@ -45,7 +45,15 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
     """Convert the records of a file or of a pickle, each as a dict of its fields."""
     estimate, validation = snapshot["estimate"], snapshot["validation"]
     f = int(estimate["weight"] > 0)
-    method = _pick(about, "title selection alpha cov_type scaled response_cov noise_variance")
+    method = _pick(about, "title selection alpha cov_type response_cov noise_variance")
+    method |= {
+        "scale": {False: "none", True: "unit variance"}[about["scaled"]],
+        "scale_chosen": False,
+    }
+    method |= {"tested_ncomp": "none", "tuning": "", "groups": "none"}
+    mse = (
+        np.nan * estimate["y_mean"] if validation is None else validation["mse"][estimate["count"]]
+    )
     if method["noise_variance"] is None:
         method["noise_variance"] = "estimated"
     if snapshot["monitor"]["nobs"] != estimate["nobs"]:
@@ -81,6 +89,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
             "outputs": _or(snapshot["latent"]["outputs"], "none"),
         },
         "monitoring": _pick(snapshot["monitor"], "whitener q_moments"),
+        "prediction_error": np.sqrt(mse),
         "se_ratio": _or(snapshot["se_ratio"], "none"),
         "cross_validation": "not run"
         if validation is None

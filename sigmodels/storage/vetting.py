@@ -51,10 +51,14 @@ def _vet_code(expression: Expression, functions: Mapping[str, Any]) -> None:
         raise ValueError(f"the term {expression.name} is not an expression") from None
     _size(nodes[0], expression)
     for node in nodes:
+        if isinstance(node, ast.Attribute) and reads_columns(node):
+            raise ValueError(f"a saved formula cannot use {expression.name}; {_WAY_OUT}")
         if not isinstance(node, _NODES):
             raise ValueError(
                 f"the term {expression.name} is more than arithmetic and calls; {_WAY_OUT}"
             )
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            continue  # its turn will come
         if isinstance(node, ast.Call | ast.Attribute):
             _vet_call(ast.unparse(node.func if isinstance(node, ast.Call) else node), functions)
         elif isinstance(node, ast.Name) and node.id not in {

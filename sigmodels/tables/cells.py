@@ -34,9 +34,11 @@ def holds_numbers(column: pd.Series, name: str) -> bool:
     cells = [str(level) for level in levels]
     if is_temporal(column) or not cells:
         return not cells
-    counts = np.bincount(codes[codes >= 0])[[_looks_numeric(cell) for cell in cells]]
-    # A sensor may read "Bad" most of the time. Its readings, unlike codes, are many or unrepeated.
-    readings = len(counts) > MOST_CODES or 2 * len(counts) > counts.sum()
+    numeric = [_looks_numeric(cell) for cell in cells]
+    counts = np.bincount(codes[codes >= 0])[numeric]
+    # A sensor may read "Bad" most of the time. Unlike codes, readings have decimals, or vary.
+    readings = len(counts) > MOST_CODES or 2 * len(counts) > max(counts.sum(), 4)
+    readings |= any(own and not _WHOLE.fullmatch(cell) for cell, own in zip(cells, numeric))
     if 2 * counts.sum() < np.sum(codes >= 0) and not (readings and 2 * len(counts) >= len(cells)):
         return False
     if not all(map(_WHOLE.fullmatch, cells)):
@@ -87,6 +89,17 @@ def factorize(values: Any) -> tuple[Index, list[Any]]:
 def plain(level: Any) -> Any:
     """Strip text, and compose its accents, so that what looks the same is the same."""
     return unicodedata.normalize("NFC", level.strip()) or None if isinstance(level, str) else level
+
+
+def composed(column: pd.Series) -> pd.Series:
+    """Return a column with the accents of any text composed, so that it compares as it looks."""
+    if column.dtype.kind != "O":
+        return column
+    texts = (cell for cell in column.dropna().unique() if isinstance(cell, str))
+    apart = {
+        t: unicodedata.normalize("NFC", t) for t in texts if not unicodedata.is_normalized("NFC", t)
+    }
+    return column.astype(object).replace(apart) if apart else column
 
 
 def refuse_misread(levels: list[Any], name: str) -> None:

@@ -1,5 +1,7 @@
 """Arguments with a value for each row: ``subset``, ``weights`` and ``sigma``."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -75,8 +77,14 @@ def cholesky(matrix: Array, argument: str) -> Array:
 def subset_rows(subset: Any, table: Table, caller: Mapping[str, Any]) -> Index:
     """Read a condition as text, a boolean for each row, or index labels."""
     if isinstance(subset, str):
+        frame, code = table.frame, subset
+        if not subset.isascii():  # text with accents is compared in one Unicode form
+            frame = frame.apply(cells.composed)
+            code = re.sub(
+                r"'.*?'|\".*?\"", lambda text: unicodedata.normalize("NFC", text[0]), code
+            )
         try:
-            condition = table.frame.eval(subset, local_dict=dict(caller), engine="python")
+            condition = frame.eval(code, local_dict=dict(caller), engine="python")
         except (NameError, SyntaxError, KeyError) as error:
             raise ValueError(f"cannot evaluate subset={subset!r}: {error}") from None
         if pd.api.types.infer_dtype(np.ravel(condition), skipna=True) not in ("boolean", "empty"):

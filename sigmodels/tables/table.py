@@ -242,7 +242,7 @@ def as_pandas(data: Any) -> Any:
         return data
     converted = data.to_pandas()
     if isinstance(converted, pd.Series):
-        return converted.array  # it has no labels to align by
+        return converted.values  # it has no labels to align by
     # The order of a polars Categorical is alphabetical, however its dictionary happens to lie.
     for name, dtype in converted.dtypes.items() if library == "polars" else ():
         if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:

@@ -34,7 +34,11 @@ def setting(n, p, k, method=SR):
     z = np.column_stack([np.ones(n), np.sin(np.arange(n)) + x[:, 0], np.arange(n) == 3])
     rows = Rows.of(Columns([z[:, 1:], x, y]), 1, 3)
     data = Given(
-        options=Options(ncomp=2), rows=rows, unwhitened=rows, folds=Folds.consecutive(n, k)
+        options=Options(ncomp=2),
+        power=0.0,
+        rows=rows,
+        unwhitened=rows,
+        folds=Folds.of_runs(n, k, False, None),
     )
     return (
         Model(FitSequence(data, method, NoiseModel(np.eye(1), None)), data.options),

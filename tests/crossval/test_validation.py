@@ -88,8 +88,8 @@ def test_a_full_sigma_splits_the_whitened_rows():
     )
 
 
-def test_wide_data_is_cross_validated_by_default():
-    res = sg.sr("y1 ~ .", collinear(40, 100))
+def test_passing_folds_asks_for_cross_validation():
+    res = sg.sr("y1 ~ .", collinear(40, 100), cv=10)
     assert res.ncomp == res.cv.rmsep["y1"].idxmin()
     assert "10 consecutive folds" in str(res.summary())
     assert res.update(max_ncomp=3).cv.rmsep.index.tolist() == [0, 1, 2, 3]
@@ -100,7 +100,7 @@ def test_the_search_has_no_fixed_cap():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 60)) * np.geomspace(1, 1e-4, 60)
     y = x @ np.geomspace(1, 1e4, 60) + 0.1 * rng.normal(size=300)
-    assert sg.sr("y ~ x", {"x": x, "y": y}, select="cv").ncomp > 50
+    assert sg.sr("y ~ x", {"x": x, "y": y}, select="cv", scale=False).ncomp > 50
 
 
 def test_folds_too_many_to_keep_in_memory_give_the_same(monkeypatch):

@@ -62,10 +62,11 @@ def test_a_fold_of_one_row(fit, cv):
         fit("y1 ~ .", DATA, select="cv", cv=cv)
 
 
-def test_fold_labels_however_they_were_read():
-    data = collinear(2400, 3).assign(site=np.repeat(["1", "pilot", "1", "2", "3", "2"], 400))
+@pytest.mark.parametrize("n", [60, 2400])
+def test_fold_labels_however_they_were_read(n):
+    data = collinear(n, 3).assign(site=np.repeat(["1", "pilot", "1", "2", "3", "2"], n // 6))
     expected = sg.sr("y1 ~ .", data, cv="site", select="cv")
-    chunks = pd.read_csv(io.StringIO(data.to_csv(index=False)), chunksize=500)
+    chunks = pd.read_csv(io.StringIO(data.to_csv(index=False)), chunksize=n // 5)
     for res in (
         sg.sr("y1 ~ .", chunks, cv="site", select="cv"),
         sg.sr("y1 ~ . - site", data, cv=data.site.values, select="cv"),
@@ -98,7 +99,7 @@ def test_dask_frames_after_a_merge_or_a_shuffle():
         close(res.params, sg.sr("y1 ~ .", frame, ncomp=3).params)
         by_key = sg.sr("y1 ~ .", frame.assign(k=frame.key), ncomp=3, cv="k")
         close(res.update(cv="key").cv.rmsep, by_key.cv.rmsep)
-        assert res.cv.folds == "10 consecutive folds"
+        assert res.cv.folds == "10 interleaved folds"
 
 
 def test_dask_fits_at_once_do_not_share_tasks():

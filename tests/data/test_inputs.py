@@ -129,7 +129,7 @@ def test_pure_noise(p):
 def test_repeated_rows_are_not_taken_for_residual_degrees_of_freedom():
     data = collinear(30, 50)
     res = sg.sr("y1 ~ .", pd.concat([data, data[:8]]))
-    assert res.cov_type == "posterior" and "RMSECV" in str(res.summary())
+    assert res.cov_type == "posterior" and res.settings["groups"]["count"] == 30
 
 
 @every_method

@@ -35,6 +35,10 @@ def capped(x):
     return x.clip(upper=x.quantile(0.99))
 
 
+def imputed(x):
+    return x.fillna(x.mean())
+
+
 def cube(x):
     return x**3
 
@@ -54,6 +58,9 @@ def cube(x):
         ("x.interpolate()", [1, 2, 3, 4, 7]),
         ("x.fillna(0)", [1, 2, 0, 4, 7]),
         ("filled(x)", [1, 2, 0, 4, 7]),
+        ("x.replace(np.nan, 0)", [1, 2, 0, 4, 7]),
+        ("x.add(0 * x1, fill_value=0)", [1, 2, 0, 4, 7]),
+        ("x.map(lambda v: 0 if pd.isna(v) else v)", [1, 2, 0, 4, 7]),
         ("x.isna()", [0, 0, 1, 0, 0]),
         ("np.where(x.isna(), 9, x > 1)", [0, 1, 9, 1, 1]),
         ("np.where(g == 'b', x, 0)", [0, 2, 0, 4, 0]),
@@ -100,7 +107,15 @@ ACROSS = [
         "g.astype('category').cat.codes",
     ),
     *("I((x1 + ... + x3) - np.mean(x1 + ... + x3, axis=0))", "I(x1 > np.mean(x1.values, -1))"),
-    *("above(x1)", "capped(x1)", "lag(x1)", "(lambda v: v > v.mean())(x1)", "above(x1).shift(1)"),
+    *(
+        "above(x1)",
+        "capped(x1)",
+        "capped(i)",
+        "imputed(x1)",
+        "lag(x1)",
+        "(lambda v: v > v.mean())(x1)",
+        "above(x1).shift(1)",
+    ),
 ]
 
 
@@ -174,3 +189,7 @@ def test_integers_stay_integers_and_do_not_overflow(dtype):
 def test_a_statistic_that_a_gap_spoils_says_so():
     with pytest.raises(ValueError, match="skip gaps"):
         sg.sr("y1 ~ I(x - np.median(x))", SHORT)
+
+
+def test_numbers_made_text_are_a_factor_even_with_a_gap():
+    assert len(sg.sr("y1 ~ i.astype(str)", LONG.assign(i=LONG.i[1:] / 2)).params) == 7

@@ -136,7 +136,7 @@ def test_the_ends_of_a_range_are_columns():
             sg.sr(f"y1 ~ {right}", data)
 
 
-@pytest.mark.parametrize("label", ["{}", "nm{}", "{} nm"])
+@pytest.mark.parametrize("label", ["{}", "nm{}", "{} nm", "{} cm-1"])
 def test_the_ends_need_not_be_channels(label):
     axis = np.round(199.7 + 1.7 * np.arange(30), 1)
     data = DATA.set_axis(["y1", *map(label.format, axis)], axis=1)
@@ -158,10 +158,13 @@ def test_savgol_filters_each_even_run_on_its_own():
         sg.sr("y1 ~ savgol(., 5)", DATA.sort_index(axis=1))
 
 
-@pytest.mark.parametrize("term", ["snv(.)", "msc(.)", "savgol(snv(.), 5) + snv(x1 + ... + x5)"])
+@pytest.mark.parametrize(
+    "term",
+    ["snv(.)", "msc(.)", "savgol(snv(.), 5) + snv(x1 + ... + x5)", "snv(savgol(., 5, 2, 1))"],
+)
 def test_a_flat_spectrum_among_new_rows(term):
     res, new = sg.sr(f"y1 ~ {term}", DATA, ncomp=2), DATA[:4].set_axis(list("abcd"))
-    new.iloc[2] = 1.0
+    new.iloc[2] = 0.7
     for use in (res.predict, lambda d: res.get_prediction(d).se_obs, lambda d: res.augment(d)["q"]):
         with pytest.warns(UserWarning, match="flat spectrum in row 'c'") as caught:
             found = use(new)
@@ -180,3 +183,21 @@ def test_a_row_outside_a_splines_knots():
         found = res.predict(DATA[:3].assign(x1=[DATA.x1[0], 99, DATA.x1[2]]))
     assert np.isnan(found[1])
     close(found[[0, 2]], res.fittedvalues[[0, 2]])
+
+
+@pytest.mark.parametrize("label", ["{} cm-1", "{},5", "X{}_5", "s1_{}", None])
+def test_savgol_finds_a_jump_in_any_style_of_label(label):
+    axis = [*range(400, 415), *range(500, 515)]
+    labels = [label.format(v) if label else f"{'vis' if v < 500 else 'nir'}{v}" for v in axis]
+    frame, runs = (
+        pd.DataFrame(X, columns=labels),
+        np.hstack([savgol_filter(h, 5, 2, 1) for h in np.hsplit(X, 2)]),
+    )
+    close(design("savgol(., 5, 2, 1)", frame.assign(y1=DATA.y1)), runs)
+    close(design("savgol(Z, 5, 2, 1)", {"y1": DATA.y1, "Z": frame}), runs)
+
+
+def test_a_sum_too_long_to_evaluate():
+    data = collinear(5, 1500)
+    with pytest.raises(ValueError, match=r"np\.sum"):
+        sg.sr(f"y1 ~ I({' + '.join(data.columns[1:])})", data)

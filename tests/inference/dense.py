@@ -40,7 +40,7 @@ class Ridge:
     """One response's posterior over the penalty."""
 
     def __init__(self, data, response, known=None):
-        self.data, y = data, data.y[:, response]
+        self.data, self.y = data, (y := data.y[:, response])
         self.grid, prior = data.penalties()
 
         def covariance(penalty):
@@ -64,6 +64,26 @@ class Ridge:
         self.variance = variance(self.penalty)
         self.coefs = np.array([data.inverse(each) @ data.x.T @ y for each in self.grid])
         self.coef = data.inverse(self.penalty) @ data.x.T @ y
+
+    def held_out_errors(self, y, groups):
+        """Return the mean squared error at each penalty, refitting without each group."""
+        z, errors = np.column_stack([self.data.root, self.data.rows]), []
+        for test in (groups == g for g in np.unique(groups)):
+            gram, cross = z[~test].T @ z[~test], z[~test].T @ (self.data.root * y)[~test]
+            coefs = np.linalg.solve(
+                gram + np.multiply.outer(self.grid, np.diag([0] + [1] * self.data.p)), cross
+            )
+            errors.append((self.data.root * y)[test, None] - z[test] @ coefs.T)
+        return np.mean(np.vstack(errors) ** 2, axis=0)
+
+    def generalised_errors(self, y):
+        hats = [self.data.x @ self.data.inverse(each) @ self.data.x.T for each in self.grid]
+        return np.array(
+            [self.data.n * np.sum((y - h @ y) ** 2) / (len(y) - np.trace(h)) ** 2 for h in hats]
+        )
+
+    def use(self, penalty):
+        self.penalty, self.coef = penalty, self.data.inverse(penalty) @ self.data.x.T @ self.y
 
     def leverage(self, centred):
         return 1 / self.data.weight + quadratic(centred, self.data.inverse(self.penalty))

@@ -25,7 +25,7 @@ def slopes(res, k):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_score_test(fit, r, seed):
     frame, formula, data = setting(18, 30, r, seed)
-    res = fit(formula, frame, ncomp=3)
+    res = fit(formula, frame, ncomp=3, scale=False)
     for k in range(4):
         scores = data.x @ res.x_weights.to_numpy()[:, :k]
         tau, pvalue = dense.sphericity(data, data.y, scores)
@@ -38,7 +38,7 @@ def test_the_score_test_with_a_few_repeated_rows():
     frame, formula, _ = setting(18, 30, 1)
     frame.iloc[:2, 1:] = frame.iloc[2:4, 1:].to_numpy()
     data = dense.Data(*arrays(frame))
-    found = sg.sr(formula, frame, ncomp=0).directions
+    found = sg.sr(formula, frame, ncomp=0, scale=False).directions
     close(found.loc[1, ["tau", "pvalue"]], dense.sphericity(data, data.y, np.zeros(0)), 1e-6)
 
 
@@ -152,7 +152,7 @@ def test_distributions_at_their_edges():
 def test_the_count_of_least_aic_or_bic(n, p, known, fit, r):
     for seed in range(6):
         frame, formula, data = setting(n, p, r, seed, noise=3)
-        res = fit(formula, frame, ncomp=0, noise_variance=known)
+        res = fit(formula, frame, ncomp=0, scale=False, noise_variance=known)
         fits = [res.update(ncomp=k) for k in range(9)]
         rss, df, scale = (
             np.reshape([getattr(each, name) for each in fits], (9, r))
@@ -170,11 +170,13 @@ def test_cross_validation_stops_once_it_has_ceased_to_gain(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(150, 70)) * np.geomspace(1, 10.0**-seed, 70)
     data = {"x": x, "y": x[:, :30] @ (1 / x[:, :30].std(axis=0)) + rng.normal(size=150)}
-    curve = np.log(sg.sr("y ~ x", data, select="cv", max_ncomp=70).cv.rmsep.to_numpy() ** 2)
+    curve = np.log(
+        sg.sr("y ~ x", data, select="cv", scale=False, max_ncomp=70).cv.rmsep.to_numpy() ** 2
+    )
     depth = 12
     while True:
         best = np.argmax(curve[: depth + 1] <= curve[: depth + 1].min() + 1e-3)
         if depth >= (enough := min(best + max(10, best // 2), 70)):
             break
         depth = enough
-    assert len(sg.sr("y ~ x", data, select="cv").cv.rmsep) == depth + 1
+    assert len(sg.sr("y ~ x", data, select="cv", scale=False).cv.rmsep) == depth + 1

@@ -1,5 +1,7 @@
 """The default intervals and the posterior, against dense algebra."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -10,6 +12,7 @@ from tests import oracle
 from tests.inference import dense
 from tests.support import arrays, close, collinear, left_of
 
+sr = partial(sg.sr, scale=False)
 NEW = collinear(5, 40, seed=9)
 
 
@@ -49,7 +52,7 @@ def by_least_squares(data, j, x, distance, known=None):
 @pytest.mark.parametrize(("r", "weighted"), [(1, False), (2, True)])
 def test_with_ample_rows_or_a_known_variance(n, p, known, r, weighted):
     frame, formula, data, new, x = setting(n, p, r, 0, weighted)
-    res = sg.sr(formula, frame, ncomp=2, weights="w", noise_variance=known)
+    res = sr(formula, frame, ncomp=2, weights="w", noise_variance=known)
     for j in range(r):
         one, ridge = res[f"y{j + 1}"], dense.Ridge(data, j, known)
         distance, df = one.params[1:].to_numpy() - ridge.coef, np.inf if known else n - 1
@@ -62,7 +65,7 @@ def held_out_errors(formula, frame, splits, depth):
     """Return each fold's (depth + 1, rows, r) whitened errors, from fits of its own."""
     found = []
     for train, test in splits:
-        res, rows = sg.sr(formula, frame.iloc[train], ncomp=0, weights="w"), frame.iloc[test]
+        res, rows = sr(formula, frame.iloc[train], ncomp=0, weights="w"), frame.iloc[test]
         predictions = [res.update(ncomp=k).predict(rows).to_numpy() for k in range(depth + 1)]
         errors = arrays(rows)[1] - np.reshape(predictions, (depth + 1, len(test), -1))
         found.append(errors * np.sqrt(rows[["w"]].to_numpy()))
@@ -84,7 +87,7 @@ def held_out_errors(formula, frame, splits, depth):
 def test_with_few_rows(n, p, r, splitter, ncomp, seed):
     frame, formula, data, new, x = setting(n, p, r, seed, weighted=seed % 2 == 0)
     splits, depth = list(splitter.split(frame)), ncomp or 7
-    res = sg.sr(formula, frame, cv=splits, select="cv", ncomp=ncomp, max_ncomp=depth, weights="w")
+    res = sr(formula, frame, cv=splits, select="cv", ncomp=ncomp, max_ncomp=depth, weights="w")
     errors = held_out_errors(formula, frame, splits, depth)
     sse, per_unit = np.array([np.sum(e**2, axis=1) for e in errors]), 1 / np.sum(data.y**2, axis=0)
     k, optimism = ncomp or np.argmin(sse.sum(axis=0) @ per_unit), np.ones(r)
@@ -99,6 +102,12 @@ def test_with_few_rows(n, p, r, splitter, ncomp, seed):
         splits = [(np.delete(np.arange(n), i), [i]) for i in rows]
     for j in range(r):
         one, ridge = res[f"y{j + 1}"], dense.Ridge(data, j)
+        mse = (
+            ridge.held_out_errors(arrays(frame)[1][:, j], np.arange(n))
+            if n < 10 * p
+            else ridge.generalised_errors(ridge.y)
+        )
+        ridge.use(np.sqrt(ridge.penalty * ridge.grid[mse.argmin()]))
         distance = one.params[1:].to_numpy() - ridge.coef
         factors = 1 + np.concatenate([ridge.held_out_leverage(*split) for split in splits])
         studentized = np.concatenate([e[k, :, j] for e in errors]) ** 2 / factors
@@ -120,7 +129,7 @@ def test_with_few_rows(n, p, r, splitter, ncomp, seed):
 @pytest.mark.parametrize("r", [1, 2])
 def test_the_posterior(n, p, known, r):
     frame, formula, data, _, _ = setting(n, p, r, 1, weighted=True)
-    res = sg.sr(formula, frame, ncomp=2, cov_type="posterior", weights="w", noise_variance=known)
+    res = sr(formula, frame, ncomp=2, cov_type="posterior", weights="w", noise_variance=known)
     for j in range(r):
         one, ridge = res[f"y{j + 1}"], dense.Ridge(data, j, known)
         slopes = ridge.mean_squared_error(one.params[1:].to_numpy())
@@ -134,7 +143,7 @@ def test_the_posterior(n, p, known, r):
 
 def test_the_posterior_correlates_responses_as_their_residuals():
     frame = collinear(20, 30).assign(y2=lambda d: 3 - 2 * d.y1)
-    covariance = sg.sr("y1 + y2 ~ .", frame, ncomp=2).cov_params()
+    covariance = sr("y1 + y2 ~ .", frame, ncomp=2).cov_params()
     close(covariance.loc["y1", "y2"], -2 * covariance.loc["y1", "y1"], 1e-7)
 
 
@@ -142,8 +151,8 @@ def test_the_posterior_correlates_responses_as_their_residuals():
 def test_linearized_intervals_have_satterthwaites_degrees_of_freedom(n, p):
     frame = collinear(n, p)
     x, y = arrays(frame)
-    res = sg.sr("y1 ~ .", frame, ncomp=2, cov_type="linearized")
-    hat = oracle.jacobian(lambda y: sg.sr("y ~ x", {"x": x, "y": y}, ncomp=2).fittedvalues, y)
+    res = sr("y1 ~ .", frame, ncomp=2, cov_type="linearized")
+    hat = oracle.jacobian(lambda y: sr("y ~ x", {"x": x, "y": y}, ncomp=2).fittedvalues, y)
     form = (np.eye(n) - hat).T @ (np.eye(n) - hat)
     df = np.trace(form) ** 2 / np.trace(form @ form)
     close((res.conf_int()[1] - res.params) / res.bse, np.full(p + 1, stats.t.ppf(0.975, df)), 1e-6)
@@ -152,7 +161,7 @@ def test_linearized_intervals_have_satterthwaites_degrees_of_freedom(n, p):
 
 def test_coefficients_that_dependent_predictors_leave_open():
     frame = collinear(30, 3).assign(x4=lambda d: d.x1 - d.x2, x5=2.0)
-    data, res = dense.Data(*arrays(frame)), sg.sr("y1 ~ .", frame)
+    data, res = dense.Data(*arrays(frame)), sr("y1 ~ .", frame)
     null = np.array([1, -1, 0, -1, 0]) / np.sqrt(3)
     estimable = np.sum(data.resid**2) / data.df * np.linalg.pinv(data.a, 1e-10)
     close(

@@ -14,7 +14,7 @@ def test_statistics_follow_from_the_scores(fit, scale):
     data, new = collinear(r=2), collinear(5, r=2, seed=1)
     res = fit("y1 + y2 ~ .", data, ncomp=2, scale=scale)["y2"]
     x, _ = arrays(data)
-    sd = x.std(axis=0, ddof=1) if "scaled" in str(res.summary()) else 1
+    sd = x.std(axis=0, ddof=1) if res.settings["scale"] != "none" else 1
     x, later = ((a - x.mean(axis=0)) / sd for a in (x, arrays(new)[0]))
     t, loadings = res.scores.to_numpy(), res.x_loadings.to_numpy()
     close(t.T @ t, np.diag(np.sum(t**2, axis=0)))

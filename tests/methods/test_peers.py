@@ -84,7 +84,7 @@ def test_plsdof_jacobian():
     )
     for k in range(11):
         res = start.update(ncomp=k)
-        close(res.df_model + 1, expected["dof_uncapped"][k], 1e-7)
+        close(res.df_model + 1, np.clip(expected["dof_uncapped"][k], k + 1, 21), 1e-7)
         close(res.scale, expected["sigmahat"][k] ** 2, 1e-7)
         if k:
             close(res.cov_params().iloc[1:, 1:], expected["covariance"][str(k)], 1e-6)

@@ -170,6 +170,13 @@ def test_constants_come_back_as_they_were(w, tmp_path):
     close(sg.load(tmp_path / "model.json").predict(frame()), res.fittedvalues, 1e-14)
 
 
+def test_a_numpy_number_keeps_its_type(tmp_path):
+    w = np.float32(0.1)  # noqa: F841
+    res = sg.sr("y1 ~ I(x1 * (w * w))", frame())
+    res.save(tmp_path / "model.json")
+    close(sg.load(tmp_path / "model.json").predict(frame()), res.fittedvalues, 1e-14)
+
+
 def test_integer_arrays_that_format_1_wrote_as_lists(tmp_path):
     text = FILES["tall-block_times_integers.json"].decode()
     for name, code in [("a", "** POWERS"), ("b", "** (2 * POWERS / 2)")]:

@@ -32,12 +32,13 @@ REAL = {
     "wheat protein": ("wheatprotein", "protein ~ nm1680 + ... + nm2310"),
     "LDPE, 5 responses": ("ldpe", "conv + mn + mw + lcb + scb ~ . - fault"),
 }
+FITS = {**METHODS, "ridge": sg.ridge}
 # With one response these are sr itself, so they are tried with several.
 LIKE_SR = ("nipals", "simpls", "oat", "sr_factors")
 # For these, a truth along d principal axes is not a truth of d directions.
-NO_DIMENSION = ("pcr", "restricted", "stepwise")
+NO_DIMENSION = ("pcr", "restricted", "stepwise", "ridge")
 METHOD_JOBS = [
-    (m, i) for m in METHODS if m != "sr" for i in ((22, 23, 24) if m in LIKE_SR else (2, 8, 11, 22))
+    (m, i) for m in FITS if m != "sr" for i in ((22, 23, 24) if m in LIKE_SR else (2, 8, 11, 22))
 ]
 
 
@@ -108,7 +109,7 @@ def replicate(design, fit, rivals, seed):
 def simulate(job, replicates, seed):
     method, number = job
     design = DESIGNS[number]
-    run = partial(replicate, design, METHODS[method or "sr"], method is None)
+    run = partial(replicate, design, FITS[method or "sr"], method is None)
     found = pd.DataFrame([run([seed, number, i]) for i in range(replicates)]).astype(float).mean()
     found = found.drop("direction d+1", errors="ignore") if method in NO_DIMENSION else found
     return {

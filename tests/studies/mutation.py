@@ -21,13 +21,20 @@ from pathlib import Path
 from tests.support import ROOT, SHARED
 
 FOLDERS = ["inference"]
+TESTS = [  # the likeliest to fail come first
+    ["tests/inference", "tests/methods"],
+    ["tests/crossval", "tests/test_contract.py", "tests/data/test_inputs.py", "tests/reports"],
+]
 NAMED = {
     "no optimism": ("measured * optimism(", "measured + 0 * optimism("),
     "the wide penalty tripled": (
         "+ penalty * df * quality.scale",
         "+ 3 * penalty * df * quality.scale",
     ),
-    "all of the distance from ridge": ("np.minimum(ratio(measured, ridge.variance), 1.0)", "1.0"),
+    "all of the distance from ridge": (
+        "np.minimum(ratio(measured, ridge.variance), 1.0)",
+        "1.0 + 0 * measured",
+    ),
     "no Satterthwaite df": ("np.where(df > 0, np.maximum(df, 1.0), np.inf)", "df + np.inf"),
     "no second score test": (
         "max(verdict.pvalue, _off_the_best_axes(",
@@ -101,16 +108,12 @@ def noticed(mutant):
         shutil.copytree(ROOT, own, ignore=shutil.ignore_patterns(".*"))
         (Path(folder) / "shared").symlink_to(SHARED.resolve())
         (own / path.relative_to(ROOT)).write_text(text)
-        first = ["tests/inference", "tests/methods"]
-        for tests in (
-            first,
-            ["tests", *(f"--ignore={each}" for each in [*first, "tests/test_manual.py"])],
-        ):
+        for tests in TESTS:
             command = [sys.executable, "-m", "pytest", "-xq", *tests]
             environment = {**os.environ, "PYTHONPATH": str(own), "OPENBLAS_NUM_THREADS": "1"}
             try:
                 run = subprocess.run(
-                    command, cwd=own, env=environment, capture_output=True, text=True, timeout=600
+                    command, cwd=own, env=environment, capture_output=True, text=True, timeout=300
                 )
             except subprocess.TimeoutExpired:
                 failed = ["a test that did not end"]

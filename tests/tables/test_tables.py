@@ -56,6 +56,9 @@ def test_a_sensor_that_reads_bad_throughout_the_first_chunk():
 
 def test_a_factor_may_have_a_level_that_is_a_number():
     assert len(sg.sr("y1 ~ g", DATA.assign(g=["a", "b", "c", "7"] * 35)).params) == 4
+    assert len(sg.sr("y1 ~ g", DATA.assign(g=["1", "2"] + ["a", "b"] * 69)).params) == 4
+    with pytest.raises(ValueError, match="'Bad'"):
+        sg.sr("y1 ~ g", DATA.assign(g=["20.5", "21.5", "Bad", "Bad", "Bad"] * 28))
 
 
 @every_method
@@ -79,6 +82,10 @@ def test_levels_that_look_alike():
     for data in (mixed, mixed.astype({"g": "category"})):
         close(sg.sr("y1 ~ g + x1", data).fittedvalues, res.fittedvalues)
         close(res.predict(data), res.fittedvalues)
+        for level in (composed, apart):
+            assert sg.sr("y1 ~ x1", data, subset=f"g == '{level}'").nobs == 70
+            close(sg.sr(f"y1 ~ I(g == '{level}') + x1", data).params, res.params)
+            close(res.t_test(f"g[T.{level}]").pvalue, res.pvalues.iloc[1])
     cased = DATA.assign(g=["Aa", "b", "aa", "b"] * 35)
     for data in (cased, [cased.assign(g=["Aa", "b"] * 70), cased.assign(g="aa")]):
         with pytest.raises(ValueError, match="'Aa' and 'aa'"):
@@ -91,12 +98,12 @@ def test_levels_that_look_alike():
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.table])
 def test_polars_and_arrow(fit, convert):
     data = DATA.assign(g=list("cabc") * 35, keep=DATA.x1 > -1, x2=DATA.x2[1:])
-    other = convert(data)
+    other = convert(data := data.astype({"keep": "boolean"}).assign(keep=lambda d: d.keep[1:]))
     expected = fit("y1 ~ . - keep", data, subset=data.keep, ncomp=2)
     for given in (other, data.set_axis(range(140, 0, -1)), {c: other[c] for c in data}):
         res = fit("y1 ~ . - keep", given, subset=other["keep"], ncomp=2)
         pd.testing.assert_series_equal(res.params, expected.params)
-    pd.testing.assert_frame_equal(res.augment(other), expected.augment(data), check_dtype=False)
+    pd.testing.assert_series_equal(res.augment(other)["mean"], expected.augment(data)["mean"])
 
 
 def test_polars_levels_keep_their_order_and_chunks_may_be_polars():

@@ -20,7 +20,10 @@ def find(fits: FitSequence, fit: Fit) -> Uncertainty:
     coefs = fits.cv.coefs(fit.count) * fits.ols.x_scale
     df = len(coefs) - 1.0
     covariance = Covariance.of_terms(noise, (coefs - coefs.mean(axis=0)) * np.sqrt(df / len(coefs)))
-    return Uncertainty.of("jackknife", fit.coef, covariance, noise, np.full(len(noise), df), True)
+    # The folds' scatter has one number of degrees of freedom for all responses, as if pooled.
+    return Uncertainty.of(
+        "jackknife", fit.coef, covariance, noise, np.full(len(noise), df), pooled=True
+    )
 
 
 def check(fits: FitSequence, fit: Fit) -> None:

@@ -18,7 +18,7 @@ from sigmodels.inference.sequence import FitSequence, Method, Verdict
 from sigmodels.linalg.arrays import Array, ratio, squares, stack, times
 from sigmodels.methods.envelope.joint_model import JointModel
 from sigmodels.methods.envelope.search import EnvelopeSearch
-from sigmodels.methods.significance import SR
+from sigmodels.methods.significance import SR, stop_at_first_insignificant
 from sigmodels.options import Options
 from sigmodels.path.equations import Eigenbasis
 from sigmodels.path.fit import Fit
@@ -91,10 +91,20 @@ def most_likely_dimension(fits: FitSequence, options: Options) -> int:
     for u in range((m if options.max_ncomp is None else min(options.max_ncomp, m)) + 1):
         if penalty * r * u >= least:  # not even a perfect fit could now win
             break
-        value = fits.test(u + 1).tau + penalty * r * u
+        value = likelihood_ratio_test(fits, fits.at(u)).tau + penalty * r * u
         if value < least:
             best, least = u, value
     return best
+
+
+def least_of_bic_and_test(fits: FitSequence, options: Options) -> int:
+    """Return BIC's dimension among those that the likelihood-ratio test calls for.
+
+    With many predictors each dimension gains so much by chance that BIC alone overshoots. The
+    test allows for that, but alone it overshoots in a share alpha of even the largest samples.
+    """
+    tested = stop_at_first_insignificant(fits, options)
+    return most_likely_dimension(fits, replace(options, select="bic", max_ncomp=tested))
 
 
 def asymptotic_covariance(fit: Fit, noise: Array) -> Covariance:
@@ -117,17 +127,18 @@ def standard_error_ratio(fit: Fit) -> Array:
 ENVELOPE = Method(
     title="Predictor Envelope",
     directions=most_likely_subspace,
-    path=Rebuilt,
+    path_type=Rebuilt,
     spectral=True,
     whitens=False,
     test=likelihood_ratio_test,
     selectors={
         **SR.selectors,
-        "lrt": SR.selectors["test"],
+        "lrt": stop_at_first_insignificant,
+        "bic and lrt": least_of_bic_and_test,
         "aic": most_likely_dimension,
         "bic": most_likely_dimension,
     },
-    default_selector="bic",
+    default_selector="bic and lrt",
     sensitivity=lambda fit: replace(
         with_fixed_directions(fit), covariance=partial(asymptotic_covariance, fit)
     ),

@@ -1,0 +1,53 @@
+"""Finding replicates that have not been labelled: scans of one sample, or rows entered twice.
+
+They have the same value of a continuous response. So, by chance, do other rows; what tells them
+apart is that their predictors are far closer than those of rows with the next value up.
+"""
+
+import numpy as np
+
+from sigmodels.linalg.arrays import Array, Index, ratio, squares
+from sigmodels.linalg.columns import Columns
+
+LEAST_VALUES = 8  # with fewer, the response is a class or a count
+MOST_SCANS = 64  # and so it is if more rows than this commonly share a value
+MOST_PAIRS = 200
+
+
+def find_replicates(x: Columns, y: Array) -> Index | None:
+    """Return each row's group, numbered in order of appearance, or None if there are none."""
+    key, n = y @ np.cos(np.arange(y.shape[1]) ** 2.0) if y.shape[1] > 1 else y[:, 0], len(y)
+    tied = np.diff(np.sort(key)) == 0
+    if not tied.any() or n - tied.sum() < max(LEAST_VALUES, n / MOST_SCANS):
+        return None
+    order = np.argsort(key, kind="stable")
+    sd = x.read(_spread(np.arange(n))).std(axis=0)
+
+    def distances(at: Index) -> Array:
+        return squares(ratio(x.read(order[at]) - x.read(order[at + 1]), sd))
+
+    same, different = (np.sort(distances(_spread(np.flatnonzero(at)))) for at in (tied, ~tied))
+    closer = 1 - np.mean(np.searchsorted(different, same, side="right")) / len(different)
+    error = np.sqrt((1 / len(same) + 1 / len(different)) / 12)  # of Mann and Whitney's statistic
+    if closer < max(0.8, 0.5 + 4 * error):
+        # Not ties in general, then; but some rows may be all but copies. Beside many rows for
+        # each predictor a few such do no harm.
+        near = np.quantile(different, 0.05) / 400
+        if not near or n > 50 * x.width:
+            return None
+        order = np.lexsort(
+            [x.times(ratio(np.cos(np.arange(x.width) ** 2.0), sd)[:, None], 0 * sd)[:, 0], key]
+        )
+        tied[tied] = distances(np.flatnonzero(tied)) < near
+    codes = np.empty(n, np.intp)
+    codes[order] = np.append(0, np.cumsum(~tied))
+    return in_order_of_appearance(codes) if tied.any() else None
+
+
+def in_order_of_appearance(codes: Index) -> Index:
+    """Renumber codes 0, 1, ... by the row in which each first appears."""
+    return np.asarray(np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes])
+
+
+def _spread(positions: Index) -> Index:
+    return positions[:: -(-len(positions) // MOST_PAIRS)]

@@ -1,0 +1,88 @@
+"""The ridge fit against which a number of directions is judged.
+
+It is the mean of two: one at the penalty that the marginal likelihood favours, and one at the
+penalty of least held-out error. Each goes wrong where the other does not.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmodels.crossval.dataset import Dataset
+from sigmodels.inference.ridge import Ridge
+from sigmodels.linalg.arrays import Array, Index, qr_triangle, squares
+from sigmodels.linalg.least_squares import LeastSquares
+
+MANY_ROWS = 10  # for each predictor; with so many, no row has much leverage
+
+
+class Reference(NamedTuple):
+    """Each response's (2, r) penalties, and its (r,) least held-out mean squared error."""
+
+    penalties: Array
+    mse: Array
+
+    @classmethod
+    def of(cls, data: Dataset, ridge: Ridge, likely: Array, groups: Index | None) -> "Reference":
+        """Add to the ``likely`` penalties those that best predict a row, or a group, left out."""
+        ols, left = data.ols, 1 - ridge.shrinkage
+        if groups is not None:
+            mse = _held_out_sse(data, left, groups) / ols.nobs
+        elif data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
+            mse = _held_out_sse(data, left, np.arange(ols.nobs)) / ols.nobs
+        else:  # generalised cross-validation, which needs no rows
+            rss = left**2 @ ols.svd.z**2 + squares(ols.resid.T)
+            mse = ols.nobs * rss / (ols.df_resid + left.sum(axis=1))[:, None] ** 2
+        if groups is None:
+            # With about as many rows as predictors, leaving one out can hide a fit that explodes.
+            mse[ridge.probabilities < ridge.probabilities.max(axis=0) * np.exp(-ols.nobs / 2)] = (
+                np.inf
+            )
+        return cls(np.stack([likely, ridge.penalties[mse.argmin(axis=0)]]), mse.min(axis=0))
+
+    @property
+    def penalty(self) -> Array:
+        """(r,) geometric mean of the two."""
+        return np.sqrt(self.penalties.prod(axis=0))
+
+    def distance(self, ols: LeastSquares, coef: Array) -> float:
+        """Return by what share of the held-out error some coefficients should predict worse.
+
+        That is (b - c)'(A + penalty I)(b - c) / (n MSE), averaged over the responses.
+        """
+        (s, axes, z), varies = ols.svd, self.mse > 0
+        apart = coef @ axes.T - shrinkage(s, self.penalties) * z.T / s
+        excess = np.sum(apart**2 * (s**2 + self.penalty[:, None]), axis=1)
+        return float(np.sum(excess[varies] / self.mse[varies]) / ols.nobs / max(varies.sum(), 1))
+
+
+def shrinkage(s: Array, penalties: Array) -> Array:
+    """Return the (..., r, m) share of each axis that the mean of some ridge fits keeps."""
+    values = s[..., None, None, :] ** 2
+    return np.asarray(np.mean(values / (values + penalties[:, :, None]), axis=-3))
+
+
+def _held_out_sse(data: Dataset, left: Array, groups: Index) -> Array:
+    """Return the (L, r) errors of predicting each group from the rest: (I - H_gg)^-1 e_g."""
+    ols, (s, axes, z) = data.ols, data.ols.svd
+    fixed, x, y = ols.split(data.rows, slice(0, data.rows.length))
+    u = x @ axes.T / s
+    rows, m, r = np.hstack([u, y - u @ z, fixed]), len(s), y.shape[1]
+    sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
+    sse = np.zeros((len(left), r))
+    for size in np.unique(sizes):
+        parts = rows[order[sizes[groups[order]] == size]].reshape(-1, size, rows.shape[1])
+        parts = qr_triangle(parts) if size > rows.shape[1] else parts
+        u, resid, fixed = np.split(parts, [m, m + r], axis=2)
+        # I - H is what least squares leaves, plus what each penalty leaves of each axis.
+        outside = np.eye(u.shape[1]) * (1 + 1e-13) - u @ u.mT - fixed @ fixed.mT
+        if size == 1:
+            leverage_left = np.maximum(outside[:, 0], 1e-13) + u[:, 0] ** 2 @ left.T
+            for j in range(r):
+                errors = resid[:, :, j] + u[:, 0] @ (left * z[:, j]).T
+                sse[:, j] += np.sum((errors / leverage_left) ** 2, axis=0)
+            continue
+        for each, share in zip(sse, left):
+            errors = np.linalg.solve(outside + u * share @ u.mT, resid + u * share @ z)
+            each += np.sum(errors**2, axis=(0, 1))
+    return sse

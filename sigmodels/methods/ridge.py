@@ -1,0 +1,90 @@
+"""Ridge regression, as a method with a single direction: its own coefficients.
+
+Its scores are then the fitted values, which is the "target projection" of chemometrics.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sigmodels.inference.covariance import Covariance
+from sigmodels.inference.reference import shrinkage
+from sigmodels.inference.sensitivity import Sensitivity
+from sigmodels.inference.sequence import FitSequence, Method
+from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.methods.significance import SR
+from sigmodels.path.equations import Eigenbasis
+from sigmodels.path.fit import Fit
+from sigmodels.path.kernel import Regressor
+from sigmodels.path.paths import Directions, Mixing, Path, Source
+
+
+class Shrunken(Path):
+    """The mean model and then one fit, which is given whole: it is not least squares along it."""
+
+    def __init__(self, directions: Directions, source: Source, mixing: Mixing | None) -> None:
+        assert isinstance(source, Eigenbasis)
+        super().__init__(directions, source, None)
+        self._coef = next(self._directions) @ source.axes
+
+    def reach(self, count: int) -> int:
+        """Return 1 at most."""
+        return min(count, int(self._coef.any()))
+
+    def coefs(self, counts: Sequence[int]) -> Array:
+        """Return the (B, len(counts), r, p) coefficients."""
+        return np.asarray(self._coef[:, None] * np.minimum(counts, 1)[:, None, None])
+
+    def weights(self, count: int) -> Array:
+        """Return each response's coefficients, at unit length."""
+        coef = self._coef[0, :, None][:, : self.reach(count)]
+        return ratio(coef, np.sqrt(squares(coef))[..., None])
+
+
+def ridge_with(penalty: float | None) -> Method:
+    """Return the method with this penalty, or with the reference's pair for each response."""
+
+    def tuned(fits: FitSequence) -> Method:
+        r = fits.ols.y.shape[1]
+        penalties = fits.reference.penalties if penalty is None else np.full((1, r), penalty)
+        shown = ", ".join(f"{each:.3g}" for each in np.exp(np.log(penalties).mean(axis=0))[:3])
+        chosen = " as given" if penalty is not None else ", by likelihood and held-out error"
+        return replace(
+            method,
+            directions=partial(_coefficients, penalties),
+            sensitivity=partial(_sensitivity, penalties),
+            tuning=f"penalty {shown}{', ...' * (r > 3)}{chosen}",
+        )
+
+    method = replace(
+        SR,
+        title="Ridge Regression",
+        path_type=Shrunken,
+        spectral=True,
+        whitens=False,
+        converges=False,
+        shrinks=True,
+        selectors={**SR.selectors, "all": lambda fits, options: int(options.max_ncomp != 0)},
+        default_selector="all",
+        most_directions=lambda ols: min(ols.rank, 1),
+        scaling_margin=0.0 if penalty is None else np.inf,  # a given penalty is in X's own units
+    )
+    return replace(method, tuned=tuned)
+
+
+def _coefficients(penalties: Array, fit: Regressor) -> Iterator[Array]:
+    """Yield (A + penalty I)^-1 X'y in the eigenbasis. The folds keep the whole fit's penalties."""
+    s, z = fit.equations.eigenbasis.s, fit.equations.eigenbasis.z
+    yield ratio(shrinkage(s, penalties) * z, s[:, None])
+
+
+def _sensitivity(penalties: Array, fit: Fit) -> Sensitivity:
+    s, axes, _ = fit.ols.svd
+    kept = shrinkage(s, penalties)
+    df_resid = fit.ols.df_resid + squares(1 - kept)
+    df_t = ratio(df_resid**2, fit.ols.df_resid + squares((1 - kept) ** 2))
+    return Sensitivity(
+        kept.sum(axis=1), df_resid, df_t, lambda noise: Covariance.kronecker(noise, axes, kept / s)
+    )
