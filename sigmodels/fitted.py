@@ -12,7 +12,7 @@ from sigmodels.data.chunks import InChunks
 from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
 from sigmodels.inference.model import Model
-from sigmodels.inference.scaling import most_likely_power
+from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import REFITS, Options
@@ -161,8 +161,7 @@ def fit_model(data: InMemory | InChunks, source: Method | FitSequence, options: 
         if isinstance(source, FitSequence):
             return Model(source, options)
         auto = options.scale == "auto" and source.scales
-        power = most_likely_power(data, source.scaling_margin) if auto else data.power
-        scaled = data if power == data.power else data.scaled(power)
+        scaled = most_likely_scaling(data, source.scaling_margin) if auto else data
         return Model(FitSequence(scaled, source, scaled.noise), options)
 
     model = with_suited_blas(chosen, data.rows.length, data.rows.width)

@@ -77,10 +77,10 @@ class Dataset(ABC):
         """Return the data with rows that can be held out."""
         return self
 
-    def scaled(self, power: float) -> Self:
-        """Return the data at another scaling, without reading its rows again."""
+    def scaled(self, power: float, ols: LeastSquares | None) -> Self:
+        """Return the data at another scaling, whose ``ols`` may be at hand, without a new pass."""
         data = copy(self)
-        vars(data).update(power=power, ols=self.ols.scaled(self.ols.x_sd**power))
+        vars(data).update(power=power, ols=ols or self.ols.scaled(self.ols.x_sd**power))
         return data
 
     def verify(self) -> None:  # noqa: B027

@@ -23,6 +23,7 @@ from sigmodels.inference.noise import NoiseModel
 from sigmodels.linalg.arrays import Array, Index, Mask, NotFinite
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.whitening import Dense, Independent, Whitener
 from sigmodels.options import POWERS, Options
@@ -124,10 +125,10 @@ class InMemory(Dataset):
             data = data._with_groups_and_folds(Table(pd.DataFrame(index=self.all_rows)))
         return data if data.power == self.power else data._with_errors_estimated()
 
-    def scaled(self, power: float) -> "InMemory":
+    def scaled(self, power: float, ols: LeastSquares | None) -> "InMemory":
         """Return the data at another scaling. Without residuals, an estimate of P depends on it."""
         if self.estimated is None or self.ols.residual_support == "enough":
-            return super().scaled(power)
+            return super().scaled(power, ols)
         return replace(self, power=power)._with_errors_estimated()
 
     def _with_groups_and_folds(self, whole: Table) -> "InMemory":

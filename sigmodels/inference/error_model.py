@@ -132,7 +132,7 @@ class Likelihood:
         r = self.rows.n_responses
         fixed = log_det + 2 * np.log(abs(ols.fixed_root.diagonal())).sum()
         if self.prior is not None:
-            return float(r * fixed - 2 * Ridge.of(ols, like=self.prior).evidence)
+            return float(r * fixed - 2 * Ridge.of(ols, like=self.prior).evidence.sum())
         misfit = ols.df_resid * _log_rss(ols)
         return float(len(misfit) * (fixed + _log_det(ols)) + misfit.sum())
 

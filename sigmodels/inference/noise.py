@@ -44,6 +44,13 @@ class NoiseModel:
         """Whether one variance, known or not, serves all the responses."""
         return self.shape is not None
 
+    @property
+    def known_variances(self) -> Array | None:
+        """Each response's error variance, if that is known."""
+        if self.variance is None or self.shape is None:
+            return None
+        return self.variance * self.shape.diagonal()
+
     def reduced_df(self, df: float, r: int) -> float:
         """Return Satterthwaite's degrees of freedom for the full model's error covariance."""
         if not self.extra_variance or np.isinf(df):

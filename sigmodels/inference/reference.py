@@ -10,7 +10,7 @@ import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.ridge import Ridge
-from sigmodels.linalg.arrays import Array, Index, qr_triangle, squares
+from sigmodels.linalg.arrays import Array, Index, qr_triangle, ratio, squares, times
 from sigmodels.linalg.least_squares import LeastSquares
 
 MANY_ROWS = 10  # for each predictor; with so many, no row has much leverage
@@ -23,17 +23,22 @@ class Reference(NamedTuple):
     mse: Array
 
     @classmethod
-    def of(cls, data: Dataset, ridge: Ridge, likely: Array, groups: Index | None) -> "Reference":
-        """Add to the ``likely`` penalties those that best predict a row, or a group, left out."""
-        ols, left = data.ols, 1 - ridge.shrinkage
-        if groups is not None:
-            mse = _held_out_sse(data, left, groups) / ols.nobs
-        elif data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
-            mse = _held_out_sse(data, left, np.arange(ols.nobs)) / ols.nobs
-        else:  # generalised cross-validation, which needs no rows
-            rss = left**2 @ ols.svd.z**2 + squares(ols.resid.T)
-            mse = ols.nobs * rss / (ols.df_resid + left.sum(axis=1))[:, None] ** 2
-        if groups is None:
+    def of(
+        cls, data: Dataset, units: Dataset | None, known: Array | None, exact: bool
+    ) -> "Reference":
+        """Find the penalties. With groups, ``units`` are their independent rows."""
+        ols, ridge = data.ols, Ridge.of(data.ols, known, exact=exact)
+        likely, z, left = ridge.penalty, (ols.svd if exact else ols.spectrum).z, 1 - ridge.shrinkage
+        if units is not None and data.groups is not None:
+            likely = Ridge.of(units.ols, known, exact=exact).penalty * ols.nobs / units.ols.nobs
+            mse = _held_out_sse(ols.scores(data.rows, exact), z, left, data.groups.codes) / ols.nobs
+        else:
+            if data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
+                sse = _held_out_sse(ols.scores(data.rows, exact), z, left, np.arange(ols.nobs))
+                mse = sse / ols.nobs
+            else:  # generalised cross-validation, which needs no rows
+                rss = left**2 @ z**2 + squares(ols.resid.T)
+                mse = ols.nobs * rss / (ols.df_resid + left.sum(axis=1))[:, None] ** 2
             # With about as many rows as predictors, leaving one out can hide a fit that explodes.
             mse[ridge.probabilities < ridge.probabilities.max(axis=0) * np.exp(-ols.nobs / 2)] = (
                 np.inf
@@ -45,15 +50,19 @@ class Reference(NamedTuple):
         """(r,) geometric mean of the two."""
         return np.sqrt(self.penalties.prod(axis=0))
 
-    def distance(self, ols: LeastSquares, coef: Array) -> float:
-        """Return by what share of the held-out error some coefficients should predict worse.
+    def distances(self, ols: LeastSquares, coefs: Array) -> Array:
+        """Return by what share of the held-out error each of (J, r, p) fits should predict worse.
 
         That is (b - c)'(A + penalty I)(b - c) / (n MSE), averaged over the responses.
         """
-        (s, axes, z), varies = ols.svd, self.mse > 0
-        apart = coef @ axes.T - shrinkage(s, self.penalties) * z.T / s
-        excess = np.sum(apart**2 * (s**2 + self.penalty[:, None]), axis=1)
-        return float(np.sum(excess[varies] / self.mse[varies]) / ols.nobs / max(varies.sum(), 1))
+        s, u, z = ols.spectrum
+        fitted, own = times(times(coefs, ols.x.T), u), shrinkage(s, self.penalties) * z.T
+        # |b - c|^2 is expanded, so that nothing is divided by a tiny singular value.
+        apart = squares(coefs) + np.vecdot(own - 2 * fitted, own / s**2)
+        excess = squares(fitted - own) + self.penalty * apart
+        return np.asarray(
+            ratio(excess, self.mse).sum(axis=1) / ols.nobs / max(np.count_nonzero(self.mse), 1)
+        )
 
 
 def shrinkage(s: Array, penalties: Array) -> Array:
@@ -62,12 +71,12 @@ def shrinkage(s: Array, penalties: Array) -> Array:
     return np.asarray(np.mean(values / (values + penalties[:, :, None]), axis=-3))
 
 
-def _held_out_sse(data: Dataset, left: Array, groups: Index) -> Array:
+def _held_out_sse(
+    scores: tuple[Array, Array, Array], z: Array, left: Array, groups: Index
+) -> Array:
     """Return the (L, r) errors of predicting each group from the rest: (I - H_gg)^-1 e_g."""
-    ols, (s, axes, z) = data.ols, data.ols.svd
-    fixed, x, y = ols.split(data.rows, slice(0, data.rows.length))
-    u = x @ axes.T / s
-    rows, m, r = np.hstack([u, y - u @ z, fixed]), len(s), y.shape[1]
+    (fixed, u, y), (m, r) = scores, z.shape
+    rows = np.hstack([u, y - u @ z, fixed])
     sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
     sse = np.zeros((len(left), r))
     for size in np.unique(sizes):
@@ -77,7 +86,7 @@ def _held_out_sse(data: Dataset, left: Array, groups: Index) -> Array:
         # I - H is what least squares leaves, plus what each penalty leaves of each axis.
         outside = np.eye(u.shape[1]) * (1 + 1e-13) - u @ u.mT - fixed @ fixed.mT
         if size == 1:
-            leverage_left = np.maximum(outside[:, 0], 1e-13) + u[:, 0] ** 2 @ left.T
+            leverage_left = np.maximum(outside[:, 0] + u[:, 0] ** 2 @ left.T, 1e-13)
             for j in range(r):
                 errors = resid[:, :, j] + u[:, 0] @ (left * z[:, j]).T
                 sse[:, j] += np.sum((errors / leverage_left) ** 2, axis=0)

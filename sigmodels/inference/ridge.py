@@ -28,7 +28,7 @@ class Ridge:
         Each response's error variance at each penalty, and the posterior of that penalty.
     penalty, variance : (r,) arrays
         The posterior geometric mean of the penalty, and the error variance there.
-    evidence : float
+    evidence : (r,) array
         The log marginal likelihood, up to a constant.
     df : int
         The number of independent errors.
@@ -40,19 +40,30 @@ class Ridge:
     probabilities: Array
     penalty: Array
     variance: Array
-    evidence: float
+    evidence: Array
     df: int
 
     @classmethod
     def of(
-        cls, ols: LeastSquares, known: Array | None = None, like: LeastSquares | None = None
+        cls,
+        ols: LeastSquares,
+        known: Array | None = None,
+        like: LeastSquares | None = None,
+        exact: bool = True,
     ) -> "Ridge":
-        """Fit each response, with its error variance if ``known``, on the prior of ``like``."""
-        values, z = ols.svd.s**2, ols.svd.z
-        penalties, prior = _prior(like or ols, (like or ols).svd.s ** 2)
+        """Fit each response, with its error variance if ``known``, on the prior of ``like``.
+
+        Unless ``exact``, the quicker decomposition is used, which will do for making choices.
+        """
+        s, _, z = ols.svd if exact else ols.spectrum
+        values = s**2
+        penalties, prior = _prior(ols, values) if like is None else _prior(like, like.svd.s**2)
         pure, df = _pure_error(ols)
         df += len(z)
-        left, rss, log_posterior = _on_grid(ols, values, z, penalties, prior, known)
+        left = penalties[:, None] / (values + penalties[:, None])
+        rss = left @ z**2 + pure
+        misfit = df * np.log(np.where(rss > 0, rss, 1.0)) if known is None else rss / known
+        log_posterior = (np.log(prior) + np.log(left).sum(axis=1) / 2)[:, None] - misfit / 2
         evidence = np.logaddexp.reduce(log_posterior)
         probabilities = np.exp(log_posterior - evidence)
         penalty = np.exp(np.log(penalties) @ probabilities)
@@ -60,29 +71,11 @@ class Ridge:
         variance = (np.sum(z**2 / (1 + values[:, None] / penalty), axis=0) + pure) / max(df, 1)
         if known is not None:
             variances, variance = np.broadcast_to(known, rss.shape), known
-        return cls(
-            penalties, 1 - left, variances, probabilities, penalty, variance, evidence.sum(), df
-        )
+        return cls(penalties, 1 - left, variances, probabilities, penalty, variance, evidence, df)
 
     def mean(self, values: Array) -> Array:
         """Average (L, ...) values over each response's posterior, giving (r, ...)."""
         return np.tensordot(self.probabilities, values, axes=(0, 0))
-
-
-def log_evidence(ols: LeastSquares, values: Array, z: Array) -> Array:
-    """Return each response's log marginal likelihood, had A these eigenvalues and Y these z."""
-    return np.asarray(np.logaddexp.reduce(_on_grid(ols, values, z, *_prior(ols, values), None)[2]))
-
-
-def _on_grid(
-    ols: LeastSquares, values: Array, z: Array, penalties: Array, prior: Array, known: Array | None
-) -> tuple[Array, Array, Array]:
-    """Return what each penalty leaves of each axis, its penalised RSS, and its log posterior."""
-    pure, df = _pure_error(ols)
-    left = penalties[:, None] / (values + penalties[:, None])
-    rss = left @ z**2 + pure
-    misfit = (df + len(z)) * np.log(np.where(rss > 0, rss, 1.0)) if known is None else rss / known
-    return left, rss, (np.log(prior) + np.log(left).sum(axis=1) / 2)[:, None] - misfit / 2
 
 
 def least_noise(ols: LeastSquares) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sigmodels.crossval.validation import CrossValidation
-from sigmodels.inference.reference import MANY_ROWS
+from sigmodels.inference.reference import MANY_ROWS, Reference
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.linalg.tolerances import EXACT_FIT, TINY
@@ -65,11 +65,13 @@ def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
         tested = fits.method.selectors["test"](fits, options)
         if fits.units is None and ols.nobs >= MANY_ROWS * ols.rank:
             return tested, tested
+    reference = Reference.of(fits.data, fits.units, fits.noise.known_variances, exact=False)
     distances: list[float] = []
 
     def curve(depth: int) -> Array:
         counts = range(len(distances), fits.at(min(depth, ols.rank)).count + 1)
-        distances.extend(fits.reference.distance(ols, fits.at(count).coef) for count in counts)
+        if counts:
+            distances.extend(reference.distances(ols, np.array([fits.at(k).coef for k in counts])))
         return np.array(distances)
 
     nearest = int(np.argmin(search(curve, options.max_ncomp, GAIN, tested or 0)))

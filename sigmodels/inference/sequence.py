@@ -159,24 +159,15 @@ class FitSequence:
     @lazy
     def ridge(self) -> Ridge:
         """The ridge model of the same data."""
-        return _ridge(self.ols, self.noise)
+        return Ridge.of(self.ols, self.noise.known_variances)
 
     @lazy
     def reference(self) -> Reference:
         """The ridge fit that should predict best."""
-        if self.units is None or self.data.groups is None:
-            return Reference.of(self.data, self.ridge, self.ridge.penalty, None)
-        likely = _ridge(self.units.ols, self.noise).penalty * self.ols.nobs / self.units.ols.nobs
-        return Reference.of(self.data, self.ridge, likely, self.data.groups.codes)
+        return Reference.of(self.data, self.units, self.noise.known_variances, exact=True)
 
     @property
     def response_weights(self) -> Array:
         """Weights for the responses' squared errors, so that units do not matter unless pooled."""
         shape = self.noise.shape
         return ratio(1.0, self.ols.y_squares if shape is None else shape.diagonal())
-
-
-def _ridge(ols: LeastSquares, noise: NoiseModel) -> Ridge:
-    if noise.variance is None or noise.shape is None:
-        return Ridge.of(ols)
-    return Ridge.of(ols, noise.variance * noise.shape.diagonal())

@@ -38,6 +38,17 @@ class SVD(NamedTuple):
     z: Array
 
 
+class Spectrum(NamedTuple):
+    """The same with U in place of the axes, as the eigenvectors of X X' give it.
+
+    That is several times quicker, but leaves the smallest values with few digits.
+    """
+
+    s: Array
+    u: Array
+    z: Array
+
+
 @dataclass(frozen=True)
 class LeastSquares:
     """Rows with the cross-products of whitened X and Y, once Z has been taken from them.
@@ -120,7 +131,13 @@ class LeastSquares:
         factor = self.x_scale / scale
         if (factor == 1).all():
             return self
-        return replace(self, x=self.x * factor, x_squares=self.x_squares * factor**2, x_scale=scale)
+        other = replace(
+            self, x=self.x * factor, x_squares=self.x_squares * factor**2, x_scale=scale
+        )
+        if "in_range" in vars(self):  # the range of X, and so its rank, is not changed
+            x, y, resid = self.in_range
+            vars(other)["in_range"] = other.x if x is self.x else x * factor, y, resid
+        return other
 
     @property
     def df_total(self) -> int:
@@ -208,7 +225,9 @@ class LeastSquares:
         """The singular value decomposition."""
         x, z, _ = self.in_range
         square = self.square_x if x is self.x else x
-        values, u = np.linalg.eigh(square @ square.T)
+        known = vars(self).get("spectrum")
+        hopeless = known is not None and len(x) and known.s[-1] ** 2 < 1e-6 * known.s[0] ** 2
+        values, u = (np.zeros(1), x) if hopeless else np.linalg.eigh(square @ square.T)
         if not len(x) or values[0] > 1e-5 * values[-1]:
             s, u = np.sqrt(values[::-1]), np.ascontiguousarray(u[:, ::-1])
         else:  # the eigenvalues of a square have lost too many digits
@@ -216,6 +235,26 @@ class LeastSquares:
             if square is x:
                 return SVD(s, axes, u.T @ z)
         return SVD(s, (u / s).T @ x, u.T @ z)
+
+    @lazy
+    def spectrum(self) -> Spectrum:
+        """Enough of the decomposition for anything that a penalty damps."""
+        values, u = np.linalg.eigh(self.x @ self.x.T)
+        values, u = values[::-1][: self.rank], np.ascontiguousarray(u[:, ::-1][:, : self.rank])
+        if len(values) and values[-1] < 1e-14 * values[0]:  # too few digits are left even for that
+            s, axes, z = self.svd
+            return Spectrum(s, self.x @ axes.T / s, z)
+        return Spectrum(np.sqrt(values), u, u.T @ self.y)
+
+    def scores(self, rows: Rows, exact: bool) -> tuple[Array, Array, Array]:
+        """Return every row's orthonormal Z, its U by ``svd`` or ``spectrum``, and its Y."""
+        (s, u, _), f = self.svd if exact else self.spectrum, rows.n_fixed
+        if not (exact or self.triangular or f != 1):  # U needs only its constant put back
+            out = np.empty((rows.length, len(s) + rows.n_responses))
+            restore_rows(self.constant, np.hstack([u, self.y]), out)
+            return self.constant[:, None] / self.fixed_root, out[:, : len(s)], out[:, len(s) :]
+        fixed, x, y = self.split(rows, slice(0, rows.length))
+        return fixed, x @ (u if exact else (u / s).T @ self.x).T / s, y
 
     @lazy
     def inverse_root(self) -> Array:
