@@ -286,3 +286,15 @@ def test_a_score_test_allows_for_the_choice_of_scaling():
     assert sg.sr("y1 ~ x1 + x30", frame).directions.pvalue[1] == pytest.approx(
         sg.pls("y1 ~ x1 + x30", frame).directions.pvalue[1]
     )
+
+
+@pytest.mark.parametrize("n", [40, 41, 44])
+def test_nearly_square_and_nearly_singular_data_predicts_as_well_as_ridge(n):
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(40, 40)))[0]
+    sources = rng.normal(size=(n + 500, 40))
+    x = sources * np.geomspace(1, 1e-9, 40) @ turn
+    y = sources[:, :8].sum(axis=1) + 0.5 * rng.normal(size=len(x))
+    fits = (fit("y ~ x", {"x": x[:n], "y": y[:n]}) for fit in (sg.sr, sg.ridge))
+    ours, ridges = (np.std(res.predict({"x": x[n:]}) - y[n:]) for res in fits)
+    assert ours < 1.1 * ridges
