@@ -76,12 +76,13 @@ def _fit(method: Callable[[Data], Method], formula: str, data: Any, options: Opt
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _ScalingOptions(Options):
+class _OwnDefaults(Options):
+    fixes_factors = True
     scale: Scale = "auto"
 
 
-@_with_keywords_of(_ScalingOptions)
-def sr(formula: str, data: Any, options: _ScalingOptions) -> Results:
+@_with_keywords_of(_OwnDefaults)
+def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     """Fit a Significance Regression.
 
     Each direction is the most significant one that is orthogonal to those before. With one
@@ -224,7 +225,7 @@ def restricted(formula: str, data: Any, options: _RestrictedOptions) -> Results:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _RidgeOptions(_ScalingOptions):
+class _RidgeOptions(_OwnDefaults):
     penalty: float | None = None
 
 
@@ -302,8 +303,8 @@ def continuum(formula: str, data: Any, options: _ContinuumOptions) -> Results:
     return _fit(lambda d: power.continuum(gamma, d.rows.n_responses), formula, data, options)
 
 
-@_with_keywords_of(_ScalingOptions)
-def sr_factors(formula: str, data: Any, options: _ScalingOptions) -> Results:
+@_with_keywords_of(_OwnDefaults)
+def sr_factors(formula: str, data: Any, options: _OwnDefaults) -> Results:
     """Find the most significant factors: pairs of an input vector and an output vector.
 
     Parameters

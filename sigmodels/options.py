@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 
@@ -23,6 +23,8 @@ REFITS = ("cv", "scale", "noise_variance", "response_cov")
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
     """The arguments of ``sigmodels.sr``, which describes them."""
+
+    fixes_factors: ClassVar[bool] = False
 
     ncomp: int | None = None
     select: Select = "auto"

@@ -13,7 +13,6 @@ import numpy as np
 from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import (
     Array,
-    Index,
     Mask,
     qr_triangle,
     ratio,
@@ -28,7 +27,7 @@ from sigmodels.linalg.compress import Compression, gram_root
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares, unit_of_constant
 from sigmodels.linalg.rows import Rows
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES
+from sigmodels.linalg.tolerances import LOST_IN_SQUARES, UNSEEN
 from sigmodels.path.equations import NormalEquations, Product
 
 
@@ -44,9 +43,15 @@ class FoldBatch(ABC):
         self.nobs = folds.n_train[members]
         self._z, self._x, self._y = slice(0, rows.n_fixed), rows.x, rows.y
 
-    def _set_moments(self, sums: Array, raw_squares: Array, rounded_at: Array) -> None:
-        """Derive each fold's regressions on Z and its spreads, from Z's products with all."""
-        on_leading = thin_solve(sums[..., : sums.shape[1]], sums)
+    def _set_moments(
+        self, sums: Array, whole: Array, raw_squares: Array, rounded_at: Array
+    ) -> None:
+        """Derive each fold's regressions on Z and its spreads, from Z's products with all.
+
+        ``whole`` has those products for all the rows.
+        """
+        self._whole_z = whole[:, : len(whole)]
+        on_leading = regress(sums, whole)
         spread = raw_squares - np.sum(sums * on_leading, axis=1)
         self._on_fixed = on_leading[:, self._z]
         self._squares = spread if self.rows.n_fixed else raw_squares
@@ -96,20 +101,22 @@ class FoldBatch(ABC):
         for member, nobs in enumerate(self.nobs):
             block = self._training_rows(member)
             block[:, data] *= ~self._absent[member, data]
-            rows, f = self.rows, self.rows.n_fixed
-            if f > 1 and len(lost := self._dependent(block[:, :f])):  # say, a level held out whole
-                block = np.delete(block, lost, axis=1)
-                block = qr_triangle(block) if self.squared else block
-                rows = replace(rows, shift=np.delete(rows.shift, lost - 1), n_fixed=f - len(lost))
-            rows = rows.replaced_by(block, int(nobs))
-            problems.append(LeastSquares.of(rows, self.power, block if self.squared else None))
+            rows, block = self._with_independent_z(block)
+            root = block if self.squared else None
+            problems.append(LeastSquares.of(rows.replaced_by(block, int(nobs)), self.power, root))
         return problems
 
-    @staticmethod
-    def _dependent(z: Array) -> Index:
-        """Return the columns that those before them explain."""
-        ranks = [np.linalg.matrix_rank(z[:, :j], rtol=1e-6) for j in range(1, z.shape[1] + 1)]
-        return np.flatnonzero(np.diff(ranks) == 0) + 1
+    def _with_independent_z(self, block: Array) -> tuple[Rows, Array]:
+        """Replace Z by a basis for it, if a fold lacks part: say, a level held out whole."""
+        rows, f = self.rows, self.rows.n_fixed
+        if f:
+            root = np.linalg.cholesky(self._whole_z)
+            u, s, _ = np.linalg.svd(thin_solve(root, block[:, :f].T).T, full_matrices=False)
+            if (kept := int(np.sum(s**2 > UNSEEN))) < f:
+                block = np.hstack([u[:, : max(kept, 1)], block[:, f:]])
+                rows = replace(rows, shift=np.zeros(block.shape[1] - 1), n_fixed=kept)
+                block = qr_triangle(block) if self.squared else block
+        return rows, block
 
     def errors(self, coefs: Array) -> tuple[Array, Array]:
         """Return the sum and the sum of squares of the held-out errors of (B, J, r, p) fits."""
@@ -159,6 +166,30 @@ class FoldBatch(ABC):
         """Return fresh rows with one fold's cross-products."""
 
 
+def regress(products: Array, whole: Array) -> Array:
+    """Return each fold's regressions on Z, from Z's products in it and in all rows; Z comes first.
+
+    What a fold has not seen, such as a level that it holds out whole, is taken from the rows held
+    out. Their errors are then those within that level, however the factor is coded.
+    """
+    if not (f := len(whole)):
+        return products
+    if f == 1:
+        return np.asarray(
+            np.where(
+                products[..., :1] > UNSEEN * whole[0, 0],
+                ratio(products, products[..., :1]),
+                whole / whole[0, 0],
+            )
+        )
+    to_unit = np.linalg.inv(np.linalg.cholesky(whole[:, :f]))
+    shares, turn = np.linalg.eigh(to_unit @ products[..., :f] @ to_unit.T)
+    turn, shares = turn.mT @ to_unit, shares[..., None]
+    return np.asarray(
+        turn.mT @ np.where(shares > UNSEEN, ratio(turn @ products, shares), turn @ whole)
+    )
+
+
 class Masked(FoldBatch):
     """Folds as masks over rows that are held in ``block``, centred as a whole."""
 
@@ -177,7 +208,8 @@ class Masked(FoldBatch):
             self._counts = stack([np.bincount(t, minlength=len(block)) * 1.0 for t in trains])
         raw_squares = self._counts @ block**2
         self._leading = self._counts[:, None] * block[:, : rows.x.start].T
-        self._set_moments(times(self._leading, block), raw_squares, raw_squares)
+        whole = block[:, : rows.x.start].T @ block
+        self._set_moments(times(self._leading, block), whole, raw_squares, raw_squares)
 
     def _multiplier(self, source: slice, target: slice) -> Product:
         inward, outward = self._block[:, source].T, self._block[:, target]
@@ -213,7 +245,8 @@ class Downdated(FoldBatch):
     def _set_whole(self, whole: Compression, sums: Array, raw_squares: Array) -> None:
         """Take the leading columns' products, and the squares, of the rows held out."""
         self._whole, all_squares = whole, whole.squares.sum(axis=0)
-        self._set_moments(whole.sums.sum(axis=0) - sums, all_squares - raw_squares, all_squares)
+        total = whole.sums.sum(axis=0)
+        self._set_moments(total - sums, total, all_squares - raw_squares, all_squares)
 
     def _training_rows(self, member: int) -> Array:
         whole = self._whole
@@ -243,7 +276,7 @@ class LessRows(Downdated):
         u = raw[..., self._z] @ np.linalg.inv(top[:, self._z])
         resid = raw - thin_product(u, top)
         h, axes = np.linalg.eigh(u.mT @ u)
-        extra = ratio(np.sqrt(ratio(h < 1 - LOST_IN_SQUARES, abs(1 - h))) - 1, h)
+        extra = ratio(np.sqrt(ratio(h < 1 - UNSEEN, abs(1 - h))) - 1, h)
         self._part = resid + thin_product(
             u @ axes * extra[:, None], thin_product((u @ axes).mT, resid)
         )
@@ -315,7 +348,7 @@ class LessGrams(Downdated):
                 rest,
             )
         sums, grams = total[z] - self._grams[:, z], self._grams[:, source, target]
-        on_fixed = thin_solve(sums[..., z], sums[..., source])[:, None]
+        on_fixed = regress(sums, total[z])[:, None, :, source]
 
         def product(vectors: Array) -> Array:
             vectors = reduce(times, inward, vectors)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 from sigmodels.crossval.folds import Folds
-from sigmodels.linalg.arrays import Index
+from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.compress import Compression, compress
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
@@ -58,6 +58,16 @@ class Dataset(ABC):
     @abstractmethod
     def log_det(self) -> float:
         """log |P|."""  # noqa: D403
+
+    @property
+    def constant(self) -> Array:
+        """The whitened constant, as a column of ``rows``."""
+        return self.rows.all()[:, :1]
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean precision of a row."""
+        return float((self.constant**2).sum()) / self.rows.nobs
 
     @property
     def in_memory(self) -> bool:

@@ -32,7 +32,8 @@ def plan(
     if data.learns:
         return [partial(_refitted, data, fold) for fold in range(len(folds))], False
     # The rotated X is already rid of Z, which is harmless only if no fold can lack part of Z.
-    rotate = may_rotate and not power and rows.n_fixed <= 1 and rows.n_predictors > rows.length
+    intact = rows.n_fixed == 0 or (rows.n_fixed == 1 and bool(data.ols.constant.all()))
+    rotate = may_rotate and not power and intact and rows.n_predictors > rows.length
     make: Callable[[Folds, slice, float], FoldBatch]
     if data.has_large_folds:
         make = partial(LessGrams, rows, data.compressed_by_fold)

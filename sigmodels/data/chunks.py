@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,13 +16,15 @@ from sigmodels.data.folds import fold_count, is_count, is_leave_one_out
 from sigmodels.data.selection import RowCounts, RowSelection
 from sigmodels.data.sources import Frames, second_pass
 from sigmodels.data.weighting import Weighting, noise_model
+from sigmodels.formula.blocks import Block
 from sigmodels.formula.design import Design, refuse_reach
 from sigmodels.formula.expression import Expression
+from sigmodels.formula.fixed import with_fixed_settled
 from sigmodels.formula.parser import columns_of, parse
 from sigmodels.formula.reach import reach_of
 from sigmodels.inference.intervals import AMPLE_ROWS
 from sigmodels.inference.noise import NoiseModel
-from sigmodels.linalg.arrays import Index, Mask, column_squares
+from sigmodels.linalg.arrays import Array, Index, Mask, column_squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Rows, merge
 from sigmodels.options import POWERS, Options
@@ -132,8 +134,11 @@ class InChunks(Dataset):
         shift, folds = self.digester.recode(digest, self.design)
         parts = [part for label, part in folds.items() if (label == UNWEIGHTED) == unweighted]
         block = np.vstack([rows for rows, _ in parts])
-        r, f, n = len(self.design.y_labels), int(self.design.intercept), digest.row_counts.used
-        rows = Rows(lambda at: np.array(block[at]), len(block), n, shift, r, f)
+        design, n = self.design, digest.row_counts.used
+        if design.fixed and not design.intercept:
+            block, shift = block[:, 1:], shift[1:]
+        sizes = len(design.y_labels), len(design.z_labels)
+        rows = Rows(lambda at: np.array(block[at]), len(block), n, shift, *sizes, design.intercept)
         return rows, np.array([(len(rows), nobs) for rows, nobs in parts])
 
 
@@ -164,6 +169,15 @@ def in_chunks(
     digest.row_counts.check()
     design = own.design(digest.met, saturated=False)
     design.require_predictors()
+
+    def root_of(terms: Sequence[Block]) -> Array:
+        _, folds = digester.recode(
+            digest, replace(design, fixed=list(terms), predictors=[], responses=[])
+        )
+        root = np.vstack([rows for label, (rows, _) in folds.items() if label != UNWEIGHTED])
+        return root if design.intercept else root[:, 1:]
+
+    design = with_fixed_settled(design, digest.row_counts.used, outline.fixes_factors, root_of)
     n, width = digest.row_counts.used, len(design.x_labels)
     if source.repeatable and n < ROWS_PER_COLUMN * width and n * width < MOST_GATHERED_CELLS:
         return pd.concat([frame for frame in source.read("fitting") if len(frame)])  # many levels

@@ -15,7 +15,7 @@ import pandas as pd
 from sigmodels.crossval.folds import n_runs, run_lengths
 from sigmodels.data.folds import fold_codes, fold_names
 from sigmodels.data.selection import RowCounts, RowSelection
-from sigmodels.formula.blocks import Product
+from sigmodels.formula.blocks import Block, Plain, Product
 from sigmodels.formula.design import Design
 from sigmodels.formula.outline import Outline
 from sigmodels.linalg.arrays import Array, Mask
@@ -95,7 +95,7 @@ class Digester:
         if not (n := row_counts.used):
             return Digest({}, np.zeros(0), {}, [0], row_counts, 0.0)
         design, met, columns = self.outline.encode(values, table, rows, saturated=True)
-        data = Rows.of(columns, len(design.y_labels), design.intercept)
+        data = Rows.of(columns, len(design.y_labels), int(design.intercept), design.intercept)
         weights = None if selection.precisions is None else selection.precisions[rows]
         white = data.whitened(None if weights is None else Independent(weights**-0.5))
         parts = self._parts(table, rows, number)
@@ -163,25 +163,29 @@ class Digester:
     ) -> tuple[Array, dict[Hashable, tuple[Array, int]]]:
         """Return a digest's shift and folds in the columns of a design that has all its levels."""
         source = self.design(digest.met, saturated=True)
-        pairs = list(
-            zip(source.predictors + source.responses, target.predictors + target.responses)
-        )
-        edges = np.cumsum([len(theirs.labels) for theirs, _ in pairs])[:-1]
-        maps = [
-            mine.recoding(theirs)
-            if isinstance(mine, Product) and isinstance(theirs, Product) and mine.categorical
-            else None
-            for theirs, mine in pairs
-        ]
+        blocks = [*source.right, *source.responses]
+        starts = np.cumsum([0, *(len(block.labels) for block in blocks)])
+        places = {_identity(b): (b, slice(*at)) for b, at in zip(blocks, pairwise(starts))}
+        maps = []
+        for mine in (*target.right, *target.responses):
+            theirs, place = places[_identity(mine)]
+            coded = isinstance(mine, Product) and mine.categorical
+            maps.append((place, mine.recoding(theirs) if coded else None))  # type: ignore[arg-type, union-attr]
 
         def recoded(data: Array) -> Array:
-            parts = np.split(data, edges, axis=-1)
-            return np.hstack([part if m is None else part @ m for part, m in zip(parts, maps)])
+            return np.hstack([data[..., at] if m is None else data[..., at] @ m for at, m in maps])
 
         return recoded(digest.shift), {
             label: (np.column_stack([block[:, 0], recoded(block[:, 1:])]), nobs)
             for label, (block, nobs) in digest.folds.items()
         }
+
+
+def _identity(block: Block) -> tuple[str, ...]:
+    """Return what tells a term from the others, however it is coded."""
+    return (
+        ("", *block.names) if isinstance(block, Plain) else tuple(v.name for v in block.variables)
+    )
 
 
 def _compressed(rows: Rows, part: Selection) -> tuple[Array, int]:

@@ -40,7 +40,7 @@ class InMemory(Dataset):
     design, weighting, row_counts
         See their classes.
     columns : Columns
-        [X | Y].
+        [Z | X | Y], without the intercept.
     whitener : Whitener or None
         For P, given or estimated.
     estimate_errors, estimated
@@ -50,7 +50,7 @@ class InMemory(Dataset):
     make_folds : callable
         Gives the folds.
     reencode : callable or None
-        Gives [X | Y] with the transforms learned from some of the rows only.
+        Gives [Z | X | Y] with the transforms learned from some of the rows only.
     guards : list
         What keeps ``columns`` safe from the user's edits. Empty if they are a copy.
     """
@@ -89,6 +89,12 @@ class InMemory(Dataset):
     def log_det(self) -> float:
         """log |P|."""  # noqa: D403
         return 0.0 if self.whitener is None else 2 * float(np.log(self.whitener.sd).sum())
+
+    @property
+    def constant(self) -> Array:
+        """(n, 1) whitened constant."""
+        ones = Rows.of(Columns([np.empty((len(self.used), 0))]), 0, 1, True)
+        return ones.whitened(self.whitener).all()
 
     @property
     def learns(self) -> bool:
@@ -154,7 +160,8 @@ class InMemory(Dataset):
         return replace(self, whitener=whitener, weighting=weighting, estimated=found)
 
     def _rows_of(self, columns: Columns) -> Rows:
-        return Rows.of(columns, len(self.design.y_labels), self.design.intercept)
+        design = self.design
+        return Rows.of(columns, len(design.y_labels), len(design.z_labels), design.intercept)
 
 
 def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, Any]) -> InMemory:
@@ -164,8 +171,10 @@ def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, An
     if options.sigma_kind == "formula":
         variance = parse(options.sigma, whole, caller, one_sided=True)
     selection = RowSelection(whole, options, caller)
-    outline = Outline.of(formula, selection.table, selection.usable)
-    plain = not outline.special and options.sigma is None and is_count(options.cv)
+    outline = selection.outline(formula)
+    plain = (
+        not (outline.special or formula.fixed) and options.sigma is None and is_count(options.cv)
+    )
     if plain and selection.usable.all() and len(selection.table) >= LEAST_ROWS:
         # Most data has no gaps. Rather than spend a pass on looking, let the one that compresses
         # the rows stop at the first that it meets. Nothing has been drawn or fitted by then.
@@ -239,10 +248,12 @@ def _encoded(
 def _variance_model(formula: Formula, selection: RowSelection) -> tuple[Weighting, Array]:
     outline, values = selection.survey(formula, whole=False)
     design, _, columns = outline.encode(values, selection.table, selection.usable)
-    z = columns.read(slice(0, len(columns))) if columns.pieces else np.zeros((1, 0))
+    z = columns.read(slice(0, len(columns))) if columns.width else np.zeros((1, 0))
     centre, spread = z.mean(axis=0), np.ptp(z, axis=0)
     if not z.size or not spread.all() or np.linalg.matrix_rank((z - centre) / spread) < len(centre):
         raise ValueError(f"the terms of sigma={formula.text!r} must vary, and not be collinear")
+    if design.fixed:
+        raise ValueError("the terms of sigma are never shrunk, so leave out fixed()")
     labels = [str(label) for label in design.x_labels]
     return Weighting("formula", None, None, design, centre, labels), z - centre
 

@@ -76,6 +76,7 @@ class RowSelection:
 
     def __init__(self, whole: Table, options: Options, caller: Mapping[str, Any]) -> None:
         self.whole, self._raises = whole, options.missing == "raise"
+        self._fixes_factors = options.fixes_factors
         self.table, self.positions = whole, np.arange(len(whole))
         if options.subset is not None:
             chosen = row_arguments.subset_rows(options.subset, whole, caller)
@@ -109,9 +110,14 @@ class RowSelection:
             lacking=self._lacking.copy(),
         )
 
+    def outline(self, formula: Formula) -> Outline:
+        """Tell the kinds of a formula's terms."""
+        fixes_factors = self._fixes_factors and bool(formula.responses)
+        return Outline.of(formula, self.table, self.usable, fixes_factors)
+
     def survey(self, formula: Formula, whole: bool = True) -> tuple[Outline, Values]:
         """Read a formula's variables for the first time, and let its transforms learn."""
-        return self.study(Outline.of(formula, self.table, self.usable), whole)
+        return self.study(self.outline(formula), whole)
 
     def study(self, outline: Outline, whole: bool = True) -> tuple[Outline, Values]:
         """Do the same for a formula that has been outlined."""

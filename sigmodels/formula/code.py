@@ -41,6 +41,10 @@ class CodeReader:
         Whether ``.`` has been met.
     ranged, named : sets of str
         The columns met so far in a range, and those written out.
+    ranges : dict
+        The columns of each range of terms, by how it was written.
+    fixed : set
+        The terms met inside ``fixed()``.
     """
 
     def __init__(self, table: Table, caller: Mapping[str, Any]) -> None:
@@ -49,6 +53,8 @@ class CodeReader:
         self.used_dot = False
         self.ranged: set[str] = set()
         self.named: set[str] = set()
+        self.ranges: dict[str, Collection[str]] = {}
+        self.fixed: set[Any] = set()
         self._keys: dict[str | tuple[str, ...], str] = {}
         self._inputs: dict[str, tuple[str | list[str], str]] = {}
         self._expressions: dict[str, Expression] = {}

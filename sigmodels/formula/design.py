@@ -1,7 +1,7 @@
 """A design: what a formula has learned from its training data, and its use on any data."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -24,14 +24,34 @@ from sigmodels.tables.table import Table
 class Design:
     """The encoding of a table as responses and predictors. It holds no data.
 
-    ``array_columns`` names the columns of each term that was given as a DataFrame.
+    The right side is the intercept, the other ``fixed`` terms, and the ``predictors`` that a method
+    restricts. ``array_columns`` names the columns of each term that was given as a DataFrame, and
+    ``ranges`` those that are tested as one term.
     """
 
     formula: str
     responses: list[Block]
+    fixed: list[Block]
     predictors: list[Block]
     intercept: bool
     array_columns: dict[str, list[str]] = field(default_factory=dict)
+    ranges: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    @property
+    def right(self) -> list[Block]:
+        """The terms of the right side, in the order of their columns."""
+        return [*self.fixed, *self.predictors]
+
+    @lazy
+    def z_labels(self) -> list[Hashable]:
+        """The fixed columns' labels."""
+        labels = [label for block in self.fixed for label in block.labels]
+        return ["Intercept", *labels] if self.intercept else labels
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The parameters' labels."""
+        return self.z_labels + self.x_labels
 
     @lazy
     def x_labels(self) -> list[Hashable]:
@@ -56,7 +76,7 @@ class Design:
     @property
     def variables(self) -> list[Variable]:
         """The variables of all terms that are not plain columns."""
-        return variables_in([*self.predictors, *self.responses])
+        return variables_in([*self.right, *self.responses])
 
     @property
     def expressions(self) -> list[Expression]:
@@ -65,12 +85,12 @@ class Design:
 
     def require_predictors(self) -> None:
         """Refuse a design that has none."""
-        if not self.x_labels:
+        if len(self.labels) == self.intercept:
             raise ValueError("the formula leaves no predictors; for the mean model, use ncomp=0")
 
     def encode(self, table: Table, responses: bool = False) -> Columns:
-        """Return new rows' predictors, or their responses, with NaN for gaps."""
-        side = self.responses if responses else self.predictors
+        """Return new rows' right side (less the intercept) or responses, with NaN for gaps."""
+        side = self.responses if responses else self.right
         variables, complaints = variables_in(side), list[str]()
         refuse_reach((variable.source for variable in variables), "neighbours")
         table.match_columns(self.array_columns)
@@ -117,8 +137,9 @@ def arrange(
     contrasts: Mapping[Variable, Any],
     intercept: bool,
     saturated: bool,
-) -> list[Block]:
-    """Order and code terms as patsy does, and run the plain columns among them together."""
+    fixed: Collection[Any] = (),
+) -> tuple[list[Block], list[Block]]:
+    """Order and code terms as patsy does, and return the ``fixed`` ones and then the others."""
     products: dict[Any, Product] = {}
     if contrasts:
         # Terms with the same numeric factors are coded together, and those with none come first.
@@ -139,14 +160,20 @@ def arrange(
                 base = [tuple(v for v in mixed[0] if v.levels is None)] * bool(present)
                 found = coded(base + mixed, contrasts, intercept and not key)
                 products.update(zip(mixed, found[len(base) :]))
-    arranged: list[Block] = []
-    for kind, run in groupby(terms, key=type):
-        if kind is str:
-            names: list[Any] = list(run)
-            arranged.append(Plain(names, list(map(labels.__getitem__, names))))
-        else:
-            arranged.extend(products.get(term) or Product.saturated(term) for term in run)  # type: ignore[arg-type]
-    return arranged
+
+    def blocks(terms: Iterable[Any]) -> list[Block]:
+        arranged: list[Block] = []
+        for kind, run in groupby(terms, key=type):
+            if kind is str:  # plain columns are run together
+                names = list(run)
+                arranged.append(Plain(names, list(map(labels.__getitem__, names))))
+            else:
+                arranged.extend(products.get(term) or Product.saturated(term) for term in run)
+        return arranged
+
+    if not fixed:
+        return [], blocks(terms)
+    return blocks(t for t in terms if t in fixed), blocks(t for t in terms if t not in fixed)
 
 
 def refuse_repeats(labels: Sequence[Hashable]) -> None:

@@ -20,6 +20,7 @@ KNOWN: dict[str, Any] = {
 }
 _FROM_R = {
     "factor": "C(g)",
+    "fixed": "it around whole terms, as in fixed(np.log(x))",
     "poly": "x + I(x**2)",
     "ns": "cr(x, df=3)",
     "relevel": "C(g, Treatment(level))",

@@ -1,20 +1,23 @@
 """A formula's terms, once the kinds of their variables are known but not yet all their levels."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sigmodels.formula.blocks import refuse_if_too_wide
+from sigmodels.formula.blocks import Block, refuse_if_too_wide
 from sigmodels.formula.design import Design, arrange, assemble, refuse_repeats
 from sigmodels.formula.expression import Expression
+from sigmodels.formula.fixed import with_fixed_settled
 from sigmodels.formula.parser import Factor, Formula, Term, columns_of, factors_of
 from sigmodels.formula.settling import settled
 from sigmodels.formula.variable import Observed, Variable, factor_response
 from sigmodels.linalg.arrays import Array, Mask
 from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.compress import compress
+from sigmodels.linalg.rows import Rows
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 
@@ -39,6 +42,8 @@ class Outline:
     categorical : dict or None
         For those that have levels, how they are to be ordered and coded. None until they have
         been evaluated.
+    fixes_factors : bool
+        Whether their main effects are to be fixed, where they can be.
     """
 
     formula: Formula
@@ -47,9 +52,12 @@ class Outline:
     special: set[Term]
     variables: dict[Key, Variable] = field(default_factory=dict)
     categorical: dict[Key, Observed] | None = None
+    fixes_factors: bool = False
 
     @classmethod
-    def of(cls, formula: Formula, table: Table, rows: Mask) -> "Outline":
+    def of(
+        cls, formula: Formula, table: Table, rows: Mask, fixes_factors: bool = False
+    ) -> "Outline":
         """Tell the plain terms from the others, and refuse a column that ``.`` took by mistake."""
         unusual, special = table.unusual(), set[Term]()
         keys: dict[Key, None] = {}
@@ -63,7 +71,15 @@ class Outline:
             (f, left): Variable(f if isinstance(f, str) else settled(f, table, rows))
             for f, left in keys
         }
-        return cls(formula, table.labels, dict(table.array_columns), special, variables)
+        return cls(
+            formula,
+            table.labels,
+            dict(table.array_columns),
+            special,
+            variables,
+            None,
+            fixes_factors,
+        )
 
     def plain_columns(self, left: bool) -> list[Any]:
         """Return the plain columns among the responses, or among the predictors."""
@@ -99,12 +115,24 @@ class Outline:
     def encode(
         self, values: Values, table: Table, rows: Mask, saturated: bool = False
     ) -> tuple[Design, Levels, Columns]:
-        """Return the design of some complete rows, the levels met in them, and their [X | Y]."""
+        """Return the design of some complete rows, the levels met, and their [Z | X | Y]."""
         met = {key: v.met_in(rows) for key, v in values.items() if isinstance(v, Observed)}
         design, variables = self._coded(met, len(table), saturated)
         by_variable = {variables[key]: value for key, value in values.items()}
-        pieces = assemble([*design.predictors, *design.responses], table, by_variable, rows)
-        return design, met, Columns(pieces, None if rows.all() else np.flatnonzero(rows))
+        keep = None if rows.all() else np.flatnonzero(rows)
+
+        def columns_for(blocks: Sequence[Block]) -> Columns:
+            return Columns(
+                assemble(blocks, table, by_variable, rows) or [np.empty((len(table), 0))], keep
+            )
+
+        def root_of(blocks: Sequence[Block]) -> Array:
+            z = Rows.of(columns_for(blocks), 0, 1, design.intercept)
+            return compress(z.read, z.width, [slice(0, z.length)]).root
+
+        if not saturated:
+            design = with_fixed_settled(design, int(rows.sum()), self.fixes_factors, root_of)
+        return design, met, columns_for([*design.right, *design.responses])
 
     def _coded(
         self, met: Levels, n_rows: int | None, saturated: bool
@@ -115,7 +143,8 @@ class Outline:
             variables[key] = replace(variables[key], levels=levels)
             contrasts[variables[key]] = observed.contrast
 
-        def side(terms: list[Any], left: bool) -> list[Any]:
+        def side(written: list[Any], left: bool) -> tuple[list[Block], list[Block]]:
+            terms = written
             if self.special:
                 terms = [
                     tuple(variables[f, left] for f in factors_of(t)) if t in self.special else t
@@ -124,14 +153,15 @@ class Outline:
                 for term in (t for t in terms if isinstance(t, tuple)):
                     if term[1:] or term[0].levels is not None:
                         refuse_if_too_wide(term, n_rows)
-            return arrange(
-                terms, self.labels, {} if left else contrasts, formula.intercept, saturated
-            )
+            if left:
+                return arrange(terms, self.labels, {}, formula.intercept, saturated)
+            fixed = formula.fixed and {t for t, w in zip(terms, written) if w in formula.fixed}
+            return arrange(terms, self.labels, contrasts, formula.intercept, saturated, fixed)
 
-        sides = side(formula.responses, True), side(formula.terms, False)
-        design = Design(formula.text, *sides, formula.intercept, self._frames_read)
+        sides = side(formula.responses, True)[1], *side(formula.terms, False)
+        design = Design(formula.text, *sides, formula.intercept, self._frames_read, formula.ranges)
         if not saturated and (variables or "Intercept" in self.labels):
-            refuse_repeats(["Intercept"] * design.intercept + design.x_labels)
+            refuse_repeats(design.labels)
         return design, variables
 
     @property

@@ -36,13 +36,25 @@ Terms = dict[Term, Any]  # as an ordered set
 
 @dataclass(frozen=True)
 class Formula:
-    """The terms on each side of a formula, and the columns that only ``.`` can have brought in."""
+    """The terms on each side of a formula.
+
+    Attributes
+    ----------
+    unnamed : collection of str
+        The columns that only ``.`` can have brought in.
+    fixed : set
+        The terms inside ``fixed()``.
+    ranges : dict
+        For each range of terms, those of its columns that are not also written out.
+    """
 
     text: str
     responses: list[Term]
     terms: list[Term]
     intercept: bool
     unnamed: Collection[str]
+    fixed: set[Term]
+    ranges: Mapping[str, Collection[str]]
 
 
 def factors_of(term: Term) -> tuple[Factor, ...]:
@@ -75,7 +87,7 @@ def parse(
         raise ValueError(f"{text!r} is not a formula of the form {example}")
     reader = CodeReader(table, caller)
     responses = {} if one_sided else _responses(reader, sides[0])
-    reader.dot, reader.ranged = table.labels.copy(), set()
+    reader.dot, reader.ranged, reader.ranges = table.labels.copy(), set(), {}
     for name in (*columns_of(responses), *reserved):
         reader.dot.pop(name, None)
     terms, intercept = _sum(reader, sides[1])
@@ -83,7 +95,18 @@ def parse(
     unnamed = reader.dot if reader.used_dot else {}
     for name in reader.named | reader.ranged if unnamed else ():
         unnamed.pop(name, None)
-    return Formula(text, list(responses), list(terms), intercept is not False, unnamed)
+    if reader.fixed and reader.fixed.isdisjoint(terms):
+        raise ValueError("fixed() takes whole terms of the right side, as in fixed(a + a:b)")
+    ranges = {
+        name: [column for column in columns if column not in reader.named]
+        if reader.named
+        else columns
+        for name, columns in reader.ranges.items()
+    }
+    with_intercept = intercept is not False
+    return Formula(
+        text, list(responses), list(terms), with_intercept, unnamed, reader.fixed, ranges
+    )
 
 
 def _responses(reader: CodeReader, tokens: list[Token], listed: bool = True) -> Terms:
@@ -134,6 +157,8 @@ def _sum(reader: CodeReader, tokens: list[Token]) -> tuple[Terms, bool | None]:
         words, minus = stripped(summand.tokens), summand.sign == "-"
         if summand.columns is not None:
             found: Any = summand.columns
+            if words != ["."] and not minus:
+                reader.ranges[" ".join(text_of(summand.tokens).split())] = found
         elif words in (["0"], ["1"]):
             _refuse_if_a_column(reader, summand, summands)
             intercept = (words == ["1"]) != minus
@@ -163,6 +188,11 @@ def _operand(reader: CodeReader, tokens: list[Token]) -> tuple[Terms, bool | Non
             return dict.fromkeys(reader.all_others()), None
         case [Group(function="", opener="(") as group]:
             return _sum(reader, group.tokens)
+        case ["fixed", Group(opener="(") as group]:
+            if "," in group.tokens:
+                raise ValueError("inside fixed(), join the terms with +, as in fixed(a + b)")
+            reader.fixed.update(terms := _terms(reader, [Group("", "(", group.tokens)]))
+            return terms, None
         case [str(word)] if (name := reader.column(word, word not in ("0", "1"))) is not None:
             return {name: None}, None
     for operators in (("*", "/"), (":",), ("**", "^")):

@@ -1,12 +1,14 @@
 """The fitted equation, and linear functions of it with their standard errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sigmodels.inference.uncertainty import Uncertainty
 from sigmodels.linalg.arrays import Array, squares, thin_solve
-from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Rows
 from sigmodels.path.fit import Fit
 
 
@@ -22,11 +24,13 @@ class Equation:
     coef : (r, p) array
         b, in original units.
     x_on_fixed, y_on_fixed, fixed_root, x_scale
-        As in ``LeastSquares``.
+        As in ``LeastSquares``, but for z as it is in the data.
     x_length : (p,) array
         The root sum of squares of each predictor about its fit to Z.
     ncomp : int
         The number of directions.
+    intercept : bool
+        Whether z begins with the constant, which the data's columns do not hold.
     """
 
     coef: Array
@@ -36,28 +40,47 @@ class Equation:
     x_scale: Array
     x_length: Array
     ncomp: int
+    intercept: bool
 
     @classmethod
-    def of(cls, fit: Fit) -> "Equation":
-        """Put a fit in original units."""
+    def of(cls, fit: Fit, rows: Rows) -> "Equation":
+        """Put a fit to some rows in original units."""
         ols, scale = fit.ols, fit.ols.x_scale
-        fixed = ols.x_on_fixed, ols.y_on_fixed, ols.fixed_root
-        return cls(fit.coef / scale, *fixed, scale, np.sqrt(ols.x_squares) * scale, fit.count)
+        on_x, on_y, root = ols.x_on_fixed, ols.y_on_fixed, ols.fixed_root
+        if len(root) > 1:
+            shift = np.zeros_like(root)
+            shift[0, 1:] = rows.shift[: len(root) - 1]
+            on_x, on_y, root = on_x - shift @ on_x, on_y - shift @ on_y, root + root @ shift
+        length = np.sqrt(ols.x_squares) * scale
+        return cls(fit.coef / scale, on_x, on_y, root, scale, length, fit.count, rows.intercept)
 
     @property
-    def constant(self) -> Array:
-        """(1, f) z of every row, where the only fixed column is the intercept."""
-        return np.ones((1, len(self.fixed_root)))
+    def width(self) -> int:
+        """The number of the data's columns that it uses."""
+        return sum(self.x_on_fixed.shape) - self.intercept
 
-    @lazy
-    def x_mean(self) -> Array:
-        """(p,) fit of x to that z."""
-        return self.x_on_fixed.sum(axis=0)
+    def predict(self, columns: Columns) -> Array:
+        """Return the (n, r) predictions for some rows of the data."""
+        slopes = self.params()[:, int(self.intercept) :].T
+        return columns.times(slopes, self._origin) + self.y_on_fixed[: self.intercept].sum(axis=0)
 
-    @lazy
-    def y_mean(self) -> Array:
-        """(r,) fit of y to that z."""
-        return self.y_on_fixed.sum(axis=0)
+    def map(self, columns: Columns, work: Callable[[Array, Array], Array], cost: int = 1) -> Array:
+        """Stack ``work(z, x less its fit to z)`` over blocks of rows. z may be one row for all."""
+        others = self.x_on_fixed[int(self.intercept) :]
+
+        def parted(block: Array) -> Array:
+            if not len(others):
+                return work(np.ones((1, int(self.intercept))), block)
+            z, x = np.split(block, [len(others)], axis=1)
+            return work(np.hstack([np.ones((len(z), int(self.intercept))), z]), x - z @ others)
+
+        return columns.map(parted, self._origin, cost + 2 * len(others))
+
+    @property
+    def _origin(self) -> Array:
+        """What the intercept takes from a row of the data."""
+        means = self.x_on_fixed[: self.intercept].sum(axis=0)
+        return np.concatenate([np.zeros(self.width - len(means)), means])
 
     def params(self, about: Uncertainty | None = None) -> Array:
         """Return the (r, f + p) parameters: the fit's, or those that an uncertainty is about."""

@@ -12,11 +12,12 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.error_model import MAX_CORRELATION, Likelihood
-from sigmodels.linalg.arrays import Array, squares
+from sigmodels.linalg.arrays import Array, column_squares, squares
 from sigmodels.linalg.compress import compress_block
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.tolerances import EXACT_FIT
 
 CLEAR_GAIN = 6.6  # in deviance: a test at 0.5% of a correlation that is not negative
 
@@ -70,12 +71,12 @@ def units_of(data: Dataset) -> Units | None:
     from scipy.optimize import minimize_scalar
 
     rows, sizes = data.rows, np.bincount(codes)
-    within = rows.all()[np.argsort(codes, kind="stable")]
-    starts, constant = np.cumsum(sizes) - sizes, within[:, :1]
+    within = rows.all()[order := np.argsort(codes, kind="stable")]
+    starts, constant = np.cumsum(sizes) - sizes, data.constant[order]
     unit = constant / np.repeat(np.sqrt(np.add.reduceat(constant**2, starts)), sizes, axis=0)
     between = np.add.reduceat(unit * within, starts)
     within -= unit * np.repeat(between, sizes, axis=0)
-    within[:, 0] = 0.0
+    within *= column_squares(within) > EXACT_FIT**2 * column_squares(between)
 
     def whitened(rho: float) -> Rows:
         means = between / np.sqrt(1 - rho + rho * sizes)[:, None]

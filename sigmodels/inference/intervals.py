@@ -11,16 +11,18 @@ errors. A fit with every direction needs none of this: ``Model`` gives it least 
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.covariance import Covariance
+from sigmodels.inference.reference import seen_elsewhere
 from sigmodels.inference.ridge import least_noise
 from sigmodels.inference.selection import optimism
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.linalg.arrays import Array, ratio, squares, stack
+from sigmodels.linalg.arrays import Array, Index, ratio, squares, stack
 from sigmodels.path.fit import Fit
 
 # With this many rows for each dimension, all of the estimation error is 5% of the noise.
@@ -42,7 +44,7 @@ def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncer
     variance = ridge.variance
     df = np.full(len(variance), np.inf if fits.noise.variance else max(ols.df_total, 1.0))
     if needs_validation(fits):
-        studentized, counted = _held_out_errors(fits, fit, distance[0])
+        rows, studentized, counted = _held_out_errors(fits, fit, distance[0])
         measured = studentized.mean(axis=0)
         if searched is not None:
             measured = measured * optimism(fits.cv, searched, fits.response_weights)
@@ -50,7 +52,7 @@ def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncer
         variance = np.maximum(measured - counted, np.minimum(measured, ridge.variance))
         # Where the fit does better than ridge, the distance between them is partly ridge's error.
         distance = distance * np.sqrt(np.minimum(ratio(measured, ridge.variance), 1.0))[:, None]
-        df = np.minimum(df, _satterthwaite(studentized, fits))
+        df = np.minimum(df, _satterthwaite(rows, studentized, fits))
     precisions = ols.svd.s**2 + _penalty(fits)[:, None]
     covariance = replace(
         Covariance.kronecker(np.diag(variance), ols.svd.axes, precisions**-0.5),
@@ -76,7 +78,7 @@ def for_means_without_residuals(fits: FitSequence, new: Uncertainty) -> Uncertai
     return replace(
         new,
         missed=np.maximum(new.noise - least_noise(fits.independent.ols), 0.0)
-        / fits.ols.mean_weight,
+        / fits.data.mean_weight,
     )
 
 
@@ -90,8 +92,8 @@ def _distance_from_ridge(fits: FitSequence, fit: Fit) -> Array:
     return np.asarray(fit.coef - (z.T * s / (s**2 + _penalty(fits)[:, None])) @ axes)[None]
 
 
-def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Array, Array]:
-    """Return the squared held-out errors over their 1 + h, and the mean part due to a distance."""
+def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Index, Array, Array]:
+    """Return held-out rows, their squared errors over 1 + h, and a distance's mean part."""
     data, (s, axes, _) = fits.data, fits.ols.svd
     if not data.in_memory:
         raise ValueError(
@@ -102,16 +104,19 @@ def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Arra
     rows, errors = fits.cv.residuals(fit.count)
     fixed, x, _ = fits.ols.split(data.rows, slice(0, data.rows.length))
     u = x @ axes.T / s
-    roots = (np.hstack([fixed, u / np.sqrt(1 + penalty / s**2)]) for penalty in _penalty(fits))
-    factors = np.column_stack([_one_plus_leverage(root, fits.cv.folds) for root in roots])
-    return errors**2 / factors, np.mean((x @ distance.T)[rows] ** 2 / factors, axis=0)
+    roots = (u / np.sqrt(1 + penalty / s**2) for penalty in _penalty(fits))
+    factors = np.column_stack([_one_plus_leverage(fixed, root, fits.cv.folds) for root in roots])
+    seen = factors[:, 0] > 1e-3  # the only row of a level has no error to show
+    rows, errors, factors = rows[seen], errors[seen], factors[seen]
+    counted = np.sum((x @ distance.T)[rows] ** 2 / factors, axis=0) / len(rows)
+    return rows, errors**2 / factors, counted
 
 
-def _satterthwaite(squared: Array, fits: FitSequence) -> Array:
+def _satterthwaite(rows: Index, squared: Array, fits: FitSequence) -> Array:
     """Return 2 mean^2 / variance for each column's mean square, which heavy tails lower."""
-    nobs, groups = fits.cv.folds.n_held_out, fits.data.groups
+    nobs, groups = len(np.unique(rows)), fits.data.groups
     if groups is not None and fits.units is not None and fits.units.design_effect > 2:
-        codes = np.unique(groups.codes[fits.cv.folds.test_rows], return_inverse=True)[1]
+        codes = np.unique(groups.codes[rows], return_inverse=True)[1]
         squared = np.column_stack(
             [np.bincount(codes, each) / np.bincount(codes) for each in squared.T]
         )
@@ -120,11 +125,17 @@ def _satterthwaite(squared: Array, fits: FitSequence) -> Array:
     return np.where(df > 0, np.maximum(df, 1.0), np.inf)
 
 
-def _one_plus_leverage(root: Array, folds: Folds) -> Array:
-    """Return each held-out row's 1 + h, for a smoother H = root root': diag (I - H_ff)^-1."""
+def _one_plus_leverage(fixed: Array, root: Array, folds: Folds) -> Array:
+    """Return each held-out row's 1 + h: diag (I - H_ff)^-1, where [fixed, root] is a root of H."""
+    tests: list[Any] = folds.tests
     if any(train is not None for train in folds.trains or ()):  # take leave-one-out's instead
-        return ratio(1.0, np.maximum(1 - squares(root), 1e-12))[folds.test_rows]
-    parts = stack([root[test] for test in folds.tests])
+        tests = list(folds.test_rows[:, None])
+    own = stack([fixed[test] for test in tests])
+    seen, lengths = (
+        seen_elsewhere(own),
+        folds.lengths if tests is folds.tests else np.ones(len(tests)),
+    )
+    parts = np.concatenate([seen, stack([root[test] for test in tests])], axis=2)
     _, length, m = parts.shape
     if length <= m:
         inverse = np.linalg.inv((1 + 1e-12) * np.eye(length) - parts @ parts.mT)
@@ -133,4 +144,5 @@ def _one_plus_leverage(root: Array, folds: Folds) -> Array:
         factors = 1 + np.vecdot(
             parts @ np.linalg.inv((1 + 1e-12) * np.eye(m) - parts.mT @ parts), parts
         )
-    return np.asarray(np.maximum(factors, 1.0)[np.arange(length) < folds.lengths[:, None]])
+    factors = np.maximum(factors, 1.0) - squares(own) + squares(seen)
+    return np.asarray(factors[np.arange(length) < lengths[:, None]])

@@ -65,7 +65,7 @@ class Model:
         elif count is None:
             count = fits.method.selectors[self.selection](fits, options)
         self.fit = fits.at(min(count, fits.ols.max_rank))
-        self.equation = Equation.of(self.fit)
+        self.equation = Equation.of(self.fit, fits.data.rows)
         if options.cov_type != "auto":
             COVARIANCES[options.cov_type].check(fits, self.fit)
         if self.selection in ("cv", "onesigma"):
@@ -216,7 +216,7 @@ class Model:
                 np.vstack([plain.x, plain.fixed_root @ (plain.x_on_fixed - ols.x_on_fixed)])
                 / ols.x_scale
             )
-        return Monitor.of(self.latent, x, ols.nobs)
+        return Monitor.of(self.latent, x, min(ols.df_total + 1, ols.nobs))
 
     @lazy
     def se_ratio(self) -> Array | None:

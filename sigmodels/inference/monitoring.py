@@ -22,7 +22,7 @@ class Monitor:
     q_moments : (d, 3) array
         Estimates of the sums of the first three powers of the residual eigenvalues.
     nobs : int
-        The number of rows behind them.
+        The number of rows behind them, less that of any fixed columns beyond the first.
     """
 
     whitener: Array

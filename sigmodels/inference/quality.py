@@ -17,7 +17,8 @@ class Quality:
     Attributes
     ----------
     rss, tss : arrays
-        Residual and total sums of squares, after whitening.
+        Residual and total sums of squares, after whitening. Here and below, any fixed terms beside
+        the intercept count as part of the model.
     df_model, df_resid : arrays
         The effective degrees of freedom.
     scale : array
@@ -26,7 +27,7 @@ class Quality:
         The normal log likelihood, and the count that AIC and BIC charge for. An envelope has
         one of each, for X and all responses together.
     rank : int
-        The rank of X.
+        The rank of the predictors.
     least_squares : (r, p) array
         The full model's slopes, in original units.
     """
@@ -43,20 +44,27 @@ class Quality:
 
     @classmethod
     def of(
-        cls, fit: Fit, cost: Sensitivity, noise: NoiseModel, llf: Array, n_parameters: Array
+        cls,
+        fit: Fit,
+        cost: Sensitivity,
+        noise: NoiseModel,
+        intercept: bool,
+        llf: Array,
+        n_parameters: Array,
     ) -> "Quality":
         """Assess a fit."""
         ols, rss = fit.ols, squares(fit.resid.T)
         scale = noise.covariance(fit.resid, cost.df_resid)[0].diagonal()
+        by_fixed = (ols.fixed_root @ ols.y_on_fixed)[int(intercept) :]
         return cls(
             rss=rss,
-            tss=ols.y_squares,
-            df_model=cost.df_model,
+            tss=ols.y_squares + squares(by_fixed.T),
+            df_model=cost.df_model + len(by_fixed),
             df_resid=cost.df_resid,
             scale=scale if noise.variance or cost.df_resid.any() else np.full_like(rss, np.nan),
             llf=llf,
             n_parameters=n_parameters,
-            rank=ols.rank,
+            rank=ols.rank + len(by_fixed),
             least_squares=ols.coef / ols.x_scale,
         )
 

@@ -12,6 +12,7 @@ from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.ridge import Ridge
 from sigmodels.linalg.arrays import Array, Index, qr_triangle, ratio, squares, times
 from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.tolerances import UNSEEN
 
 MANY_ROWS = 10  # for each predictor; with so many, no row has much leverage
 
@@ -71,6 +72,17 @@ def shrinkage(s: Array, penalties: Array) -> Array:
     return np.asarray(np.mean(values / (values + penalties[:, :, None]), axis=-3))
 
 
+def seen_elsewhere(fixed: Array) -> Array:
+    """Take from groups' rows of an orthonormal Z any part that only the group itself has.
+
+    When the group is held out, that part is fitted to the group.
+    """
+    if fixed.shape[-1] <= 1:
+        return fixed * (squares(fixed.mT)[:, None] < 1 - UNSEEN)
+    u, s, _ = np.linalg.svd(fixed, full_matrices=False)
+    return np.asarray(u * (s * (s**2 < 1 - UNSEEN))[:, None])
+
+
 def _held_out_sse(
     scores: tuple[Array, Array, Array], z: Array, left: Array, groups: Index
 ) -> Array:
@@ -84,6 +96,7 @@ def _held_out_sse(
         parts = qr_triangle(parts) if size > rows.shape[1] else parts
         u, resid, fixed = np.split(parts, [m, m + r], axis=2)
         # I - H is what least squares leaves, plus what each penalty leaves of each axis.
+        fixed = seen_elsewhere(fixed)
         outside = np.eye(u.shape[1]) * (1 + 1e-13) - u @ u.mT - fixed @ fixed.mT
         if size == 1:
             leverage_left = np.maximum(outside[:, 0] + u[:, 0] ** 2 @ left.T, 1e-13)

@@ -127,7 +127,11 @@ class FitSequence:
         """Return how well a fit does on its own rows."""
         cost = self.sensitivity(fit)
         return Quality.of(
-            fit, cost, self.noise, *self.method.likelihood(fit, cost, self.data.log_det)
+            fit,
+            cost,
+            self.noise,
+            self.data.rows.intercept,
+            *self.method.likelihood(fit, cost, self.data.log_det),
         )
 
     @lazy

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES
-
 Array = NDArray[Any]  # of floats; numpy's own annotations do not keep float64 through arithmetic
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -55,10 +53,8 @@ def thin_product(left: Array, right: Array) -> Array:
 
 
 def thin_solve(matrix: Array, right: Array) -> Array:
-    """Solve by the pseudo-inverse, where the matrices are small and often 1 x 1."""
-    if matrix.shape[-1] == 1:
-        return right / matrix
-    return np.linalg.pinv(matrix, LOST_IN_SQUARES) @ right if matrix.size else right
+    """Solve, where the matrices are small and often 1 x 1."""
+    return right / matrix if matrix.shape[-1] == 1 else np.linalg.solve(matrix, right)
 
 
 def times(vectors: Array, matrix: Array) -> Array:

@@ -62,11 +62,11 @@ class LeastSquares:
     x_squares, x_sd, x_scale : (p,) arrays
         The diagonal of A = X'X; each predictor's standard deviation, and what it was divided by.
     x_on_fixed, y_on_fixed : (f, p) and (f, r) arrays
-        The regressions on Z, in original units.
+        The regressions on Z, as the rows have shifted it, in original units.
     fixed_root : (f, f) array
         A triangle with the cross-products of Z.
     constant : array
-        The whitened constant, in the rows that this was made from.
+        The first column of the rows that this was made from: as a rule, the whitened constant.
     nobs : int
         n.
     triangular : bool
@@ -93,7 +93,8 @@ class LeastSquares:
         block, f, lead = rows.all() if root is None else root.copy(), rows.n_fixed, rows.x.start
         as_given, constant = None if f else merge([block[:, 1:]]), block[:, 0].copy()
         with np.errstate(invalid="ignore", over="ignore"):
-            top, data = _reflect(block, lead), block[lead:, lead:]
+            top = _reflect(block, lead) if root is None else block[:lead]
+            data = block[lead:, lead:]
             spread = column_squares(data)
         require_finite(spread)
         on_fixed = thin_solve(top[:, :lead], top[:, lead:])
@@ -167,7 +168,7 @@ class LeastSquares:
 
     @property
     def mean_weight(self) -> float:
-        """The mean precision of a row."""
+        """The mean square of that column: as a rule, the mean precision of a row."""
         return float(squares(self.constant)) / self.nobs
 
     @lazy

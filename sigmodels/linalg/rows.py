@@ -1,7 +1,6 @@
 """The rows [Z | X | Y] of a regression, shifted and whitened.
 
-Z holds the fixed columns, which no method restricts; the first of them is the constant.
-A formula's Z is its intercept, or nothing if it has none.
+Z holds the fixed columns, which no method restricts: the intercept, if any, and then the others.
 """
 
 from collections.abc import Sequence
@@ -26,9 +25,12 @@ class Rows:
     length, nobs : int
         The number of rows to be read, and the number of observations that they stand for.
     shift : array
-        What was taken from each column but the constant, so that a large mean costs no digits.
+        What was taken from each column but the first, in multiples of that, so that a large mean
+        costs no digits.
     n_responses, n_fixed : int
         r and f. If f is 0 the rows still begin with the constant, about which spread is measured.
+    intercept : bool
+        Whether Z begins with the constant.
     """
 
     read: Reader
@@ -37,12 +39,14 @@ class Rows:
     shift: Array
     n_responses: int
     n_fixed: int
+    intercept: bool
 
     @classmethod
-    def of(cls, columns: Columns, n_responses: int, n_fixed: int) -> "Rows":
-        """Put a constant before the columns: any other fixed ones, and then X and Y."""
-        shift = columns.typical_row() if n_fixed else np.zeros(columns.width)
-        shift[: max(n_fixed - 1, 0)] = 0.0
+    def of(cls, columns: Columns, n_responses: int, n_fixed: int, intercept: bool) -> "Rows":
+        """Take [Z | X | Y] without its constant. ``n_fixed`` counts any intercept."""
+        n, shift = len(columns), columns.typical_row() if intercept else np.zeros(columns.width)
+        if n_fixed and not intercept:
+            return cls(columns.read, n, n, shift[1:], n_responses, n_fixed, intercept)
 
         def read(rows: Selection) -> Array:
             block = columns.empty(count(rows), extra=1)
@@ -50,7 +54,7 @@ class Rows:
             columns.read(rows, shift, out=block[:, 1:])
             return block
 
-        return cls(read, len(columns), len(columns), shift, n_responses, int(n_fixed))
+        return cls(read, n, n, shift, n_responses, n_fixed, intercept)
 
     @property
     def width(self) -> int:

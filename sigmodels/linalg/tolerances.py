@@ -6,6 +6,7 @@ EPS = float(np.finfo(float).eps)
 LOST_IN_SQUARES = 1e-13  # of a variance that was found from cross-products
 EXACT_FIT = 1e-11  # of a response's length: a residual this small is rounding
 DEPENDENT_RESPONSES = 1e-9  # a singular value of responses of unit length
+UNSEEN = 1e-9  # of a fixed column's sum of squares: with less, some rows know nothing of it
 TINY = 1e-300  # not relative: it only keeps a logarithm finite
 
 

@@ -64,7 +64,7 @@ def cv(result: Members, ax: Axes) -> None:
 
 def coefficients(result: Members, ax: Axes, alpha: float = 0.05) -> None:
     """Draw the slopes with their intervals; for spectra, as a band over wavelength."""
-    slopes = slice(result.k_constant, None)
+    slopes = slice(result.model.k_fixed, None)
     estimates, (lower, upper) = (
         result.params.to_numpy()[slopes],
         result.conf_int(alpha).to_numpy()[slopes].T,
@@ -273,7 +273,7 @@ def _existing(result: Members, ax: Axes, directions: Any, title: str, most: int)
 
 def _along_predictors(result: Members, ax: Axes) -> Array:
     """Label the x axis, and return each predictor's place: any wavelength in its name."""
-    names = [str(label) for label in result.model.exog_names[result.k_constant :]]
+    names = [str(label) for label in result.model.exog_names[result.model.k_fixed :]]
     at = np.arange(len(names), dtype=float)
     if len(names) <= MOST_NAMED:
         ax.set_xticks(

@@ -183,7 +183,7 @@ def _directions(directions: pd.DataFrame, everything: bool) -> TextTable:
 def _coefficients(
     result: Members, x_std: Array, listed: int, alpha: float, max_terms: int | None
 ) -> list[TextTable]:
-    params, f, p = result.params, result.k_constant, len(x_std)
+    params, f, p = result.params, result.model.k_fixed, len(x_std)
     statistic, limits = "t" if result.use_t else "z", result.conf_int(alpha).to_numpy()
     columns: dict[str, tuple[Any, Callable[[float], str]]] = {"coef": (params, number)}
     if COVARIANCES[result.cov_type].of_least_squares:

@@ -1,5 +1,6 @@
 """The coefficients, with their standard errors, intervals, tests and regions."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Hashable, Sequence
@@ -43,9 +44,14 @@ class Coefficients(View):
 
     @property
     def coef(self) -> Array:
-        """The slopes as an array, shaped as one row's predictors and then as its responses."""
-        design, coef = self._about.design, self._model.equation.coef[self._shown]
-        return coef.T.reshape(design.x_shape + (design.y_shape if len(coef) > 1 else ()))
+        """The slopes as an array, shaped as one row's predictors and then as its responses.
+
+        Beside an N-way array, any fixed terms are left out.
+        """
+        design, shape = self._about.design, self._about.design.x_shape
+        coef = self._model.equation.params()[self._shown, int(design.intercept) :]
+        coef, shape = (coef[:, -math.prod(shape) :], shape) if shape[1:] else (coef, coef.shape[1:])
+        return coef.T.reshape(shape + (design.y_shape if len(coef) > 1 else ()))
 
     @property
     def cov_type(self) -> str:
@@ -123,7 +129,7 @@ class Coefficients(View):
         if terms is not None:
             chosen = positions_among(self._terms, [terms] if isinstance(terms, str) else terms)
         at = (np.arange(len(self._shown))[:, None] * len(self._terms) + chosen).ravel()
-        width = len(self._model.equation.y_mean) * len(self._terms)
+        width = len(self._model.equation.coef) * len(self._terms)
         refuse_if_huge("the region", (len(at), width), "pass terms= for some of them")
         rows = np.zeros((len(at), len(self._parameters)))
         rows[np.arange(len(at)), at] = 1.0
@@ -159,7 +165,7 @@ class Coefficients(View):
 
     def _spread(self, rows: Array) -> Array:
         """Turn rows over the parameters in view into (c, r, terms) contrasts."""
-        shape = len(rows), len(self._model.equation.y_mean), len(self._terms)
+        shape = len(rows), len(self._model.equation.coef), len(self._terms)
         if self._response is None:
             return rows.reshape(shape)
         contrasts = np.zeros(shape)

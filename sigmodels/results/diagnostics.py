@@ -7,7 +7,7 @@ import pandas as pd
 
 from sigmodels.linalg.arrays import Array, ratio, squares
 from sigmodels.linalg.tensors import mode_vectors
-from sigmodels.results.observations import project
+from sigmodels.results.observations import fixed_scores, project
 from sigmodels.results.view import Unavailable, View
 
 
@@ -117,13 +117,13 @@ class Diagnostics(View):
             The share of ordinary rows that should pass each limit.
         """
         model, training = self._model, new is None
+        new = None if training else self._new_rows(new)
         scores, q, index = self._project(new)
         if training:
             leverage = self._rows.leverage
         else:
-            leverage = model.latent.leverage(scores.swapaxes(0, 1)).T + squares(
-                model.equation.fixed_scores(model.equation.constant)
-            )
+            leverage = model.latent.leverage(scores.swapaxes(0, 1)).T
+            leverage += squares(fixed_scores(new.x, model.equation))[:, None]
         columns = {
             "leverage": leverage + 0 * q,
             "t2": squares(scores.swapaxes(0, 1) @ model.monitor.whitener).T + 0 * q,
@@ -140,14 +140,14 @@ class Diagnostics(View):
         equation, latent = self._model.equation, self._model.latent
         x, index, _ = self._new_rows(new)
 
-        def shares(centred: Array) -> Array:
+        def shares(_: Array, centred: Array) -> Array:
             scaled = centred / equation.x_scale
             if statistic == "q":
                 return latent.residuals(scaled).swapaxes(0, 1) ** 2
             white = self._model.monitor.whitener.mT @ latent.rotations
             return np.asarray((scaled @ white.mT @ white * scaled).swapaxes(0, 1))
 
-        return self._frame(x.map(shares, equation.x_mean), index, self._predictors)
+        return self._frame(equation.map(x, shares), index, self._predictors)
 
     @property
     def _numbers(self) -> pd.Index:

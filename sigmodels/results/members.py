@@ -75,15 +75,16 @@ class Specification:
         self.response_names = [view._about.design.y_labels[j] for j in view._shown]
         self.endog_names = self.response_names if view._shown[1:] else self.response_names[0]
         self.k_constant = int(view._about.design.intercept)
+        self.k_fixed = len(view._about.design.z_labels)
 
     @property
     def exog_names(self) -> list[Hashable]:
         """The terms' labels."""
-        return ["Intercept"] * self.k_constant + self._view._about.design.x_labels
+        return self._view._about.design.labels
 
     @property
     def exog_std(self) -> np.ndarray:
-        """The whitened predictors' standard deviations; uncentred if there is no intercept."""
+        """The whitened predictors' standard deviations about their fit to the fixed terms."""
         return self._view._model.equation.x_length / np.sqrt(self._view._about.row_counts.used - 1)
 
     @property

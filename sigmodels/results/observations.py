@@ -18,13 +18,21 @@ STORED = ["index", "observed", "fitted", "whitened_resid", "projection", "levera
 def project(x: Columns, equation: Equation, latent: Latent) -> tuple[Array, Array]:
     """Return rows' (n, d, k) scores, and their (n, d) squared distances Q off the scores' space."""
 
-    def both(centred: Array) -> Array:
+    def both(_: Array, centred: Array) -> Array:
         scaled = centred / equation.x_scale
         q = squares(latent.residuals(scaled))[..., None]
         return np.concatenate([latent.scores(scaled), q], axis=2).swapaxes(0, 1)
 
-    found = x.map(both, equation.x_mean, cost=6 * latent.score_squares.size)
+    found = equation.map(x, both, cost=6 * latent.score_squares.size)
     return found[..., :-1], found[..., -1]
+
+
+def fixed_scores(x: Columns, equation: Equation) -> Array:
+    """Return rows' (n, f) fixed columns, turned so that the training rows' are orthonormal."""
+    f = len(equation.fixed_root)
+    own = x.split(f - equation.intercept)[0]
+    z = own.read(slice(0, len(x))) if own.width else np.empty((len(x), 0))
+    return equation.fixed_scores(np.hstack([np.ones((len(x), int(equation.intercept))), z]))
 
 
 class Observations:
@@ -33,7 +41,7 @@ class Observations:
     def __init__(self, data: InMemory, model: Model) -> None:
         self.index, self.whitener = data.index, data.whitener
         self._data, self._model = data, model
-        self._x, self._y = data.columns.split(len(model.equation.x_mean))
+        self._x, self._y = data.columns.split(model.equation.width)
 
     @classmethod
     def stored(cls, parts: dict[str, Any]) -> "Observations":
@@ -44,7 +52,7 @@ class Observations:
 
     @property
     def x(self) -> Columns:
-        """The predictors."""
+        """The right side, without its intercept."""
         self._data.verify()
         return self._x
 
@@ -57,8 +65,7 @@ class Observations:
     @lazy
     def fitted(self) -> Array:
         """(n, r) fitted values."""
-        equation = self._model.equation
-        return self.x.times(equation.coef.T, equation.x_mean) + equation.y_mean
+        return self._model.equation.predict(self.x)
 
     @property
     def precisions(self) -> Array:
@@ -80,10 +87,9 @@ class Observations:
         """(n, d) diagonal of the whitened hat matrix, with the directions taken as given."""
         scores = self.projection[0]
         n, d, k = scores.shape
-        white = self._whiten(np.column_stack([np.ones(n), scores.reshape(n, d * k)]))
-        own = self._model.latent.leverage(white[:, 1:].reshape(n, d, k).swapaxes(0, 1))
-        equation = self._model.equation
-        return own.T + squares(equation.fixed_scores(white[:, :1] * equation.constant))[:, None]
+        white = self._whiten(scores.reshape(n, d * k)).reshape(n, d, k).swapaxes(0, 1)
+        fixed = self._whiten(fixed_scores(self.x, self._model.equation))
+        return self._model.latent.leverage(white).T + squares(fixed)[:, None]
 
     @lazy
     def held_out_errors(self) -> tuple[Index, Array]:

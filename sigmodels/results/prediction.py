@@ -38,10 +38,10 @@ class Predictions(View):
             return self._by_response(self._rows.fitted, self._rows.index)
         design, equation = self._about.design, self._model.equation
         if is_dask(new):
-            refuse_reach((v.source for v in variables_in(design.predictors)), "row")
+            refuse_reach((v.source for v in variables_in(design.right)), "row")
             work = partial(_predict_part, design, equation, self._shown)
             return new.map_partitions(
-                work, meta=self._by_response(equation.y_mean[None][:0], new._meta.index)
+                work, meta=self._by_response(np.empty((0, len(equation.coef))), new._meta.index)
             )
         table = Table.of(new)
         return self._by_response(_predict(design, equation, table), table.index)
@@ -74,17 +74,15 @@ class Predictions(View):
             precisions = self._about.weighting.of_new_rows(table, weights)
         means, observations = model.means, model.observations
 
-        def moments(centred: Array) -> Array:
-            own = equation.mean_variances(means, equation.constant, centred)
+        def moments(z: Array, centred: Array) -> Array:
+            own = equation.mean_variances(means, z, centred)
             new = (
-                own
-                if observations is means
-                else equation.mean_variances(observations, equation.constant, centred)
+                own if observations is means else equation.mean_variances(observations, z, centred)
             )
-            return np.stack([centred @ equation.coef.T + equation.y_mean, own, new], axis=1)
+            return np.stack([centred @ equation.coef.T + z @ equation.y_on_fixed, own, new], axis=1)
 
         size = sum(len(u.covariance.basis) + len(u.covariance.terms) for u in (means, observations))
-        mean, mean_variance, variance = x.map(moments, equation.x_mean, 2 * size).swapaxes(0, 1)
+        mean, mean_variance, variance = equation.map(x, moments, 2 * size).swapaxes(0, 1)
         with np.errstate(divide="ignore"):
             variance = variance + observations.noise / precisions[:, None]
         return Prediction(self, index, mean, np.sqrt(mean_variance), np.sqrt(variance))
@@ -136,9 +134,11 @@ class Prediction:
 def _predict(design: Design, equation: Equation, table: Table) -> Array:
     x = design.encode(table)
     with np.errstate(invalid="ignore"):
-        predicted = x.times(equation.coef.T, equation.x_mean) + equation.y_mean
+        predicted = equation.predict(x)
     if not np.isfinite(predicted).all():
-        screen(x, design.x_labels, table)  # an infinite value is an error; a gap is not
+        screen(
+            x, design.labels[design.intercept :], table
+        )  # an infinite value is an error; a gap is not
     return predicted
 
 

@@ -65,8 +65,7 @@ class View:
 
     @lazy
     def _terms(self) -> pd.Index:
-        design = self._about.design
-        return labels(["Intercept"] * design.intercept + design.x_labels)
+        return labels(self._about.design.labels)
 
     @property
     def _rows(self) -> Observations:
@@ -93,8 +92,8 @@ class View:
         if new is None:
             return NewRows(self._live_rows.x, self._rows.index, None)
         table = Table.of(new)
-        x = self._about.design.encode(table)
-        screen(x, self._about.design.x_labels, table)
+        x = (design := self._about.design).encode(table)
+        screen(x, design.labels[design.intercept :], table)
         return NewRows(x, table.index, table)
 
     def _per_response(self, values: Array) -> Any:

@@ -33,6 +33,7 @@ def written(design: Design) -> Document:
         "formula": design.formula,
         "intercept": design.intercept,
         "responses": [_written_term(block) for block in design.responses],
+        "fixed": [_written_term(block) for block in design.fixed],
         "predictors": [_written_term(block) for block in design.predictors],
         "frames": [{"name": k, "columns": v} for k, v in design.array_columns.items()],
     }
@@ -40,12 +41,12 @@ def written(design: Design) -> Document:
 
 def read(document: Document, functions: Mapping[str, Any]) -> Design:
     """Build a design, whose code has yet to be vetted."""
-    responses, predictors = (
+    responses, fixed, predictors = (
         [_read_term(term, functions) for term in document[side]]
-        for side in ("responses", "predictors")
+        for side in ("responses", "fixed", "predictors")
     )
     frames = {frame["name"]: frame["columns"] for frame in document["frames"]}
-    return Design(document["formula"], responses, predictors, document["intercept"], frames)
+    return Design(document["formula"], responses, fixed, predictors, document["intercept"], frames)
 
 
 def check_expression(expression: Expression) -> None:

@@ -66,16 +66,18 @@ def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Descr
     weighting = _read_weighting(document["weighting"], functions)
     response, validation = document["response_in_view"], document["cross_validation"]
     expected = {"r": len(design.y_labels), "p": len(design.x_labels), "j": len(weighting.labels)}
-    expected |= {"f": design.intercept, "k": document["equation"]["ncomp"]}
+    expected |= {"f": len(design.z_labels), "k": document["equation"]["ncomp"]}
     if not expected.items() <= lengths.items() or lengths["d"] not in (1, lengths["r"]):
         raise ValueError("its arrays do not match its terms, or its number of directions")
+    if document["equation"]["intercept"] != design.intercept:
+        raise ValueError("its equation and its terms disagree about the intercept")
     if response not in ("all", *range(lengths["r"])) or rows.used < max(lengths["k"], 3):
         raise ValueError("it has too few responses for the one in view, or too few rows")
     model = Model.stored(
         settings=document["method"],
         **{key: kind(**_fields(document[key])) for key, kind in _RECORDS.items()},
         **{purpose: _read_uncertainty(document[purpose]) for purpose in _PURPOSES},
-        monitor=Monitor(**document["monitoring"], nobs=rows.used),
+        monitor=Monitor(**document["monitoring"], nobs=rows.used - max(lengths["f"] - 1, 0)),
         **_fields({key: document[key] for key in ("se_ratio", "prediction_error")}),
         validation=None if validation == "not run" else Validation(**validation),
     )

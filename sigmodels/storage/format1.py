@@ -73,6 +73,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
         },
         "equation": {
             "ncomp": int(estimate["count"]),
+            "intercept": bool(f),
             "x_on_fixed": estimate["x_mean"][None][:f],
             "y_on_fixed": estimate["y_mean"][None][:f],
             "fixed_root": np.full((f, f), np.sqrt(estimate["weight"])),
@@ -144,7 +145,7 @@ def _weighting(record: Record) -> Record:
 
 def _design(record: Record) -> Record:
     sides = {side: [_term(block) for block in record[side]] for side in ("responses", "predictors")}
-    return {**_pick(record, "formula intercept"), **sides, "frames": []}
+    return {**_pick(record, "formula intercept"), **sides, "fixed": [], "frames": []}
 
 
 def _term(block: Record) -> Record:

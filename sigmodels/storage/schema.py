@@ -53,6 +53,7 @@ _DESIGN = {
     "formula": str,
     "intercept": bool,
     "responses": [_TERM],
+    "fixed": [_TERM],
     "predictors": [_TERM],
     "frames": [{"name": str, "columns": [str]}],
 }
@@ -104,6 +105,7 @@ SCHEMA = {
     "rows": {"used": int, "outside_subset": int, "missing": int, "weightless": int},
     "equation": {
         "ncomp": int,
+        "intercept": bool,
         "coef": Numbers("r p"),
         "x_on_fixed": Numbers("f p"),
         "y_on_fixed": Numbers("f r"),

@@ -38,7 +38,7 @@ def is_constant(value: Any) -> bool:
 def vet(design: Design, functions: Mapping[str, Any]) -> None:
     """Refuse a design that calls anything but known transforms and the caller's ``functions``."""
     for name in functions_called(tokenize(design.formula)):
-        if name != "cbind":
+        if name not in ("cbind", "fixed"):
             _vet_call(name, functions)
     for expression in design.expressions:
         _vet_code(expression, functions)
