@@ -1,7 +1,7 @@
 """Significance Regression, PLS, PCR and envelopes from R-style formulas."""
 
 from sigmodels import datasets
-from sigmodels.comparison import compare
+from sigmodels.comparison import anova, compare
 from sigmodels.fitted import Results, _unpickle, load, upgrade  # noqa: F401
 from sigmodels.fitting import (
     continuum,
@@ -20,6 +20,7 @@ from sigmodels.version import __version__
 __all__ = [
     "Results",
     "__version__",
+    "anova",
     "compare",
     "continuum",
     "datasets",

@@ -1,6 +1,7 @@
-"""Several fits side by side, cross-validated on the same folds."""
+"""Several fits side by side: cross-validated on the same folds, or tested against each other."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,39 @@ def compare(
     return table if len(first.responses) > 1 else table.droplevel("response")
 
 
+def anova(*fits: Results) -> pd.DataFrame:
+    """Test what each model adds to the one before; or, given one fit, each of its terms.
+
+    Parameters
+    ----------
+    *fits : Results
+        Fits of the same rows, each with the terms of a smaller one and more. Each test follows the
+        weighting and ``cov_type`` of the larger, and not its number of directions.
+
+    Returns
+    -------
+    DataFrame
+        As from ``Results.anova``, with a row for each larger model, named for the terms it adds.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator()
+    >>> sg.anova(sg.sr("fat ~ x001", meat), sg.sr("fat ~ x001 + x050 + x100", meat)).df.to_dict()
+    {'x050 + x100': 2.0}
+    """
+    ordered = sorted(_named(fits, {}).values(), key=lambda fit: len(fit.params))
+    if len(ordered) == 1:
+        return ordered[0].anova()
+    if not all(fit.can_update for fit in ordered):
+        raise ValueError("a saved or pickled result cannot be tested against another; fit it again")
+    if not all(_same_rows(*pair) for pair in pairwise(ordered)):
+        raise ValueError(
+            "the fits must have the same rows and responses; look for rows dropped as missing"
+        )
+    return pd.concat([big.test_against(small) for small, big in pairwise(ordered)])
+
+
 def _named(fits: Sequence[Any], named: Mapping[str, Results]) -> dict[Hashable, Results]:
     pairs: list[tuple[Hashable, Any]] = []
     for given in fits:
@@ -72,9 +106,7 @@ def _named(fits: Sequence[Any], named: Mapping[str, Results]) -> dict[Hashable, 
             )
     pairs.extend(named.items())
     if not pairs or not all(isinstance(fit, Results) for _, fit in pairs):
-        raise TypeError(
-            "compare takes the results of fit functions, such as compare(sr(...), pcr(...))"
-        )
+        raise TypeError("pass the results of fit functions, such as compare(sr(...), pcr(...))")
     results = {
         number if name is None else name: fit for number, (name, fit) in enumerate(pairs, start=1)
     }

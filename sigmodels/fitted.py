@@ -15,7 +15,7 @@ from sigmodels.inference.model import Model
 from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.threads import with_suited_blas
-from sigmodels.options import REFITS, Options
+from sigmodels.options import Options
 from sigmodels.reports import tidy
 from sigmodels.reports.region import Region
 from sigmodels.results.members import Members
@@ -35,8 +35,8 @@ class Results(Members):
     for each, and ``res["y1"]`` is the view of one. Whatever was not needed to choose the model is
     computed on first use.
 
-    One meaning differs. Where least squares is possible, the default ``bse``, ``tvalues`` and
-    ``pvalues`` are about ``params_unbiased``, and not about the restricted ``params``.
+    ``params`` are shrunk, so by default their intervals are the least that hold both them and an
+    unbiased estimate's interval. ``ols`` is statsmodels' own least-squares result.
     """
 
     def fit(self) -> "Results":
@@ -49,14 +49,14 @@ class Results(Members):
         Parameters
         ----------
         **changes
-            Any of ``ncomp``, ``select``, ``alpha``, ``max_ncomp``, ``cov_type``, ``cv``,
-            ``scale``, ``noise_variance`` and ``response_cov``. A new ``select``, ``alpha`` or
-            ``max_ncomp`` frees a fixed ``ncomp``.
+            Any of ``ncomp``, ``select``, ``alpha``, ``max_ncomp``, ``cov_type``, ``cov_kwds``,
+            ``cv``, ``scale``, ``noise_variance`` and ``response_cov``. A new ``select``,
+            ``alpha`` or ``max_ncomp`` frees a fixed ``ncomp``.
         """
         if isinstance(data := self._about, Description):
             raise ValueError("a saved or pickled result cannot be updated; fit it again")
         options, fits = self._model.options.updated(changes), self._model.fits
-        if changes.keys() & REFITS or (options.finds_replicates != data.options.finds_replicates):
+        if self._model.options.needs_new_fits(changes):
             result = fit_model(data.updated(options, "cv" in changes), fits.untuned, options)
         else:
             if options.ncomp is None and (
@@ -78,20 +78,35 @@ class Results(Members):
         """
         return Region(*self._joint(terms), alpha)
 
-    def summary(self, alpha: float = 0.05, max_terms: int | None = 20) -> "Summary":
-        """Summarise the fit, as text or by ``as_html()``, ``as_latex()`` and ``as_csv()``.
+    def summary(
+        self,
+        alpha: float = 0.05,
+        max_terms: int | None = 20,
+        *,
+        title: str | None = None,
+        digits: int = 4,
+        sets: bool | None = None,
+    ) -> "Summary":
+        """Summarise the fit, as text or by ``as_html``, ``as_latex``, ``as_markdown``, ``as_csv``.
 
         Parameters
         ----------
         alpha : float
-            The coefficients' intervals have level 1 - ``alpha``.
+            The intervals have level 1 - ``alpha``, and the sets this family-wise error rate.
         max_terms : int or None
             The most predictors to list for each response: those with the largest effect per
-            standard deviation. None lists every predictor, response and direction.
+            standard deviation. None lists every predictor, response and direction. Fixed terms
+            are always listed.
+        title : str, optional
+            In place of the method's name.
+        digits : int
+            The significant digits of each estimate.
+        sets : bool, optional
+            Whether to list the ``significant_sets``; by default, if they are quick to find.
         """
         from sigmodels.reports.summary import summarise
 
-        return summarise(self, alpha, max_terms)
+        return summarise(self, alpha, max_terms, title, digits, sets)
 
     def plot(self, kind: str | None = None, ax: "Axes | None" = None, **options: Any) -> Any:
         """Draw a one-page overview and return its figure, or one plot and return its axes.
@@ -103,7 +118,8 @@ class Results(Members):
             or "outliers" (T2 against Q). Of several responses, the first is drawn.
         ax : matplotlib Axes, optional
         **options
-            ``alpha`` for coefficients and outliers; ``new``, data to add to predicted,
+            ``alpha`` for coefficients and outliers; ``sets`` for coefficients, as in ``summary``;
+            ``new``, data to add to predicted,
             scores and outliers; ``directions`` for scores and loadings.
         """
         from sigmodels.reports.plots import plot
@@ -129,7 +145,17 @@ class Results(Members):
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON, atomically and without its training rows, for ``load``."""
+        self._settle()
         files.write(path, self._model, self._description, self._response)
+
+    def _settle(self) -> None:
+        """Make the tests that a stored result needs for its summaries."""
+        r = len(self._model.equation.coef)
+        for response in {
+            self._response,
+            *(range(r) if 1 < r <= 6 and self._response is None else ()),
+        }:
+            replace(self, _response=response)._settle_findings()
 
     @property
     def _description(self) -> Description:
@@ -143,6 +169,7 @@ class Results(Members):
         return str(self.summary().as_html())
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self._settle()
         plain = document.written(self._model, self._description, self._response)
         rows = {name: getattr(self._rows, name) for name in STORED} if self.has_rows else None
         return _unpickle, (pickles.picklable_document(plain), rows)

@@ -9,15 +9,24 @@ from typing import Any, ClassVar, Literal, Self, get_args
 import numpy as np
 
 Select = Literal["auto", "test", "cv", "onesigma", "aic", "bic", "lrt"]
-CovType = Literal["auto", "small_bias", "linearized", "classical", "posterior", "jackknife"]
+Robust = Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
+CovType = Literal[
+    "auto", "small_bias", "linearized", "classical", "mixed", "posterior", "jackknife", Robust
+]
 Scale = bool | Literal["auto", "pareto"]
+
+ROBUST = get_args(Robust)
+COV_KEYWORDS = {
+    "cluster": ("groups", "use_correction", "df_correction"),
+    "HAC": ("maxlags", "use_correction", "kernel"),
+}
 
 # The power of its standard deviation by which each predictor is divided.
 POWERS: dict[Scale, float] = {False: 0.0, "auto": 0.0, "pareto": 0.5, True: 1.0}
 
 # What ``update`` can change: choices among the fits already made, and what calls for new ones.
 CHOICES = ("ncomp", "select", "alpha", "max_ncomp", "cov_type")
-REFITS = ("cv", "scale", "noise_variance", "response_cov")
+REFITS = ("cv", "scale", "noise_variance", "response_cov", "cov_kwds")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +47,7 @@ class Options:
     noise_variance: float | None = None
     response_cov: Any = "auto"
     cov_type: CovType = "auto"
+    cov_kwds: Mapping[str, Any] | None = None
     subset: Any = None
     missing: Literal["drop", "raise"] = "drop"
 
@@ -54,6 +64,7 @@ class Options:
         check_choice("cov_type", self.cov_type, get_args(CovType))
         check_choice("missing", self.missing, ("drop", "raise"))
         check_level(self.alpha)
+        self._check_cov_kwds()
         if not isinstance(self.scale, bool | np.bool_):
             check_choice("scale", self.scale, ("auto", "pareto"), ", True or False")
         if self.weights is not None and self.sigma is not None:
@@ -67,6 +78,26 @@ class Options:
                 f"noise_variance must be one positive number, not {variance!r}; for responses that "
                 "differ, give their covariance as response_cov, with noise_variance=1"
             )
+
+    def _check_cov_kwds(self) -> None:
+        """Check them, and take any ``groups`` among them as the fit's own."""
+        keywords, allowed = dict(self.cov_kwds or {}), COV_KEYWORDS.get(self.cov_type, ())
+        if unknown := sorted(keywords.keys() - set(allowed)):
+            raise ValueError(
+                f'cov_type="{self.cov_type}" has no keyword {unknown[0]!r}'
+                + f"; it takes {', '.join(allowed)}" * bool(allowed)
+            )
+        lags = keywords.get("maxlags", 0)
+        if isinstance(lags, bool) or not (isinstance(lags, Integral) and int(lags) >= 0):
+            raise ValueError(f"maxlags must be a whole number, 0 or more; got {lags!r}")
+        check_choice("kernel", keywords.get("kernel", "bartlett"), ("bartlett",))
+        if "groups" in keywords:
+            groups = keywords.pop("groups")
+            same = groups is self.groups or np.array_equal(groups, self.groups)
+            if self.groups is not None and not same:
+                raise ValueError("the clusters are given twice; pass them as groups= alone")
+            object.__setattr__(self, "groups", groups)
+        object.__setattr__(self, "cov_kwds", keywords)
 
     @property
     def sigma_kind(self) -> str | None:
@@ -101,6 +132,16 @@ class Options:
         """Whether to look for rows that belong together. The paper's own method does not."""
         return self.groups is None and self.cv is None and self.select != "test"
 
+    def needs_new_fits(self, changes: Mapping[str, Any]) -> bool:
+        """Say whether some changes alter the fits or their tests, not only the choice of one."""
+        other = self.updated(changes)
+        kinds = {self.cov_type, other.cov_type}
+        retested = len(kinds) > 1 and (
+            self.groups is not None or self.cv is not None or kinds & {*ROBUST}
+        )
+        regrouped = other.finds_replicates != self.finds_replicates
+        return bool(changes.keys() & REFITS or retested or regrouped)
+
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return other options. Asking anew for a choice frees a fixed count."""
         changes = dict(changes)
@@ -111,6 +152,10 @@ class Options:
             changes.setdefault("ncomp", None)
         if self.max_ncomp is not None and (changes.get("ncomp") or 0) > self.max_ncomp:
             changes.setdefault("max_ncomp", None)
+        if changes.get("cov_type", self.cov_type) != self.cov_type:
+            changes.setdefault("cov_kwds", None)
+        if "groups" in (changes.get("cov_kwds") or {}):
+            changes["groups"] = None
         return replace(self, **changes)
 
 

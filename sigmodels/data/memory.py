@@ -125,7 +125,13 @@ class InMemory(Dataset):
         """Return the data for other options."""
         self.verify()
         data = replace(self, options=options, power=POWERS[options.scale])
-        if new_folds or options.finds_replicates != self.options.finds_replicates:
+        regrouped = options.groups is not self.options.groups
+        if regrouped:
+            if isinstance(name := options.groups, str):
+                raise ValueError(f"a result does not keep the data's columns; pass data[{name!r}]")
+            whole = Table(pd.DataFrame(index=self.all_rows))
+            data = replace(data, groups=_given_groups(options, whole, self.used))
+        if new_folds or regrouped or options.finds_replicates != self.options.finds_replicates:
             if isinstance(cv := options.cv, str) and not is_leave_one_out(cv):
                 raise ValueError(f"a result does not keep the data's columns; pass cv=data[{cv!r}]")
             data = data._with_groups_and_folds(Table(pd.DataFrame(index=self.all_rows)))
@@ -217,9 +223,6 @@ def _encoded(
         weighting, z = _variance_model(variance, selection)
         estimate_errors = partial(estimate_log_variance, z=z)
 
-    groups = None
-    if options.groups is not None and options.groups is not False:
-        groups = Groups(labels_as_codes(options.groups, whole, used, "groups"), "given")
     all_rows = whole.index.copy()
     return (
         InMemory(
@@ -236,13 +239,19 @@ def _encoded(
             index=all_rows
             if len(used) == len(whole) and options.subset is None
             else all_rows[used],
-            groups=groups,
+            groups=_given_groups(options, whole, used),
             reencode=_reencoder(outline, values, selection.table, rows),
             guards=selection.table.guards,
         )
         ._with_groups_and_folds(whole)
         ._with_errors_estimated()
     )
+
+
+def _given_groups(options: Options, whole: Table, used: Index) -> Groups | None:
+    if options.groups is None or options.groups is False:
+        return None
+    return Groups(labels_as_codes(options.groups, whole, used, "groups"), "given")
 
 
 def _variance_model(formula: Formula, selection: RowSelection) -> tuple[Weighting, Array]:

@@ -1,12 +1,11 @@
-"""The fitted equation, and linear functions of it with their standard errors."""
+"""The fitted equation, and its use on rows of the data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.linalg.arrays import Array, squares, thin_solve
+from sigmodels.linalg.arrays import Array, thin_solve
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.rows import Rows
 from sigmodels.path.fit import Fit
@@ -82,9 +81,9 @@ class Equation:
         means = self.x_on_fixed[: self.intercept].sum(axis=0)
         return np.concatenate([np.zeros(self.width - len(means)), means])
 
-    def params(self, about: Uncertainty | None = None) -> Array:
-        """Return the (r, f + p) parameters: the fit's, or those that an uncertainty is about."""
-        return self.with_fixed(self.coef if about is None else about.centre / self.x_scale)
+    def params(self) -> Array:
+        """Return the (r, f + p) parameters."""
+        return self.with_fixed(self.coef)
 
     def with_fixed(self, slopes: Array) -> Array:
         """Put before (r, p) slopes the coefficients of z that go with them."""
@@ -93,40 +92,3 @@ class Equation:
     def fixed_scores(self, z: Array) -> Array:
         """Return (..., f) values of z in coordinates that make the training rows' orthonormal."""
         return np.asarray(z @ thin_solve(self.fixed_root, np.eye(len(self.fixed_root))))
-
-    def mean_variances(self, about: Uncertainty, z: Array, centred: Array) -> Array:
-        """Return the (n, r) variances of the predictions at z, and x less its fit to z."""
-        slopes = about.covariance.variances(centred / self.x_scale)
-        return slopes + np.outer(squares(self.fixed_scores(z)), about.noise) + about.missed
-
-    def standard_errors(self, about: Uncertainty) -> Array:
-        """Return the standard errors of ``params``."""
-        fixed = self.mean_variances(about, np.eye(len(self.fixed_root)), -self.x_on_fixed)
-        return np.sqrt(
-            np.vstack([fixed, about.covariance.variances() / self.x_scale[:, None] ** 2]).T
-        )
-
-    def covariance_matrix(self, about: Uncertainty, responses: list[int]) -> Array:
-        """Return the covariance of some responses' ``params``, one response after another."""
-        (f, p), shown, covariance = self.x_on_fixed.shape, len(responses), about.covariance
-        out, length = (
-            np.empty((shown, f + p, shown, f + p)),
-            max(min(2**21 // (p * shown), p // 8), 1),
-        )
-        fixed = -self.x_on_fixed / self.x_scale
-        for i, c in enumerate(responses):
-            for start in range(0, p, length):  # so that nothing but the answer is large
-                rows = np.eye(min(length, p - start), p, start) / self.x_scale
-                slopes = covariance.with_slopes(rows, c, responses) / self.x_scale
-                out[i, f + start : f + start + length, :, f:] = slopes
-            out[i, :f, :, f:] = covariance.with_slopes(fixed, c, responses) / self.x_scale
-            out[:, f:, i, :f] = np.moveaxis(out[i, :f, :, f:], 0, 2)
-        own = self.fixed_scores(np.eye(f)) * np.sqrt(about.noise[responses, None, None])
-        out[:, :f, :, :f] = covariance.among(fixed, responses, own)
-        return out.reshape(shown * (f + p), -1)
-
-    def contrast_root(self, about: Uncertainty, contrasts: Array) -> Array:
-        """Return F such that F F' is the covariance of (c, r, f + p) contrasts of ``params``."""
-        z, x = np.split(contrasts, [len(self.fixed_root)], axis=2)
-        own = self.fixed_scores(z) * np.sqrt(about.noise)[:, None]
-        return about.covariance.root((x - z @ self.x_on_fixed) / self.x_scale, own)

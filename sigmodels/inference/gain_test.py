@@ -3,12 +3,15 @@
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
+from sigmodels.inference.robust_tests import robust_gain
 from sigmodels.inference.sequence import FitSequence, Verdict
 from sigmodels.path.fit import Fit
 
 
 def gain_test(fits: FitSequence, before: Fit) -> Verdict:
     """Test the next direction's own tau, against its own residuals if least squares has none."""
+    if fits.robust is not None:
+        return robust_gain(fits, before)
     after, noise = fits.at(before.count + 1), fits.yardstick
     name = f"{'F test' if noise is None else noise.test_name} of what the direction adds"
     if noise is None:

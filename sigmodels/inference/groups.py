@@ -12,13 +12,13 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.error_model import MAX_CORRELATION, Likelihood
-from sigmodels.linalg.arrays import Array, column_squares, squares
+from sigmodels.linalg.arrays import Array, Index, column_squares
 from sigmodels.linalg.compress import compress_block
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
-from sigmodels.linalg.tolerances import EXACT_FIT
 
+STRAY = 0.05  # repeated rows that are no more than this share of the residuals change little
 CLEAR_GAIN = 6.6  # in deviance: a test at 0.5% of a correlation that is not negative
 
 
@@ -34,12 +34,15 @@ class Units(Dataset):
     design_effect : float
         The variance of the mean of every row, over what it would be were they independent.
     n_groups : int
+    replicates : bool
+        Whether each group has a single response, so that its mean is all that is kept.
     """
 
     independent: Rows
     x_scale: Array
     design_effect: float
     n_groups: int
+    replicates: bool
 
     @property
     def rows(self) -> Rows:
@@ -64,46 +67,62 @@ class Units(Dataset):
         return LeastSquares.of(self.independent).scaled(self.x_scale)
 
 
+class Equicorrelated:
+    """Rows parted into group means and the rest, which are independent at any correlation."""
+
+    def __init__(self, rows: Rows, constant: Array, codes: Index, power: float) -> None:
+        self._rows, self._power, self.sizes = rows, power, np.bincount(codes)
+        order, sizes = np.argsort(codes, kind="stable"), self.sizes
+        within, constant, starts = rows.all()[order], constant[order], np.cumsum(sizes) - sizes
+        unit = constant / np.repeat(np.sqrt(np.add.reduceat(constant**2, starts)), sizes, axis=0)
+        self._between = np.add.reduceat(unit * within, starts)
+        within -= unit * np.repeat(self._between, sizes, axis=0)
+        within *= column_squares(within) > 1e-20 * column_squares(self._between)
+        self._varies = bool(within[:, rows.y].any())
+        compressible = self._varies and len(within) > rows.width
+        self._within = compress_block(within).root if compressible else within
+
+    def whitened(self, rho: float) -> Rows:
+        """Return independent rows; with a correlation of 1, the means alone."""
+        means = self._between / np.sqrt(1 - rho + rho * self.sizes)[:, None]
+        if rho == 1:
+            return self._rows.replaced_by(means, len(means))
+        both = np.vstack([means, self._within / np.sqrt(1 - rho)])
+        return self._rows.replaced_by(both, self._rows.nobs)
+
+    def most_likely(self) -> tuple[float, float]:
+        """Return the correlation of greatest restricted likelihood, and its gain in deviance."""
+        if not self._varies:
+            return 1.0, np.inf
+        from scipy.optimize import minimize_scalar
+
+        likelihood, sizes = Likelihood(self._rows, self._power), self.sizes
+
+        def deviance(rho: float) -> float:
+            log_det = np.log(1 - rho + rho * sizes).sum() + np.sum(sizes - 1) * np.log1p(-rho)
+            ols = LeastSquares.of(self.whitened(rho)).scaled(likelihood.plain.x_scale)
+            return likelihood.deviance(ols, log_det)
+
+        found = minimize_scalar(deviance, bounds=(0, MAX_CORRELATION), options={"xatol": 1e-3})
+        return float(found.x), deviance(0.0) - found.fun
+
+
 def units_of(data: Dataset) -> Units | None:
-    """Return independent rows; or None if there are no groups, or only folds with no effect."""
+    """Return independent rows; or None if there are no groups that could matter."""
     if data.groups is None or (codes := data.groups.codes).max() + 1 == len(codes):
         return None
-    from scipy.optimize import minimize_scalar
-
-    rows, sizes = data.rows, np.bincount(codes)
-    within = rows.all()[order := np.argsort(codes, kind="stable")]
-    starts, constant = np.cumsum(sizes) - sizes, data.constant[order]
-    unit = constant / np.repeat(np.sqrt(np.add.reduceat(constant**2, starts)), sizes, axis=0)
-    between = np.add.reduceat(unit * within, starts)
-    within -= unit * np.repeat(between, sizes, axis=0)
-    within *= column_squares(within) > EXACT_FIT**2 * column_squares(between)
-
-    def whitened(rho: float) -> Rows:
-        means = between / np.sqrt(1 - rho + rho * sizes)[:, None]
-        if rho == 1:
-            return rows.replaced_by(means, len(sizes))
-        return rows.replaced_by(np.vstack([means, within / np.sqrt(1 - rho)]), rows.nobs)
-
-    def deviance(rho: float) -> float:
-        log_det = np.log(1 - rho + rho * sizes).sum() + (rows.nobs - len(sizes)) * np.log1p(-rho)
-        return likelihood.deviance(LeastSquares.of(whitened(rho)).scaled(data.ols.x_scale), log_det)
-
-    rho = 1.0
-    if (squares(within[:, rows.y].T) > 1e-20 * data.ols.y_squares).any():
-        within = compress_block(within).root if len(within) > rows.width else within
-        likelihood = Likelihood(rows, data.power)
-        found = minimize_scalar(deviance, bounds=(0, MAX_CORRELATION), options={"xatol": 1e-3})
-        if (
-            data.groups.origin == "fold"
-            and deviance(0.0) - found.fun < CLEAR_GAIN * rows.n_responses
-        ):
-            return None
-        rho = float(found.x)
+    if data.groups.origin == "found" and len(codes) - codes.max() - 1 <= STRAY * data.ols.df_resid:
+        return None
+    parted = Equicorrelated(data.rows, data.constant, codes, data.power)
+    (rho, gain), sizes = parted.most_likely(), parted.sizes
+    if data.groups.origin == "fold" and gain < CLEAR_GAIN * data.rows.n_responses:
+        return None
     return Units(
         options=data.options,
         power=data.power,
-        independent=whitened(rho),
+        independent=parted.whitened(rho),
         x_scale=data.ols.x_scale,
-        design_effect=float(1 - rho + rho * (sizes @ sizes) / rows.nobs),
+        design_effect=float(1 - rho + rho * (sizes @ sizes) / len(codes)),
         n_groups=len(sizes),
+        replicates=rho == 1,
     )

@@ -17,6 +17,8 @@ import numpy as np
 
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.covariance import Covariance
+from sigmodels.inference.equation import Equation
+from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.reference import seen_elsewhere
 from sigmodels.inference.ridge import least_noise
 from sigmodels.inference.selection import optimism
@@ -61,10 +63,19 @@ def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncer
     return Uncertainty.of("auto", fit.coef, covariance.plus(distance), np.diag(variance), df, False)
 
 
-def for_means_by_least_squares(fits: FitSequence, fit: Fit, classical: Uncertainty) -> Uncertainty:
+def for_means_by_least_squares(
+    fits: FitSequence, fit: Fit, unbiased: Uncertainty | Estimates
+) -> Uncertainty | Estimates:
     """Return least squares' uncertainty, plus the fit's distance from ridge for its bias."""
-    covariance = classical.covariance.plus(_distance_from_ridge(fits, fit))
-    return replace(classical, centre=fit.coef, covariance=covariance)
+    distance = _distance_from_ridge(fits, fit)
+    if isinstance(unbiased, Uncertainty):
+        return replace(unbiased, centre=fit.coef, covariance=unbiased.covariance.plus(distance))
+    equation, distance = Equation.of(fit, fits.data.rows), distance / fits.ols.x_scale
+    bias = np.concatenate([-distance @ equation.x_on_fixed.T, distance], axis=2)
+    root = np.vstack(
+        [unbiased.root * np.sqrt(np.median(unbiased.factors)), bias * (not fit.complete)]
+    )
+    return replace(unbiased, centre=equation.params(), root=root)
 
 
 def for_means_without_residuals(fits: FitSequence, new: Uncertainty) -> Uncertainty:

@@ -8,6 +8,7 @@ import numpy as np
 from sigmodels.inference import intervals, selection
 from sigmodels.inference.covariances import COVARIANCES, default_covariance
 from sigmodels.inference.equation import Equation
+from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.latent import Latent
 from sigmodels.inference.monitoring import Monitor
 from sigmodels.inference.quality import Quality
@@ -16,7 +17,7 @@ from sigmodels.inference.uncertainty import Uncertainty
 from sigmodels.linalg.arrays import Array, ratio, squares, times
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.options import Options
+from sigmodels.options import ROBUST, Options
 from sigmodels.path.fit import Fit
 
 
@@ -53,11 +54,14 @@ class Model:
         The fit with that count.
     equation : Equation
         The same in original units.
+    findings : dict
+        The tests of terms, sets and assumptions that have been made so far.
     """
 
     def __init__(self, fits: FitSequence, options: Options) -> None:
         self.fits, self.options = fits, options
         self.selection, count = _selection(fits, options), options.ncomp
+        self.findings: dict[str, Any] = {"terms": {}, "sets": {}}
         self._tested: int | None = None
         if self.selection == "guarded":
             count, self._tested = selection.guarded(fits, options)
@@ -136,7 +140,7 @@ class Model:
     @lazy
     def quality(self) -> Quality:
         """The fit to the training rows."""
-        quality, ols = self.fits.quality(self.fit), self._evidence.ols
+        quality, ols = self.fits.quality(self.fit), self.evidence.ols
         return (
             quality
             if ols is self.fits.ols
@@ -154,38 +158,48 @@ class Model:
         fits.data.verify()
         return np.sqrt(fits.cv.mse(count)[-1])
 
+    @property
+    def cov_type(self) -> str:
+        """The covariance of the coefficients, with "auto" resolved."""
+        if not self.is_live:
+            return self.coefficients.kind
+        kind = self.options.cov_type
+        return default_covariance(self.evidence) if kind == "auto" else kind
+
     @lazy
-    def coefficients(self) -> Uncertainty:
+    def coefficients(self) -> Uncertainty | Estimates:
         """The uncertainty of the coefficients."""
-        kind, fits, units = self.options.cov_type, self._evidence, self.fits.units
-        found = COVARIANCES[default_covariance(fits) if kind == "auto" else kind].find(
-            fits, self.fit
-        )
-        if units is None or fits is self.fits:
+        fits, units = self.evidence, self.fits.units
+        found = COVARIANCES[self.cov_type].find(fits, self.fit)
+        if units is None or fits is self.fits or isinstance(found, Estimates):
             return found
+        if self.fits.data.rows.n_fixed > self.equation.intercept:  # each has its own design effect
+            return Estimates.of(found.kind, fits.linear_model, fits.linear_model.estimable)
         # The mean of every row is less certain than their number suggests.
         df = np.minimum(found.df, units.n_groups - 1.0) if units.design_effect > 2 else found.df
         return replace(found, noise=found.noise * units.design_effect, df=df)
 
     @property
-    def _evidence(self) -> FitSequence:
+    def evidence(self) -> FitSequence:
         """The fits that the coefficients' uncertainty comes from.
 
-        A named covariance ignores groups. With a given count, so does the default if they are only
-        a few repeated rows, so that it stays least squares' own.
+        A robust covariance allows for groups itself, and other named ones ignore them.
+        With a given count, so does the default if they are only a few repeated rows, so that it
+        stays least squares' own.
         """
         fits, units = self.fits, self.fits.units
-        if units is None or fits.data.groups is None or self.options.cov_type != "auto":
+        if units is None or fits.robust or self.options.cov_type not in ("auto", "mixed"):
             return fits
+        assert fits.data.groups is not None
         stray = fits.data.groups.origin == "found" and units.design_effect < 1.5
         return fits if stray and self.options.ncomp is not None else fits.independent
 
     @lazy
-    def means(self) -> Uncertainty:
+    def means(self) -> Uncertainty | Estimates:
         """The uncertainty of a predicted mean."""
         if self._one_covariance_serves:
             return self.coefficients
-        if COVARIANCES[self.coefficients.kind].of_least_squares:
+        if self._has_least_squares:
             return intervals.for_means_by_least_squares(self.fits, self.fit, self.coefficients)
         return intervals.for_means_without_residuals(self.fits, self.observations)
 
@@ -193,6 +207,7 @@ class Model:
     def observations(self) -> Uncertainty:
         """The uncertainty of a new observation."""
         if self._one_covariance_serves:
+            assert isinstance(self.coefficients, Uncertainty)
             return self.coefficients
         wide = self.fits.independent.ols.residual_support == "none"
         by_errors = self.selection == "cv" or (self.selection == "nearest" and wide)
@@ -226,8 +241,15 @@ class Model:
     @property
     def _one_covariance_serves(self) -> bool:
         """Whether the user has named one, or the fit is least squares and its own are exact."""
-        exact = self.fit.complete and COVARIANCES[self.coefficients.kind].of_least_squares
-        return self.options.cov_type != "auto" or (exact and self._evidence is self.fits)
+        if self.cov_type == "classical":
+            named = self.options.cov_type != "auto"
+            return named or (self.fit.complete and self.evidence is self.fits)
+        return not COVARIANCES[self.cov_type].unbiased
+
+    @property
+    def _has_least_squares(self) -> bool:
+        robust = self.cov_type in ROBUST and not self.fits.ols.wide
+        return robust or self.cov_type == "classical"
 
     def _validated(self, limit: int | None, least: int) -> Validation:
         fits, wanted = self.fits, max(limit or 0, least)

@@ -75,8 +75,18 @@ class NoiseModel:
 
     def of_full_model(self, ols: LeastSquares) -> "Yardstick":
         """Return the yardstick for tau that the least-squares residuals give."""
-        noise = self.estimate(ols, ols.resid * self.inflation**0.5, ols.df_resid)
+        return self.yardstick(ols, ols.resid, ols.df_resid)
+
+    def yardstick(self, ols: LeastSquares, resid: Array, df: int) -> "Yardstick":
+        """Return that from any full model's residuals, allowing for an estimated P."""
+        noise = self.estimate(ols, resid * self.inflation**0.5, df)
         return replace(noise, df=self.reduced_df(noise.df, noise.rank))
+
+    def of_residuals(self, ols: LeastSquares, resid: Array, df: int) -> tuple[Array, Array]:
+        """Return likewise the (r, r) error covariance and its (r,) degrees of freedom."""
+        floor = np.diag(EXACT_FIT * np.sqrt(ols.y_squares))
+        noise, dfs = self.covariance(np.vstack([resid * self.inflation**0.5, floor]), df)
+        return noise, np.full(len(dfs), self.reduced_df(dfs[0], len(dfs)))
 
     def mixing(self, ols: LeastSquares) -> Mixing:
         """Return the whitening under which directions are chosen."""

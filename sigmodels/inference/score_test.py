@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from sigmodels.inference.distributions import quadratic_ratio_sf
 from sigmodels.inference.sequence import Verdict
+from sigmodels.inference.sphericity import sphericity
 from sigmodels.linalg.arrays import Array, ratio, squares, times
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.tolerances import EXACT_FIT
 from sigmodels.path.fit import Fit
 
 NAME = "score test of the lack of fit, as least squares leaves too few residuals"
@@ -47,23 +46,8 @@ def _off_the_best_axes(ols: LeastSquares, k: int) -> Verdict:
 
 
 def _sphericity(ols: LeastSquares, lack_of_fit: Array, values: Array) -> Verdict:
-    """Test a (m, r) lack of fit that lies in a subspace where X X' has these eigenvalues."""
-    dimension = len(values) + ols.df_resid
     e = np.vstack([lack_of_fit, ols.resid])
-    lengths = np.sqrt(squares(e.T))
-    left = lengths > EXACT_FIT * np.sqrt(ols.y_squares)
-    if not left.any() or dimension < 2 or not values.any():
-        return Verdict(0.0, dimension, 1.0, NAME)
-    e = e[:, left] / lengths[left]
-    statistic = float(np.mean(ols.svd.s**2 @ e[: len(lack_of_fit)] ** 2))
-    counts = np.ones(len(values))
-    if ols.df_resid:
-        values, counts = np.append(values, 0.0), np.append(counts, ols.df_resid)
-    # Given their correlations, several responses act as so many independent copies of one.
-    overlap = (dimension * np.mean((e.T @ e) ** 2) - 1) / (dimension - 1)
-    copies = ((dimension + 2) / max(overlap, 1e-9) - 2) / dimension
-    pvalue = quadratic_ratio_sf(statistic, values, copies * counts)
-    return Verdict(statistic * dimension / float(values @ counts), dimension, pvalue, NAME)
+    return Verdict(*sphericity(e, ols.svd.s**2, values, ols.df_resid, np.sqrt(ols.y_squares)), NAME)
 
 
 def _common_scores(fit: Fit) -> Array:

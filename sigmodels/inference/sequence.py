@@ -9,7 +9,10 @@ import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.validation import CrossValidation
+from sigmodels.inference.equation import Equation
 from sigmodels.inference.groups import Units, units_of
+from sigmodels.inference.linear_model import LinearModel
+from sigmodels.inference.mixed_model import MixedModel
 from sigmodels.inference.noise import NoiseModel, Yardstick
 from sigmodels.inference.quality import Quality, normal_likelihood
 from sigmodels.inference.reference import Reference
@@ -18,9 +21,11 @@ from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.options import Options
+from sigmodels.options import ROBUST, Options
 from sigmodels.path.fit import Fit
 from sigmodels.path.paths import Rule
+
+LEAST_CLUSTERS = 10  # with fewer labelled folds, their rows are taken as equally correlated
 
 
 class Verdict(NamedTuple):
@@ -40,8 +45,8 @@ class Method(Rule):
     ----------
     title : str
         Its name in a summary.
-    test : callable
-        Tests the direction that would follow a fit.
+    test, robust_test : callables
+        Test the direction that would follow a fit; the second under a robust ``cov_type``.
     selectors : mapping
         For each value of ``select`` that it offers, what chooses the count.
     sensitivity : callable
@@ -66,6 +71,7 @@ class Method(Rule):
 
     title: str
     test: Callable[["FitSequence", Fit], Verdict]
+    robust_test: Callable[["FitSequence", Fit], Verdict]
     selectors: Mapping[str, Callable[["FitSequence", Options], int]]
     sensitivity: Callable[[Fit], Sensitivity]
     default_selector: str = "guarded"
@@ -88,6 +94,14 @@ class FitSequence:
     def __init__(self, data: Dataset, method: Method, noise: NoiseModel) -> None:
         if data.power and not method.scales:
             raise ValueError(f"scale has no meaning for {method.title}, which is in original units")
+        if data.options.cov_type in ROBUST and not data.in_memory:
+            raise ValueError(f'cov_type="{data.options.cov_type}" needs the data in memory')
+        if (
+            data.options.cov_type == "cluster"
+            and data.groups is None
+            and not isinstance(data, Units)
+        ):
+            raise ValueError('cov_type="cluster" needs the clusters; pass them as groups=')
         self.data, self.noise, self.ols = data, noise, data.ols
         self.untuned: Method = method
         self.method: Method = method.tuned(self)
@@ -98,12 +112,14 @@ class FitSequence:
 
     def test(self, number: int) -> Verdict:
         """Test direction ``number``, counting from 1."""
-        if self.units is not None and number > self.method.most_directions(self.units.ols):
-            return Verdict(np.nan, np.nan, np.nan, "the groups are too few for a test")
-        if self.units is not None:
+        if self.units is not None and self.robust is None:
+            if number > self.method.most_directions(self.units.ols):
+                return Verdict(np.nan, np.nan, np.nan, "the groups are too few for a test")
             return self.independent.test(number)
         if number not in self._verdicts:
-            verdict, method = self.method.test(self, self.at(number - 1)), self.method
+            method = self.method
+            test = method.test if self.robust is None else method.robust_test
+            verdict = test(self, self.at(number - 1))
             # The F test of a first direction is the same at any scaling. A score test is not, so it
             # must allow for a scaling that was picked as the best of three.
             picked = self.data.options.scale == "auto" and (
@@ -148,6 +164,39 @@ class FitSequence:
     def _of_units(self) -> "FitSequence":
         assert self.units is not None
         return FitSequence(self.units, replace(self.method, tuned=Method.tuned), self.noise)
+
+    @lazy
+    def robust(self) -> str | None:
+        """The robust ``cov_type`` in force, if any. Groups call for one, but replicates do not."""
+        kind, groups, units = self.data.options.cov_type, self.data.groups, self.units
+        if isinstance(self.data, Units) or kind != "auto" or groups is None:
+            return kind if kind in ROBUST and not isinstance(self.data, Units) else None
+        if groups.origin == "given":
+            return None if units is not None and units.replicates else "cluster"
+        many = units is not None and not units.replicates and units.n_groups >= LEAST_CLUSTERS
+        return "cluster" if many and groups.origin == "fold" else None
+
+    @lazy
+    def linear_model(self) -> LinearModel:
+        """Least squares on all the terms, for tests about their true coefficients."""
+        if self.robust is not None:
+            self.data.verify()
+        return LinearModel.of(self.data, self._null_equation, self.noise, self.robust)
+
+    @lazy
+    def mixed_model(self) -> MixedModel:
+        """What stands in for that where it leaves no residuals."""
+        self.data.verify()
+        return MixedModel.of(self.data, self.noise, self.robust)
+
+    @lazy
+    def fixed_terms_model(self) -> LinearModel:
+        """The mixed model's regression for the fixed terms."""
+        return self.mixed_model.of_fixed_terms(self._null_equation)
+
+    @property
+    def _null_equation(self) -> Equation:
+        return Equation.of(self.at(0), self.data.rows)
 
     @lazy
     def cv(self) -> CrossValidation:

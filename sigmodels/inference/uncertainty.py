@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmodels.inference.covariance import Covariance
-from sigmodels.linalg.arrays import Array
+from sigmodels.inference.distributions import ScaledF, hotelling_lawley
+from sigmodels.inference.equation import Equation
+from sigmodels.linalg.arrays import Array, ratio, squares
 
 
 @dataclass(frozen=True)
@@ -44,3 +46,69 @@ class Uncertainty:
     ) -> "Uncertainty":
         """Take the (r, r) error covariance, and suppose that no signal has been missed."""
         return cls(kind, centre, covariance, noise.diagonal(), df, pooled, np.zeros(len(df)))
+
+    @property
+    def use_t(self) -> bool:
+        """Whether the error variance has been estimated."""
+        return bool(np.isfinite(self.df).all())
+
+    @property
+    def cost(self) -> int:
+        """Of a predicted mean's variance, for each cell of the data."""
+        return len(self.covariance.basis) + len(self.covariance.terms)
+
+    def params(self, equation: Equation) -> Array:
+        """Return the (r, f + p) parameters that it is about."""
+        return equation.with_fixed(self.centre / equation.x_scale)
+
+    def standard_errors(self, equation: Equation) -> Array:
+        """Return their standard errors."""
+        fixed = self.mean_variances(
+            equation, np.eye(len(equation.fixed_root)), -equation.x_on_fixed
+        )
+        slopes = self.covariance.variances() / equation.x_scale[:, None] ** 2
+        return np.sqrt(np.vstack([fixed, slopes]).T)
+
+    def t_null(self, equation: Equation) -> tuple[Array, Array]:
+        """Return the factors, which are 1, and the degrees of freedom of their t statistics."""
+        return np.ones((1, 1)), self.df[:, None]
+
+    def covariance_matrix(self, equation: Equation, responses: list[int]) -> Array:
+        """Return the covariance of some responses' parameters, one response after another."""
+        (f, p), shown, scale = equation.x_on_fixed.shape, len(responses), equation.x_scale
+        out, covariance = np.empty((shown, f + p, shown, f + p)), self.covariance
+        fixed, length = -equation.x_on_fixed / scale, max(min(2**21 // (p * shown + 1), p // 8), 1)
+        for i, c in enumerate(responses):
+            for start in range(0, p, length):  # so that nothing but the answer is large
+                rows = np.eye(min(length, p - start), p, start) / scale
+                slopes = covariance.with_slopes(rows, c, responses) / scale
+                out[i, f + start : f + start + length, :, f:] = slopes
+            out[i, :f, :, f:] = covariance.with_slopes(fixed, c, responses) / scale
+            out[:, f:, i, :f] = np.moveaxis(out[i, :f, :, f:], 0, 2)
+        own = equation.fixed_scores(np.eye(f)) * np.sqrt(self.noise[responses, None, None])
+        out[:, :f, :, :f] = covariance.among(fixed, responses, own)
+        return out.reshape(shown * (f + p), -1)
+
+    def mean_variances(self, equation: Equation, z: Array, centred: Array) -> Array:
+        """Return the (n, r) variances of the predictions at z, and x less its fit to z."""
+        slopes = self.covariance.variances(centred / equation.x_scale)
+        return slopes + np.outer(squares(equation.fixed_scores(z)), self.noise) + self.missed
+
+    def contrast_root(self, equation: Equation, contrasts: Array) -> Array:
+        """Return F such that F F' is the covariance of (c, r, f + p) contrasts."""
+        z, x = np.split(contrasts, [len(equation.fixed_root)], axis=2)
+        own = equation.fixed_scores(z) * np.sqrt(self.noise)[:, None]
+        return self.covariance.root((x - z @ equation.x_on_fixed) / equation.x_scale, own)
+
+    def wald_null(self, contrasts: Array, rank: int) -> ScaledF:
+        """Return the distribution of the Wald statistic of contrasts with this rank.
+
+        It is exact where they lie in one mix of the responses, or are the same for each.
+        """
+        df, mixes = self.df[contrasts.any(axis=(0, 2))].min(initial=self.df.max()), 1
+        if not self.pooled and rank > 1:
+            by_response = contrasts.swapaxes(0, 1).reshape(contrasts.shape[1], -1)
+            by_response = ratio(by_response, np.sqrt(squares(by_response))[:, None])
+            spanned = self.covariance.correlation @ (by_response @ by_response.T)
+            mixes = int(np.clip(np.linalg.matrix_rank(spanned, tol=1e-10), 1, rank))
+        return hotelling_lawley(mixes, rank / mixes, df)

@@ -44,6 +44,7 @@ PCR = {
         path_type=Listed,
         whitens=False,
         test=gain_test,
+        robust_test=gain_test,
         sensitivity=with_fixed_directions,
         default_selector="cv",  # a leading component may well be irrelevant, and stop the test
     ),
@@ -52,6 +53,7 @@ PCR = {
         title=f"{_PCR.title} (by significance)",
         directions=by_significance,
         test=_best_component_test,
+        robust_test=_best_component_test,
         sensitivity=partial(by_probing, picks=True),
         default_selector="test or cv",  # ridge is no guide to a few components picked from many
     ),

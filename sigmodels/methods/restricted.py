@@ -32,6 +32,7 @@ def restricted_to(basis: Array) -> Method:
         whitens=False,
         scales=False,
         test=gain_test,
+        robust_test=gain_test,
         sensitivity=with_fixed_directions,
         selectors={**SR.selectors, "all": every_column},
         default_selector="all",

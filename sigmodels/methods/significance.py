@@ -12,6 +12,7 @@ other method is written as its differences from this one.
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sigmodels.inference.robust_tests import robust_lack_of_fit
 from sigmodels.inference.score_test import score_test
 from sigmodels.inference.selection import SELECTORS
 from sigmodels.inference.sensitivity import of_polynomial
@@ -63,6 +64,7 @@ SR = Method(
     title="Significance Regression",
     directions=most_significant,
     test=lack_of_fit_test,
+    robust_test=robust_lack_of_fit,
     selectors={"test": stop_at_first_insignificant, **SELECTORS},
     sensitivity=of_polynomial,
     converges=True,

@@ -40,6 +40,7 @@ STEPWISE = replace(
     directions=best_predictor,
     isotropic=False,
     test=_best_predictor_test,
+    robust_test=_best_predictor_test,
     sensitivity=partial(by_probing, picks=True),
     converges=False,
     default_selector="test or cv",  # ridge is no guide to a sparse model

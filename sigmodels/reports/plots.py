@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.covariances import COVARIANCES
 from sigmodels.linalg.arrays import Array
 from sigmodels.results.members import Members
 
@@ -62,29 +61,50 @@ def cv(result: Members, ax: Axes) -> None:
     _finish(ax, counts=True)
 
 
-def coefficients(result: Members, ax: Axes, alpha: float = 0.05) -> None:
-    """Draw the slopes with their intervals; for spectra, as a band over wavelength."""
-    slopes = slice(result.model.k_fixed, None)
-    estimates, (lower, upper) = (
-        result.params.to_numpy()[slopes],
-        result.conf_int(alpha).to_numpy()[slopes].T,
+def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool | None = None) -> None:
+    """Draw a few coefficients with their intervals, or many as a curve; and mark the sets."""
+    names = result.model.exog_names
+    first = (
+        result.k_constant
+        if len(names) <= MOST_NAMED or len(names) == result.model.k_fixed
+        else result.model.k_fixed
     )
-    label = f"{100 * (1 - alpha):g}% interval" + " (least squares)" * (
-        COVARIANCES[result.cov_type].of_least_squares
-    )
-    at = _along_predictors(result, ax)
+    estimates, at = result.params.to_numpy()[first:], _along(names[first:], ax)
     if len(at) > MOST_NAMED:
         order = np.argsort(at)
-        ax.fill_between(
-            at[order], lower[order], upper[order], color=MAIN, alpha=0.2, linewidth=0, label=label
-        )
         ax.plot(at[order], estimates[order], color=MAIN, linewidth=1, label="estimate")
     else:
-        ax.vlines(at, lower, upper, color=MAIN, alpha=0.35, linewidth=4, label=label)
+        lower, upper = result.conf_int(alpha).to_numpy()[first:].T
+        if np.isfinite(lower).any():
+            label = f"{100 * (1 - alpha):g}% interval"
+            ax.vlines(at, lower, upper, color=MAIN, alpha=0.35, linewidth=4, label=label)
         ax.plot(at, estimates, "o", color=MAIN, markersize=5, label="estimate")
+    if (found := result.findings(alpha, sets).sets) is not None:
+        _mark_sets(ax, pd.Series(at, result.params.index[first:]), found.predictors, alpha)
     ax.axhline(0, color=MUTED, linewidth=0.8)
     ax.set(ylabel="coefficient", title="Coefficients")
     _finish(ax)
+
+
+def _mark_sets(ax: Axes, places: pd.Series, sets: pd.Series, alpha: float) -> None:
+    """Shade each run of neighbours within a significant set."""
+    order = np.sort(places.to_numpy())
+    half, label = (
+        np.diff(order).min(initial=np.ptp(order) or 1) / 2,
+        f"significant sets ({alpha:g})",
+    )
+    for members in sets:
+        at = np.searchsorted(order, np.sort(places.iloc[places.index.get_indexer(members)]))
+        for run in np.split(at, np.flatnonzero(np.diff(at) > 1) + 1):
+            ax.axvspan(
+                order[run[0]] - half,
+                order[run[-1]] + half,
+                color=ACCENT,
+                alpha=0.15,
+                linewidth=0.5,
+                label=label,
+            )
+            label = "_nolegend_"
 
 
 def predicted(result: Members, ax: Axes, new: Any = None) -> None:
@@ -134,7 +154,7 @@ def loadings(result: Members, ax: Axes, directions: Any = None) -> None:
     """Draw the loadings of the first directions."""
     shown = _existing(result, ax, directions, "Loadings", 3)
     if shown:
-        at = _along_predictors(result, ax)
+        at = _along(result.model.exog_names[result.model.k_fixed :], ax)
         order, style = np.argsort(at), "-" if len(at) > MOST_NAMED else "o:"
         for number in shown:
             ax.plot(
@@ -271,9 +291,9 @@ def _existing(result: Members, ax: Axes, directions: Any, title: str, most: int)
     return shown
 
 
-def _along_predictors(result: Members, ax: Axes) -> Array:
+def _along(labels: list[Any], ax: Axes) -> Array:
     """Label the x axis, and return each predictor's place: any wavelength in its name."""
-    names = [str(label) for label in result.model.exog_names[result.model.k_fixed :]]
+    names = [str(label) for label in labels]
     at = np.arange(len(names), dtype=float)
     if len(names) <= MOST_NAMED:
         ax.set_xticks(

@@ -1,40 +1,54 @@
-"""The summary: how the model was fitted, its directions, its coefficients, and what they assume."""
+"""The summary: how the model was fitted, what matters, the equation, and what they assume."""
 
 import math
-import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.covariances import COVARIANCES
-from sigmodels.linalg.arrays import Array
+from sigmodels.reports import prose
 from sigmodels.reports.text import Report, TextTable
 from sigmodels.results.members import Members
 
 MOST_RESPONSES = 6
 MOST_DIRECTIONS = 30
+LONGEST_EQUATION = 12
+
+Writer = Callable[[float], str]
 
 
-def summarise(result: Members, alpha: float, max_terms: int | None) -> Report:
+def summarise(
+    result: Members,
+    alpha: float,
+    max_terms: int | None,
+    title: str | None,
+    digits: int,
+    sets: bool | None,
+) -> Report:
     """Build the summary."""
     if max_terms is not None and not (isinstance(max_terms, int) and max_terms >= 0):
         raise ValueError(f"max_terms must be a count or None, not {max_terms!r}")
-    everything, r, x_std = (
-        max_terms is None,
-        len(result.model.response_names),
-        result.model.exog_std,
-    )
-    listed = r if everything else min(r, MOST_RESPONSES)
-    tables = [_header(result, len(x_std)), _fit(result, r if everything else 5 * MOST_RESPONSES)]
-    if result.weighting.labels:
-        tables.append(_error_model(result))
-    if len(directions := result.directions):
-        tables.append(_directions(directions, everything))
-    tables += _coefficients(result, x_std, listed, alpha, max_terms)
-    notes = _notes(result, int(np.count_nonzero(x_std)))
-    cut = max_terms is not None and len(x_std) > max_terms
+    if not (isinstance(digits, int) and 1 <= digits <= 15):
+        raise ValueError(f"digits must be a whole number from 1 to 15, not {digits!r}")
+    everything, r, write = max_terms is None, len(result.responses), partial(number, digits=digits)
+    listed, findings = r if everything else min(r, MOST_RESPONSES), result.findings(alpha, sets)
+    fixed, shrunk = _coefficients(result, listed, alpha, max_terms, write)
+    tables = [
+        prose.header(result, title),
+        *prose.checks(findings, None if everything else MOST_RESPONSES),
+        _fit(result, r if everything else 5 * MOST_RESPONSES, write),
+        *_error_model(result, write),
+        *fixed,
+        *_directions(result.directions, everything, write),
+        *_terms(findings.terms, write),
+        *_sets(result, findings.sets, max_terms),
+        *shrunk,
+        *_equation(result, listed, write),
+    ]
+    notes = list(filter(None, prose.notes(result, findings, alpha)))
+    cut = max_terms is not None and len(result.model.exog_std) > max_terms
     what = ["the predictors with the largest effect per standard deviation"] * cut
     if what := what + [f"{listed} of {r} responses"] * (listed < r):
         notes.append(
@@ -43,13 +57,13 @@ def summarise(result: Members, alpha: float, max_terms: int | None) -> Report:
     return Report(tables, [f"[{i}] {note}" for i, note in enumerate(notes, start=1)])
 
 
-def number(value: float) -> str:
-    """Write a number of any size to four significant digits, in at most ten characters."""
+def number(value: float, digits: int = 4) -> str:
+    """Write a number of any size to some significant digits, or whole if it is under a million."""
     if not math.isfinite(value) or value == 0:
         return "" if math.isnan(value) else f"{value + 0.0:g}"
     if 1e-3 <= abs(value) < 1e6:
-        return f"{value:.{max(3 - math.floor(math.log10(abs(value))), 0)}f}"
-    return f"{value:.3e}"
+        return f"{value:.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+    return f"{value:.{digits - 1}e}"
 
 
 def probability(p: float) -> str:
@@ -59,113 +73,39 @@ def probability(p: float) -> str:
     )
 
 
-def _header(result: Members, n_predictors: int) -> TextTable:
-    settings, counts, model = result.settings, result.row_counts, result.model
-    lost = {
-        "dropped for missing values": counts.missing,
-        "dropped for zero weight": counts.weightless,
-        "outside the subset": counts.outside_subset,
-    }
-    counted = [f"{n} {cause}" for cause, n in lost.items() if n] or ["0 dropped"]
-    scaled = {
-        "none": "not scaled",
-        "pareto": "Pareto scaled",
-        "unit variance": "scaled to unit variance",
-    }
-    treated = ["centred" if result.k_constant else "no intercept", scaled[settings["scale"]]]
-    treated += ["as the data favour"] * (settings["scale_chosen"] and settings["scale"] != "none")
-    rows = [
-        ["Formula", textwrap.shorten(model.formula, 240, placeholder=" [...]")],
-        ["Rows", ", ".join([f"{result.nobs} used", *counted])],
-        ["Predictors", f"{n_predictors}, of rank {result.rank}; {', '.join(treated)}"],
-        ["Weighting", _weighting(result)],
-        ["Directions", f"{result.ncomp}, {_selection(result)}"],
-        ["Covariance", result.cov_type],
-    ]
-    if (groups := settings["groups"]) != "none":
-        origin = {
-            "given": "as given",
-            "fold": "from the labels of the folds",
-            "found": "rows with one response and close predictors (groups=False to ignore)",
-        }[groups["origin"]]
-        rows.insert(2, ["Groups", f"{groups['count']}, {origin}; tests count groups, not rows"])
-    if settings["noise_variance"] != "estimated":
-        rows.append(["Error variance", f"known to be {settings['noise_variance']:g}"])
-    if model.k_responses > 1:
-        how = {
-            "auto": "errors have their own variances, and may correlate",
-            "pooled": "one error variance for all",
-            "matrix": "error covariance given, up to a factor",
-        }
-        rows.insert(3, ["Responses", f"{model.k_responses}; {how[settings['response_cov']]}"])
-    return TextTable(settings["title"], None, rows)
-
-
-def _weighting(result: Members) -> str:
-    weighting = result.weighting
-    formula = weighting.design.formula if weighting.design else ""
-    source = "given" if weighting.column is None else f"in column {weighting.column}"
-    return {
-        "none": "none",
-        "weights": f"weights {source}",
-        "variances": f"GLS, with variances {source}",
-        "matrix": "GLS, with the error covariance given",
-        "ar1": "GLS, with AR(1) errors estimated",
-        "formula": f"GLS, with log variance {formula} estimated",
-    }[weighting.kind]
-
-
-def _selection(result: Members) -> str:
-    selection, alpha = result.settings["selection"], result.settings["alpha"]
-    if tuning := result.settings["tuning"]:
-        return f"the coefficients themselves; {tuning}" if result.ncomp else "the mean model"
-    if selection == "nearest":
-        tested = result.settings["tested_ncomp"]
-        why = f"the test's {tested} should predict clearly worse"
-        why = "the rows are too few for the F test" if tested == "none" else why
-        return f"chosen as the fit nearest to ridge regression, since {why}"
-    if selection in ("cv", "onesigma"):
-        rule = "least RMSECV" if selection == "cv" else "the one-sigma rule on RMSECV"
-        return f"chosen by {rule} ({result.cv.folds})"
-    return {
-        "fixed": "as given",
-        "bic and lrt": f"chosen by BIC, within the likelihood-ratio test at alpha = {alpha:g}",
-        "all": "from the basis given",
-        "test": f"chosen by the significance test at alpha = {alpha:g}",
-        "lrt": f"chosen by the likelihood-ratio test at alpha = {alpha:g}",
-    }.get(selection, f"chosen by least {selection.upper()}")
-
-
-def _fit(result: Members, most: int) -> TextTable:
+def _fit(result: Members, most: int, write: Writer) -> TextTable:
     df_resid = np.ravel(result.df_resid)
     estimable = (df_resid >= 1) | (result.settings["noise_variance"] != "estimated")
     columns = {
         "": list(map(str, result.model.response_names)),
         "R-squared": ["" if np.isnan(v) else f"{v:.4f}" for v in np.ravel(result.rsquared)],
-        "residual sd": list(map(number, np.sqrt(np.where(estimable, result.scale, np.nan)))),
+        "residual sd": list(map(write, np.sqrt(np.where(estimable, result.scale, np.nan)))),
         "df model": [f"{v:.1f}" for v in np.ravel(result.df_model)],
         "df resid": [f"{v:.1f}" for v in df_resid],
     }
     if np.isfinite(error := np.ravel(result.prediction_error)).any():
         chosen = result.settings["selection"] in ("cv", "onesigma")
-        columns["RMSECV" if chosen else "expected RMSEP"] = list(map(number, error))
+        columns["RMSECV" if chosen else "expected RMSEP"] = list(map(write, error))
     return TextTable("Fit", list(columns), list(zip(*columns.values()))[:most])
 
 
-def _error_model(result: Members) -> TextTable:
+def _error_model(result: Members, write: Writer) -> Iterator[TextTable]:
     weighting = result.weighting
     found = zip(weighting.labels, weighting.estimates, weighting.standard_errors)
     title = "Error autocorrelation" if weighting.kind == "ar1" else "Log variance of the errors"
-    return TextTable(
-        title, ["", "estimate", "std err"], [[name, number(v), number(se)] for name, v, se in found]
-    )
+    if weighting.labels:
+        yield TextTable(
+            title,
+            ["", "estimate", "std err"],
+            [[name, write(v), write(se)] for name, v, se in found],
+        )
 
 
-def _directions(directions: pd.DataFrame, everything: bool) -> TextTable:
+def _directions(directions: pd.DataFrame, everything: bool, write: Writer) -> Iterator[TextTable]:
     rows = [
         [
             str(i),
-            number(tau),
+            write(tau),
             "" if np.isnan(df) else f"{df:.0f}",
             probability(p),
             f"{x:.2%}",
@@ -177,51 +117,85 @@ def _directions(directions: pd.DataFrame, everything: bool) -> TextTable:
     if len(rows) > MOST_DIRECTIONS and not everything:
         rows = [*rows[: MOST_DIRECTIONS - 11], ["...", *[""] * 6], *rows[-10:]]
     header = ["", "tau", "df", "p-value", "X explained", "Y explained", "kept"]
-    return TextTable("Directions", header, rows)
+    if rows:
+        yield TextTable("Directions", header, rows)
+
+
+def _terms(tests: pd.DataFrame, write: Writer) -> Iterator[TextTable]:
+    rows = [
+        [
+            str(term),
+            *("" if np.isnan(v) else f"{v:.1f}".removesuffix(".0") for v in dfs),
+            write(f),
+            probability(p),
+        ]
+        for term, (*dfs, f, p) in zip(tests.index, tests.to_numpy().tolist())
+    ]
+    if rows:
+        yield TextTable("Terms", ["", "df", "df resid", "F", "p-value"], rows)
+
+
+def _sets(result: Members, sets: pd.DataFrame | None, most: int | None) -> Iterator[TextTable]:
+    if sets is None or not len(sets):
+        return
+    position = {label: i for i, label in enumerate(result.model.exog_names)}
+
+    def named(members: list[Any]) -> str:
+        is_run = len(members) > 3 and position[members[-1]] - position[members[0]] < len(members)
+        return f"{members[0]} to {members[-1]}" if is_run else prose.listed(members)
+
+    shown = sets.iloc[np.sort(np.argsort(sets.pvalue.to_numpy(), kind="stable")[:most])]
+    rows = [[named(m), str(len(m)), probability(p)] for m, p in zip(shown.predictors, shown.pvalue)]
+    part = f" ({len(shown)} of {len(sets)})" * (len(shown) < len(sets))
+    yield TextTable(f"Sets of predictors that matter{part}", ["", "size", "p-value"], rows)
 
 
 def _coefficients(
-    result: Members, x_std: Array, listed: int, alpha: float, max_terms: int | None
-) -> list[TextTable]:
-    params, f, p = result.params, result.model.k_fixed, len(x_std)
+    result: Members, listed: int, alpha: float, max_terms: int | None, write: Writer
+) -> tuple[list[TextTable], list[TextTable]]:
+    """Return each response's table of fixed terms, if there are any, and that of the others."""
+    params, f, x_std = result.params, result.model.k_fixed, result.model.exog_std
     statistic, limits = "t" if result.use_t else "z", result.conf_int(alpha).to_numpy()
-    columns: dict[str, tuple[Any, Callable[[float], str]]] = {"coef": (params, number)}
-    if COVARIANCES[result.cov_type].of_least_squares:
-        columns["unbiased"] = result.params_unbiased, number
-    columns["std err"] = result.bse, number
+    columns: dict[str, tuple[Any, Writer]] = {"coef": (params, write)}
+    columns["rmse" if result.shrinks else "std err"] = result.bse, write
     if result.cov_type == "linearized" and hasattr(result, "se_ratio"):
-        columns["OLS ratio"] = result.se_ratio.reindex(params.index), number
+        columns["OLS ratio"] = result.se_ratio.reindex(params.index), write
     columns |= {
-        statistic: (result.tvalues, lambda t: f"{t:.2f}" if abs(t) < 1e5 else f"{t:.1e}"),
+        statistic: (result.tvalues, lambda t: f"{t:.2f}" if abs(t) < 1e5 else number(t, 2)),
         f"P>|{statistic}|": (result.pvalues, probability),
-        f"[{alpha / 2:g}": (limits[:, ::2], number),
-        f"{1 - alpha / 2:g}]": (limits[:, 1::2], number),
+        f"[{alpha / 2:g}": (limits[:, ::2], write),
+        f"{1 - alpha / 2:g}]": (limits[:, 1::2], write),
     }
-    values = [
-        (getattr(each, "values", each).reshape(f + p, -1), write)
-        for each, write in columns.values()
-    ]
-    tables, terms = [], result.model.exog_names
+    values = {name: np.asarray(v).reshape(len(params), -1) for name, (v, _) in columns.items()}
+    terms, apart = result.model.exog_names, f > result.k_constant
+
+    def table(title: str, shown: list[int], j: int) -> TextTable:
+        kept = [name for name, v in values.items() if not np.isnan(v[shown, j]).all()]
+        cells = (map(columns[name][1], values[name][shown, j].tolist()) for name in kept)
+        return TextTable(title, ["", *kept], list(zip((str(terms[i]) for i in shown), *cells)))
+
+    fixed, shrunk = [], []
     for j, response in enumerate(result.model.response_names[:listed]):
-        largest = np.argsort(-np.abs(values[0][0][f:, j]) * x_std, kind="stable")[:max_terms]
-        shown = [*range(f), *np.sort(largest) + f]
-        cells = (map(write, v[shown, j].tolist()) for v, write in values)
-        rows = list(zip((str(terms[i]) for i in shown), *cells))
-        part = f" ({len(largest)} of {p} predictors)" * (len(largest) < p)
-        tables.append(TextTable(f"Coefficients: {response}{part}", ["", *columns], rows))
-    return tables
+        largest = np.argsort(-np.abs(values["coef"][f:, j]) * x_std, kind="stable")[:max_terms]
+        part = f" ({len(largest)} of {len(x_std)} predictors)" * (len(largest) < len(x_std))
+        if apart:
+            fixed.append(table(f"Fixed terms: {response}", list(range(f)), j))
+        if shown := [*range(f * (not apart)), *np.sort(largest) + f]:
+            shrunk.append(table(f"Coefficients: {response}{part}", shown, j))
+    return fixed, shrunk
 
 
-def _notes(result: Members, varying: int) -> list[str]:
-    notes = [f"Directions: {result.direction_test}. Shares explained are cumulative."]
-    notes.append(COVARIANCES[result.cov_type].note)
-    if result.rank < varying:
-        notes.append(
-            f"Single coefficients are not identified: {varying} predictors span only "
-            f"{result.rank} dimensions in these rows. Like rows can still be predicted."
-        )
-    errors = "independent normal errors of equal variance"
-    if result.weighting.kind != "none":
-        errors = "normal errors that follow the weighting above"
-    notes.append(f"Tests and intervals assume a linear model with {errors}.")
-    return notes
+def _equation(result: Members, listed: int, write: Writer) -> Iterator[TextTable]:
+    """Write it out, if it is short."""
+    terms, rows = result.model.exog_names, []
+    params = result.params.to_numpy().reshape(len(terms), -1)
+    for response, column in zip(result.model.response_names[:listed], params.T):
+        if np.count_nonzero(column) > LONGEST_EQUATION:
+            return
+        parts = [
+            f"{'-' if b < 0 else '+'} {write(abs(b))}" + f" {term}" * (i >= result.k_constant)
+            for i, (term, b) in enumerate(zip(terms, column.tolist()))
+            if b
+        ]
+        rows.append([str(response), "= " + (" ".join(parts).removeprefix("+ ") or "0")])
+    yield TextTable("Equation", None, rows)

@@ -133,6 +133,15 @@ class TextTable(SimpleTable):
             ]
         )
 
+    def as_markdown(self) -> str:
+        """Return the table as GitHub's Markdown."""
+        head = self.head or [""] * len(self.body[0])
+        rule = [":--", *["--:" if self.head else ":--"] * (len(head) - 1)]
+        rows = [list(map(_markdown, head)), rule, *(list(map(_markdown, row)) for row in self.body)]
+        return "\n".join(
+            [f"**{_markdown(self.title)}**", "", *(f"| {' | '.join(row)} |" for row in rows)]
+        )
+
     def as_csv(self, **_: Any) -> str:
         """Return the table as CSV."""
         return _csv([[self.title], *[self.head] * bool(self.head), *self.body])
@@ -173,6 +182,10 @@ class Report(Summary):
         notes = (rf"{{\footnotesize\noindent {_latex(note)}\par}}" for note in self._notes)
         return "\n".join([*(table.as_latex_tabular() for table in self.tables), *notes])
 
+    def as_markdown(self) -> str:
+        """Return the summary as GitHub's Markdown."""
+        return "\n\n".join([*(t.as_markdown() for t in self.tables), *map(_markdown, self._notes)])
+
     def as_csv(self) -> str:
         """Return the summary as CSV."""
         return "\n".join(
@@ -196,6 +209,10 @@ def _wrap(text: str, width: int) -> list[str]:
 def _html(text: str) -> str:
     # In a notebook, MathJax would read what lies between two dollar signs.
     return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$~&#@])", r"\\\1", " ".join(text.split()))
 
 
 def _latex(text: str) -> str:

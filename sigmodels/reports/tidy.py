@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from sigmodels.inference.covariances import COVARIANCES
 from sigmodels.results.members import Members
 from sigmodels.results.view import NewRows
 
@@ -29,8 +28,6 @@ def tidy(result: Members, alpha: float) -> pd.DataFrame:
     def rows(one: Members) -> pd.DataFrame:
         limits = one.conf_int(alpha)
         columns = {"term": one.params.index, "estimate": one.params}
-        if COVARIANCES[one.cov_type].of_least_squares:
-            columns["estimate_unbiased"] = one.params_unbiased
         columns |= {"std_error": one.bse, "statistic": one.tvalues, "p_value": one.pvalues}
         return pd.DataFrame({**columns, "conf_low": limits[0], "conf_high": limits[1]})
 

@@ -2,22 +2,24 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
-from sigmodels.results.coefficients import Coefficients
 from sigmodels.results.diagnostics import Diagnostics
+from sigmodels.results.findings import Tests
+from sigmodels.results.hypotheses import Hypotheses
+from sigmodels.results.least_squares import Ordinary
 from sigmodels.results.prediction import Predictions
 from sigmodels.results.statistics import Statistics
 from sigmodels.results.view import View
 from sigmodels.tables.table import name_of
 
 
-class Members(Statistics, Coefficients, Predictions, Diagnostics):
+class Members(Statistics, Hypotheses, Tests, Predictions, Diagnostics, Ordinary):
     """A result, without its reports."""
 
     def __getitem__(self, response: Hashable) -> Self:
@@ -28,6 +30,11 @@ class Members(Statistics, Coefficients, Predictions, Diagnostics):
         return replace(self, _response=self._shown[names.index(name_of(response))])
 
     __iter__ = None  # indexing is by name, so Python must not iterate by 0, 1, 2
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            return _missing(self, name, "res.ols")
 
     @property
     def model(self) -> "Specification":
@@ -65,6 +72,18 @@ class Members(Statistics, Coefficients, Predictions, Diagnostics):
         return self._observations is not None
 
 
+def _missing(owner: Any, name: str, instead: str) -> Any:
+    """Raise a member's own reason for being unavailable, or point to statsmodels' result."""
+    if name.startswith("_") or hasattr(type(owner), name):
+        return object.__getattribute__(owner, name)
+    raise AttributeError(
+        f"a restricted fit has no {name!r}. For statsmodels' own members, and for any tool that "
+        f"assumes least squares, use {instead}",
+        name=name,
+        obj=owner,
+    )
+
+
 class Specification:
     """A result's model, under statsmodels' names."""
 
@@ -76,6 +95,11 @@ class Specification:
         self.endog_names = self.response_names if view._shown[1:] else self.response_names[0]
         self.k_constant = int(view._about.design.intercept)
         self.k_fixed = len(view._about.design.z_labels)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            return _missing(self, name, "res.ols.model")
 
     @property
     def exog_names(self) -> list[Hashable]:
@@ -90,8 +114,7 @@ class Specification:
     @property
     def exog(self) -> np.ndarray:
         """The design matrix, with its constant."""
-        x = self._view._live_rows.x
-        return np.hstack([np.ones((len(x), self.k_constant)), x.read(slice(0, len(x)))])
+        return self._view._exog
 
     @property
     def endog(self) -> np.ndarray:

@@ -39,7 +39,7 @@ class Observations:
     """The training rows' fitted values, scores and so on, each computed on first use."""
 
     def __init__(self, data: InMemory, model: Model) -> None:
-        self.index, self.whitener = data.index, data.whitener
+        self.index, self.positions, self.whitener = data.index, data.used, data.whitener
         self._data, self._model = data, model
         self._x, self._y = data.columns.split(model.equation.width)
 
@@ -75,7 +75,7 @@ class Observations:
     @lazy
     def whitened_resid(self) -> Array:
         """(n, r) residuals times P^(-1/2)."""
-        return self._whiten(self.observed - self.fitted)
+        return self.whiten(self.observed - self.fitted)
 
     @lazy
     def projection(self) -> tuple[Array, Array]:
@@ -87,8 +87,8 @@ class Observations:
         """(n, d) diagonal of the whitened hat matrix, with the directions taken as given."""
         scores = self.projection[0]
         n, d, k = scores.shape
-        white = self._whiten(scores.reshape(n, d * k)).reshape(n, d, k).swapaxes(0, 1)
-        fixed = self._whiten(fixed_scores(self.x, self._model.equation))
+        white = self.whiten(scores.reshape(n, d * k)).reshape(n, d, k).swapaxes(0, 1)
+        fixed = self.whiten(fixed_scores(self.x, self._model.equation))
         return self._model.latent.leverage(white).T + squares(fixed)[:, None]
 
     @lazy
@@ -100,7 +100,8 @@ class Observations:
         rows, errors = rows[order], errors[order]
         return rows, errors if self.whitener is None else errors * self.whitener.sd[rows, None]
 
-    def _whiten(self, values: Array) -> Array:
+    def whiten(self, values: Array) -> Array:
+        """Multiply (n, any) values by P^(-1/2)."""
         if self.whitener is None:
             return values
         return self.whitener.whiten(lambda rows: np.array(values[rows]))(slice(0, len(values)))

@@ -21,20 +21,22 @@ COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", 
 class Predictions(View):
     """The part of a result that predicts."""
 
-    def predict(self, new: Any = None) -> Any:
+    def predict(self, new: Any = None, *, exog: Any = None) -> Any:
         """Predict the responses.
 
         Parameters
         ----------
         new : DataFrame, mapping or Dask DataFrame, optional
             Columns are matched by name. By default, the training rows.
+        exog : optional
+            statsmodels' name for ``new``.
 
         Returns
         -------
         Series or DataFrame
             A row for each row given, with NaN where it has a gap. For Dask, a lazy one.
         """
-        if new is None:
+        if (new := _either(new, exog)) is None:
             return self._by_response(self._rows.fitted, self._rows.index)
         design, equation = self._about.design, self._model.equation
         if is_dask(new):
@@ -54,19 +56,21 @@ class Predictions(View):
         y = self._about.design.encode(table, responses=True)
         return self._by_response(y.read(slice(0, len(y))), table.index)
 
-    def get_prediction(self, new: Any = None, weights: Any = None) -> "Prediction":
+    def get_prediction(
+        self, new: Any = None, weights: Any = None, *, exog: Any = None
+    ) -> "Prediction":
         """Predict the responses, with intervals for their means and for new observations.
 
         Parameters
         ----------
-        new : DataFrame or mapping, optional
-            By default, the training rows.
+        new, exog : DataFrame or mapping, optional
+            By default, the training rows. ``exog`` is statsmodels' name for it.
         weights : str, array, Series or float, optional
             The new rows' precisions, on the scale of the fit's. They are needed where the fit's
             were unequal and came neither from a column nor from a variance formula.
         """
         model, equation = self._model, self._model.equation
-        x, index, table = self._new_rows(new)
+        x, index, table = self._new_rows(_either(new, exog))
         if table is None and weights is None:
             precisions = self._live_rows.precisions
         else:
@@ -75,13 +79,13 @@ class Predictions(View):
         means, observations = model.means, model.observations
 
         def moments(z: Array, centred: Array) -> Array:
-            own = equation.mean_variances(means, z, centred)
+            own = means.mean_variances(equation, z, centred)
             new = (
-                own if observations is means else equation.mean_variances(observations, z, centred)
+                own if observations is means else observations.mean_variances(equation, z, centred)
             )
             return np.stack([centred @ equation.coef.T + z @ equation.y_on_fixed, own, new], axis=1)
 
-        size = sum(len(u.covariance.basis) + len(u.covariance.terms) for u in (means, observations))
+        size = means.cost + observations.cost
         mean, mean_variance, variance = equation.map(x, moments, 2 * size).swapaxes(0, 1)
         with np.errstate(divide="ignore"):
             variance = variance + observations.noise / precisions[:, None]
@@ -129,6 +133,12 @@ class Prediction:
         return np.stack(
             [mean, self._se_mean, mean - own, mean + own, mean - new, mean + new], axis=2
         )
+
+
+def _either(new: Any, exog: Any) -> Any:
+    if new is not None and exog is not None:
+        raise TypeError("exog is another name for new; pass only one of them")
+    return exog if new is None else new
 
 
 def _predict(design: Design, equation: Equation, table: Table) -> Array:

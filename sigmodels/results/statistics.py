@@ -113,6 +113,17 @@ class Statistics(View):
         return self._per_response(self._model.quality.scale)
 
     @property
+    def mse_resid(self) -> Any:
+        """``ssr`` over ``df_resid``."""
+        return self._per_response(_share(self._model.quality.rss, self._model.quality.df_resid))
+
+    @property
+    def resid_pearson(self) -> Any:
+        """The whitened residuals over the root of ``scale``."""
+        sd = np.sqrt(self._model.quality.scale)
+        return self._by_response(_share(self._rows.whitened_resid, sd), self._rows.index)
+
+    @property
     def llf(self) -> Any:
         """The normal log likelihood; for an envelope, that of X and Y together."""
         return self._criterion(1.0, 0.0)

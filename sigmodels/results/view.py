@@ -85,6 +85,13 @@ class View:
             )
         return rows
 
+    @property
+    def _exog(self) -> Array:
+        x = self._live_rows.x
+        return np.hstack(
+            [np.ones((len(x), int(self._about.design.intercept))), x.read(slice(0, len(x)))]
+        )
+
     def _new_rows(self, new: Any) -> NewRows:
         """Encode new data, or with None give the training rows."""
         if isinstance(new, NewRows):

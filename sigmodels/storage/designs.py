@@ -35,6 +35,7 @@ def written(design: Design) -> Document:
         "responses": [_written_term(block) for block in design.responses],
         "fixed": [_written_term(block) for block in design.fixed],
         "predictors": [_written_term(block) for block in design.predictors],
+        "ranges": {name: list(columns) for name, columns in design.ranges.items()},
         "frames": [{"name": k, "columns": v} for k, v in design.array_columns.items()],
     }
 
@@ -46,7 +47,15 @@ def read(document: Document, functions: Mapping[str, Any]) -> Design:
         for side in ("responses", "fixed", "predictors")
     )
     frames = {frame["name"]: frame["columns"] for frame in document["frames"]}
-    return Design(document["formula"], responses, fixed, predictors, document["intercept"], frames)
+    return Design(
+        document["formula"],
+        responses,
+        fixed,
+        predictors,
+        document["intercept"],
+        frames,
+        document["ranges"],
+    )
 
 
 def check_expression(expression: Expression) -> None:

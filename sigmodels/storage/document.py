@@ -11,12 +11,13 @@ from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.equation import Equation
+from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.latent import Latent
 from sigmodels.inference.model import Directions, Model, Validation
 from sigmodels.inference.monitoring import Monitor
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.storage import designs, schema
+from sigmodels.storage import designs, findings, schema
 from sigmodels.storage.designs import Document
 
 # A section's keys are the format. The records behind them may change, if this keeps up.
@@ -46,11 +47,11 @@ def written(model: Model, about: Description, response: int | None) -> Document:
         **{key: _section(getattr(model, key), schema.SCHEMA[key]) for key in _RECORDS},
         "monitoring": _section(model.monitor, schema.SCHEMA["monitoring"]),
         **_section(model, ["se_ratio", "prediction_error"]),
+        "findings": findings.written(model.findings),
         "cross_validation": "not run",
     }
     for purpose in _PURPOSES:
-        each = getattr(model, purpose)
-        document[purpose] = _section(each, _UNCERTAINTY) | _section(each.covariance, _COVARIANCE)
+        document[purpose] = _written_uncertainty(getattr(model, purpose))
     if (validation := model.validation_if_cheap) is not None:
         document["cross_validation"] = validation._asdict()
     return document
@@ -69,12 +70,16 @@ def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Descr
     expected |= {"f": len(design.z_labels), "k": document["equation"]["ncomp"]}
     if not expected.items() <= lengths.items() or lengths["d"] not in (1, lengths["r"]):
         raise ValueError("its arrays do not match its terms, or its number of directions")
+    known = [len(document[key].get("dfs", ())) for key in ("coefficients", "means")]
+    if not set(known) <= {0, lengths["f"], lengths["f"] + lengths["p"]}:
+        raise ValueError("its covariance does not match its terms")
     if document["equation"]["intercept"] != design.intercept:
         raise ValueError("its equation and its terms disagree about the intercept")
     if response not in ("all", *range(lengths["r"])) or rows.used < max(lengths["k"], 3):
         raise ValueError("it has too few responses for the one in view, or too few rows")
     model = Model.stored(
         settings=document["method"],
+        findings=findings.read(document["findings"], lengths),
         **{key: kind(**_fields(document[key])) for key, kind in _RECORDS.items()},
         **{purpose: _read_uncertainty(document[purpose]) for purpose in _PURPOSES},
         monitor=Monitor(**document["monitoring"], nobs=rows.used - max(lengths["f"] - 1, 0)),
@@ -102,7 +107,15 @@ def _fields(section: Document) -> dict[str, Any]:
     }
 
 
-def _read_uncertainty(section: Document) -> Uncertainty:
+def _written_uncertainty(about: Uncertainty | Estimates) -> Document:
+    if isinstance(about, Estimates):
+        return _section(about, ["kind", "centre", "root", "factors", "dfs"])
+    return _section(about, _UNCERTAINTY) | _section(about.covariance, _COVARIANCE)
+
+
+def _read_uncertainty(section: Document) -> Uncertainty | Estimates:
+    if "root" in section:
+        return Estimates(**section)
     covariance = Covariance(**{key: section[key] for key in _COVARIANCE})
     return Uncertainty(
         **_fields({key: section[key] for key in _UNCERTAINTY}), covariance=covariance

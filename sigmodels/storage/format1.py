@@ -90,6 +90,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
             "outputs": _or(snapshot["latent"]["outputs"], "none"),
         },
         "monitoring": _pick(snapshot["monitor"], "whitener q_moments"),
+        "findings": {"overall": "not run", "terms": [], "sets": [], "departures": []},
         "prediction_error": np.sqrt(mse),
         "se_ratio": _or(snapshot["se_ratio"], "none"),
         "cross_validation": "not run"
@@ -145,7 +146,7 @@ def _weighting(record: Record) -> Record:
 
 def _design(record: Record) -> Record:
     sides = {side: [_term(block) for block in record[side]] for side in ("responses", "predictors")}
-    return {**_pick(record, "formula intercept"), **sides, "fixed": [], "frames": []}
+    return {**_pick(record, "formula intercept"), **sides, "fixed": [], "ranges": {}, "frames": []}
 
 
 def _term(block: Record) -> Record:

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from sigmodels.inference.assumptions import DEPARTURES
 from sigmodels.options import CovType, Select
 
 FORMAT, VERSION = "sigmodels", 2
@@ -55,6 +56,7 @@ _DESIGN = {
     "responses": [_TERM],
     "fixed": [_TERM],
     "predictors": [_TERM],
+    "ranges": Each([str]),
     "frames": [{"name": str, "columns": [str]}],
 }
 _UNCERTAINTY = {
@@ -71,11 +73,19 @@ _UNCERTAINTY = {
     "terms": Numbers("L r p"),
     "signs": Numbers("L"),
 }
+_ESTIMATES = {
+    "kind": set(get_args(CovType)),
+    "centre": Numbers("r K", may_lack=True),
+    "root": Numbers("L r K"),
+    "factors": Numbers("K"),
+    "dfs": Numbers("K"),
+}
+_VIEW = ({"all"}, int)
 SCHEMA = {
     "format": {FORMAT},
     "version": int,
     "written_by": str,
-    "response_in_view": ({"all"}, int),
+    "response_in_view": _VIEW,
     "method": {
         "title": str,
         "selection": {*get_args(Select), "fixed", "all", "nearest", "bic and lrt"},
@@ -126,8 +136,8 @@ SCHEMA = {
         "rank": int,
         "least_squares": Numbers("r p"),
     },
-    "coefficients": _UNCERTAINTY,
-    "means": _UNCERTAINTY,
+    "coefficients": (_ESTIMATES, _UNCERTAINTY),
+    "means": (_ESTIMATES, _UNCERTAINTY),
     "observations": _UNCERTAINTY,
     "latent": {
         **dict.fromkeys(["weights", "rotations", "loadings"], Numbers("d k p")),
@@ -138,6 +148,12 @@ SCHEMA = {
         "measures": Numbers("d 3"),
     },
     "monitoring": {"whitener": Numbers("d k k"), "q_moments": Numbers("d 3")},
+    "findings": {
+        "overall": ({"not run"}, Numbers("r 4", may_lack=True)),
+        "terms": [{"response": _VIEW, "terms": [object], "tests": Numbers("T 4", may_lack=True)}],
+        "sets": [{"response": _VIEW, "alpha": float, "members": [[int]], "pvalues": Numbers("S")}],
+        "departures": [{"response": int, "kind": set(DEPARTURES), "size": Numbers(""), "row": str}],
+    },
     "prediction_error": Numbers("r", may_lack=True),
     "se_ratio": ({"none"}, Numbers("r p")),
     "cross_validation": (

@@ -5,9 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmodels.inference.covariances import classical, jackknife, linearized, posterior, small_bias
+from sigmodels.inference.covariances import (
+    classical,
+    jackknife,
+    linearized,
+    mixed,
+    posterior,
+    robust,
+    small_bias,
+)
+from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.options import ROBUST
 from sigmodels.path.fit import Fit
 
 
@@ -22,18 +32,20 @@ class CovarianceType(NamedTuple):
         What a summary says of it.
     check : callable
         Refuses, when the model is fitted, a fit that it cannot serve.
-    of_least_squares : bool
-        Whether it is about the least-squares estimate, and not the restricted one.
+    unbiased : bool
+        Whether it is about an unbiased estimate, and not the restricted one.
     """
 
-    find: Callable[[FitSequence, Fit], Uncertainty]
+    find: Callable[[FitSequence, Fit], Uncertainty | Estimates]
     note: str
     check: Callable[[FitSequence, Fit], None] = lambda fits, fit: None
-    of_least_squares: bool = False
+    unbiased: bool = False
 
 
 COVARIANCES = {
-    "classical": CovarianceType(classical.find, classical.NOTE, classical.check, True),
+    "classical": CovarianceType(classical.find, "", classical.check, True),
+    "mixed": CovarianceType(mixed.find, "", unbiased=True),
+    **dict.fromkeys(ROBUST, CovarianceType(robust.find, robust.NOTE, unbiased=True)),
     "posterior": CovarianceType(posterior.find, posterior.NOTE),
     "small_bias": CovarianceType(small_bias.find, small_bias.NOTE, small_bias.check),
     "linearized": CovarianceType(linearized.find, linearized.NOTE, small_bias.check),
@@ -45,4 +57,4 @@ def default_covariance(fits: FitSequence) -> str:
     """Return "classical" where least squares can speak of single coefficients."""
     ols = fits.ols
     known = fits.noise.variance is not None and ols.rank == np.count_nonzero(ols.x_squares)
-    return "classical" if known or not ols.wide else "posterior"
+    return fits.robust or ("classical" if known or not ols.wide else "mixed")

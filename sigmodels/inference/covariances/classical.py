@@ -8,14 +8,7 @@ from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
 from sigmodels.linalg.arrays import Array, squares
-from sigmodels.linalg.tolerances import EXACT_FIT
 from sigmodels.path.fit import Fit
-
-NOTE = (
-    '"coef" is the restricted estimate, which predictions use. The standard errors, tests and '
-    'intervals belong to "unbiased", the least-squares estimate: restriction picks a better '
-    "point inside that confidence region, and does not shrink it."
-)
 
 
 def find(fits: FitSequence, fit: Fit) -> Uncertainty:
@@ -44,7 +37,4 @@ def check(fits: FitSequence, fit: Fit) -> None:
 
 def error_covariance(fits: FitSequence) -> tuple[Array, Array]:
     """Return least squares' (r, r) estimate, and its (r,) degrees of freedom."""
-    ols, model = fits.ols, fits.noise
-    floor = np.diag(EXACT_FIT * np.sqrt(ols.y_squares))
-    noise, df = model.covariance(np.vstack([ols.resid * model.inflation**0.5, floor]), ols.df_resid)
-    return noise, np.full(len(df), model.reduced_df(df[0], len(df)))
+    return fits.noise.of_residuals(fits.ols, fits.ols.resid, fits.ols.df_resid)

@@ -131,6 +131,7 @@ ENVELOPE = Method(
     spectral=True,
     whitens=False,
     test=likelihood_ratio_test,
+    robust_test=SR.robust_test,
     selectors={
         **SR.selectors,
         "lrt": stop_at_first_insignificant,

@@ -1,0 +1,226 @@
+"""The words of a summary: how the model was fitted, and what its tables mean."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sigmodels.inference.covariances import COVARIANCES
+from sigmodels.reports.text import TextTable
+from sigmodels.results.findings import Findings
+from sigmodels.results.members import Members
+
+_COVARIANCES = {
+    "mixed": "mixed model, for fixed terms only",
+    "cluster": "cluster-robust",
+    "HAC": "HAC, robust to autocorrelation",
+    **{f"HC{i}": f"HC{i}, robust to unequal variance" for i in range(4)},
+}
+_ERRORS = {
+    "cluster": "errors that are independent between groups",
+    "HAC": "errors whose correlation fades along the rows",
+    **{f"HC{i}": "independent errors" for i in range(4)},
+}
+_DEPARTURES = {
+    "autocorrelation": (
+        "The errors of neighbouring rows are correlated ({size:.2f}), so the p-values cannot be "
+        'trusted. For time order use cov_type="HAC" or sigma="ar1"; for repeated measures, groups=.'
+    ),
+    "sorted": (
+        "The errors of neighbouring rows are correlated ({size:.2f}). The rows are in order of the "
+        'response, which alone can cause that. If it is also time order, use cov_type="HAC".'
+    ),
+    "variance by level": (
+        "The errors' sd changes with the fitted value, by a factor of {size:.1f}. Use "
+        'cov_type="HC3" for the tests, or model it with sigma="~ z".'
+    ),
+    "variance by fixed terms": (
+        "The errors' sd changes with the fixed terms, by a factor of {size:.1f}. Use "
+        'cov_type="HC3" for the tests, or model it with sigma="~ z".'
+    ),
+    "outlier": "The error of {row} is {size:.1f} sds. Check it, or leave it out with subset=.",
+}
+
+
+def header(result: Members, title: str | None) -> TextTable:
+    """Say what was fitted to what, and what was chosen."""
+    n_fixed, n_predictors = result.model.k_fixed - result.k_constant, len(result.model.exog_std)
+    settings, counts, model = result.settings, result.row_counts, result.model
+    lost = {
+        "dropped for missing values": counts.missing,
+        "dropped for zero weight": counts.weightless,
+        "outside the subset": counts.outside_subset,
+    }
+    counted = [f"{n} {cause}" for cause, n in lost.items() if n] or ["0 dropped"]
+    scaled = {
+        "none": "not scaled",
+        "pareto": "Pareto scaled",
+        "unit variance": "scaled to unit variance",
+    }
+    treated = ["centred" if result.k_constant else "no intercept", scaled[settings["scale"]]]
+    treated += ["as the data favour"] * (settings["scale_chosen"] and settings["scale"] != "none")
+    columns = f"{n_fixed} fixed and {n_predictors} shrunk" if n_fixed else n_predictors
+    rows = [
+        ["Formula", textwrap.shorten(model.formula, 240, placeholder=" [...]")],
+        ["Rows", ", ".join([f"{result.nobs} used", *counted])],
+        ["Predictors", f"{columns}, of rank {result.rank}; {', '.join(treated)}"],
+        ["Weighting", _weighting(result)],
+        [
+            "Directions",
+            f"{result.ncomp}, {_selection(result)}"
+            if n_predictors
+            else "none, since nothing is shrunk",
+        ],
+        ["Covariance", _COVARIANCES.get(result.cov_type, result.cov_type)],
+    ]
+    if (groups := settings["groups"]) != "none":
+        origin = {
+            "given": "as given",
+            "fold": "from the labels of the folds",
+            "found": "rows with one response and close predictors (groups=False to ignore)",
+        }[groups["origin"]]
+        rows.insert(2, ["Groups", f"{groups['count']}, {origin}; tests count groups, not rows"])
+    if settings["noise_variance"] != "estimated":
+        rows.append(["Error variance", f"known to be {settings['noise_variance']:g}"])
+    if model.k_responses > 1:
+        how = {
+            "auto": "errors have their own variances, and may correlate",
+            "pooled": "one error variance for all",
+            "matrix": "error covariance given, up to a factor",
+        }
+        rows.insert(3, ["Responses", f"{model.k_responses}; {how[settings['response_cov']]}"])
+    return TextTable(settings["title"] if title is None else str(title), None, rows)
+
+
+def _weighting(result: Members) -> str:
+    weighting = result.weighting
+    formula = weighting.design.formula if weighting.design else ""
+    source = "given" if weighting.column is None else f"in column {weighting.column}"
+    return {
+        "none": "none",
+        "weights": f"weights {source}",
+        "variances": f"GLS, with variances {source}",
+        "matrix": "GLS, with the error covariance given",
+        "ar1": "GLS, with AR(1) errors estimated",
+        "formula": f"GLS, with log variance {formula} estimated",
+    }[weighting.kind]
+
+
+def _selection(result: Members) -> str:
+    selection, alpha = result.settings["selection"], result.settings["alpha"]
+    if tuning := result.settings["tuning"]:
+        return f"the coefficients themselves; {tuning}" if result.ncomp else "the mean model"
+    if selection == "nearest":
+        tested = result.settings["tested_ncomp"]
+        why = f"the test's {tested} should predict clearly worse"
+        why = "the rows are too few for the F test" if tested == "none" else why
+        return f"chosen as the fit nearest to ridge regression, since {why}"
+    if selection in ("cv", "onesigma"):
+        rule = "least RMSECV" if selection == "cv" else "the one-sigma rule on RMSECV"
+        return f"chosen by {rule} ({result.cv.folds})"
+    return {
+        "fixed": "as given",
+        "bic and lrt": f"chosen by BIC, within the likelihood-ratio test at alpha = {alpha:g}",
+        "all": "from the basis given",
+        "test": f"chosen by the significance test at alpha = {alpha:g}",
+        "lrt": f"chosen by the likelihood-ratio test at alpha = {alpha:g}",
+    }.get(selection, f"chosen by least {selection.upper()}")
+
+
+def checks(findings: Findings, most: int | None) -> list[TextTable]:
+    """Report each departure from the assumptions, with what to do about it."""
+    rows = [[str(d["response"]), _DEPARTURES[d["kind"]].format(**d)] for d in findings.departures]
+    return [TextTable("Check before use", None, rows[:most])] if rows else []
+
+
+def listed(names: Sequence[Any], most: int = 6) -> str:
+    """Name some columns."""
+    shown = ", ".join(map(str, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
+    """Yield what is true of this result's tables, and needed to read them."""
+    fixed, varying = (
+        result.model.k_fixed - result.k_constant,
+        np.count_nonzero(result.model.exog_std),
+    )
+    if len(result.directions):
+        yield (
+            f"Directions: {result.direction_test}. {_tau(result.direction_test)} Shares explained "
+            f"are cumulative{', and are of what the fixed terms leave' * bool(fixed)}."
+        )
+    if len(findings.terms):
+        yield (
+            "Terms: each is tested given all others but the interactions that contain it"
+            + ", for all responses at once" * (len(result.responses) > 1)
+            + "."
+        )
+    if findings.sets is None:
+        yield (
+            "To find which predictors or bands matter, use summary(sets=True)." * result.can_update
+        )
+    elif len(findings.sets):
+        yield (
+            "Sets: at least one predictor in each matters, given all the other terms. The chance "
+            f"that this is false for any of them is at most {alpha:g}."
+        )
+    elif varying:
+        yield f"No set of the {'shrunk ' * bool(fixed)}predictors can be shown to matter."
+    yield from _on_coefficients(result, alpha)
+    if result.cov_type == "classical" and 0 < (
+        df := result.nobs - result.k_constant - result.rank
+    ) < min(5, result.nobs / 20):
+        yield (
+            f"Least squares leaves only {df} degrees of freedom, so its tests are weak. For "
+            'stronger ones of whole terms, use cov_type="mixed".'
+        )
+    yield COVARIANCES[result.cov_type].note * bool(np.isfinite(result.bse.to_numpy()).any())
+    if result.rank - fixed < varying and np.isfinite(result.bse.to_numpy()[-1]).any():
+        yield (
+            f"Single coefficients are not all identified: {varying} predictors span only "
+            f"{result.rank - fixed} dimensions in these rows. Like rows can still be predicted."
+        )
+    errors = "independent normal errors of equal variance"
+    if result.settings["groups"] != "none" and result.settings["cov_type"] == "auto":
+        errors = "normal errors that are independent between groups"
+    elif result.weighting.kind != "none":
+        errors = "normal errors that follow the weighting above"
+    yield f"Tests and intervals assume a linear model with {_ERRORS.get(result.cov_type, errors)}."
+
+
+def _tau(test: str) -> str:
+    if "score test" in test:
+        return "tau is how well the residuals line up with the predictors; chance gives about 1."
+    if "likelihood" in test:
+        return "tau is twice the gain in log likelihood; chance gives about df."
+    what = "the direction explains" if "adds" in test else "is still there to explain"
+    return f"tau is what {what}, in units of the error variance; chance gives about df."
+
+
+def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
+    if not COVARIANCES[result.cov_type].unbiased:
+        return
+    params, terms = result.params.to_numpy(), result.params.index
+    limits = result.conf_int(alpha).to_numpy().reshape(len(terms), -1, 2)
+    blank = np.isnan(limits).any(axis=(1, 2))
+    if blank[result.model.k_fixed :].any():
+        yield (
+            "These rows cannot tell the shrunk predictors apart, so a blank has no valid interval. "
+            "To test one term, put it in fixed()."
+        )
+    if not blank.all() and result.shrinks:
+        yield (
+            "Shrinking biases a coefficient. So each interval holds both the coefficient and the "
+            "exact interval of an unbiased estimate, and rmse includes the distance between them."
+        )
+    outside = (limits == params.reshape(len(terms), -1, 1)).any(axis=(1, 2)) & (
+        np.ptp(limits, axis=2) > 0
+    ).any(axis=1)
+    outside[: result.k_constant] = False
+    if outside.any():
+        yield (
+            f"Shrinking has moved {listed(terms[outside])} outside the unbiased interval. To "
+            "estimate such an effect, put it, and the terms that it goes with, in fixed()."
+        )
