@@ -93,6 +93,8 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     formula : str
         As in patsy, plus ``y1 + y2`` on the left, ``.`` for all other columns, ``x1 + ... + x10``
         for a range, backticks around unusual names, and ``snv()``, ``msc()`` and ``savgol()``.
+        Terms in ``fixed()`` are not shrunk; nor, in ``sr``, ``sr_factors`` and ``ridge``, are the
+        main effects of factors.
     data : DataFrame, mapping, Dask DataFrame or iterable of DataFrames
         A frame may be pandas', polars' or Arrow's. In a mapping of names to arrays, a 2-D or N-D
         array is one term.
@@ -126,9 +128,13 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     response_cov : "auto", "pooled" or (r, r) array
         The covariance of a row's errors across responses: estimated; one variance for all, as in
         the paper; or given up to the factor s^2.
-    cov_type : {"auto", "classical", "posterior", "linearized", "small_bias", "jackknife"}
-        The covariance behind tests and intervals. Only "auto" aims to hold the stated level for
-        coefficients, means and new observations alike.
+    cov_type : str
+        The covariance behind tests and intervals. "auto" aims to hold the stated level for
+        coefficients, means and new observations alike. "HC0" to "HC3" allow for unequal variances,
+        "cluster" for ``groups``, and "HAC" for time order. The others are "classical", "mixed",
+        "posterior", "linearized", "small_bias" and "jackknife".
+    cov_kwds : mapping, optional
+        As in statsmodels: ``groups`` for "cluster", ``maxlags`` for "HAC", ``use_correction``.
     subset : str, boolean array or index labels, optional
         The rows to use; as text, a condition such as ``"train == 1"``.
     missing : {"drop", "raise"}

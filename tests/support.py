@@ -43,6 +43,11 @@ def close(found, expected, tolerance=1e-8):
     assert np.abs(found - expected).max(initial=0) <= tolerance * np.abs(expected).max(initial=0)
 
 
+def with_intervals(res):
+    """Name a covariance if, as on wide data, the default gives the slopes none."""
+    return res.update(cov_type="posterior") if res.cov_type == "mixed" else res
+
+
 def collinear(n=60, p=6, r=1, seed=0, noise=1.0):
     """Return a frame of y1.., then correlated x1.. with unequal spreads and means."""
     rng = np.random.default_rng(seed)
@@ -68,7 +73,7 @@ def ar1_matrix(n, rho):
 def restricted(formula, data, **options):
     """Call ``restricted`` on three smooth directions, however many predictors there are."""
     design = {k: v for k, v in options.items() if k in ("weights", "sigma", "subset", "cv")}
-    terms = sg.sr(formula, data, ncomp=0, **design).x_weights.index
+    terms = sg.pls(formula, data, ncomp=0, **design).x_weights.index
     options.pop("scale", None)
     basis = np.cos(np.outer(np.arange(len(terms)), np.arange(3)))
     return sg.restricted(formula, data, basis=basis, **options)

@@ -13,7 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sigmodels as sg
-from tests.support import METHODS, ar1_matrix, arrays, close, collinear, every_method, left_of
+from tests.support import (
+    METHODS,
+    ar1_matrix,
+    arrays,
+    close,
+    collinear,
+    every_method,
+    left_of,
+    with_intervals,
+)
 
 shapes = pytest.mark.parametrize(
     "shape", [(60, 6, 1), (60, 6, 3), (24, 40, 1), (24, 40, 2)], ids=str
@@ -46,7 +55,8 @@ def outputs(res, new):
 def test_every_member_works(fit, shape):
     data, (n, p, r) = collinear(*shape), shape
     res = fit(f"{left_of(data)} ~ .", data)
-    x, y = arrays(data)
+    assert res.bse.isna().all(axis=None) == (p > n) and "nan" not in str(res.summary()).split()
+    res, (x, y) = with_intervals(res), arrays(data)
     assert res.params.shape == ((p + 1,) if r == 1 else (p + 1, r))
     assert res.nobs == n and res.directions.retained.sum() == res.ncomp
     close(res.predict(data), sm.add_constant(x) @ res.params.to_numpy())
@@ -142,7 +152,7 @@ def test_units_and_origins_change_nothing(seed, name, p, x_power, y_power):
     one, other = (METHODS[name]("y1 ~ .", each, ncomp=2) for each in (data, (data + 100) * units))
     close(other.params[1:] * units[1:] / units[0], one.params[1:], 1e-5)
     close(other.directions.pvalue + 1, one.directions.pvalue + 1, 1e-5)
-    close(other.tvalues[1:], one.tvalues[1:], 1e-5)
+    close(with_intervals(other).tvalues[1:], with_intervals(one).tvalues[1:], 1e-5)
 
 
 @given(seeds, methods)

@@ -39,6 +39,10 @@ class Dependence(ABC):
         """Return C a."""
 
     @abstractmethod
+    def decorrelate(self, a: Array) -> Array:
+        """Return rows that are independent under the working model, each in its own place."""
+
+    @abstractmethod
     def expected(self, a: Array) -> Array:
         """Return the mean of the estimate for each column of a, under the working model."""
 
@@ -78,6 +82,14 @@ class Clusters(Dependence):
             out[rows] += self.rho * a[rows].sum(axis=1, keepdims=True)
         return out
 
+    def decorrelate(self, a: Array) -> Array:
+        """Take from each row a share of its cluster's mean."""
+        out = a.copy()
+        for rows in self.blocks if self.rho else ():
+            kept = np.sqrt((1 - self.rho) / (1 - self.rho + self.rho * rows.shape[1]))
+            out[rows] -= (1 - kept) * a[rows].mean(axis=1, keepdims=True)
+        return out
+
     def expected(self, a: Array) -> Array:
         """Return the mean of the estimate for each column of a."""
         a = a * np.sqrt(self.weights)[:, None]
@@ -103,6 +115,10 @@ class Lags(Dependence):
 
         forward, back = (lfilter([1], [1, -self.rho], each, axis=0) for each in (a, a[::-1]))
         return np.asarray(forward + back[::-1] - a)
+
+    def decorrelate(self, a: Array) -> Array:
+        """Take from each row a share of the one before (Prais and Winsten)."""
+        return np.vstack([a[:1] * np.sqrt(1 - self.rho**2), a[1:] - self.rho * a[:-1]])
 
     def expected(self, a: Array) -> Array:
         """Return the mean of the estimate for each column of a."""

@@ -90,6 +90,10 @@ class Estimates:
         """Return their standard errors."""
         return _padded(np.sqrt(np.sum(self.root**2, axis=0)) + 0 * self.centre, equation)
 
+    def undetermined(self, equation: Equation, contrasts: Array) -> Mask:
+        """Say which (c, r, f + p) contrasts involve a parameter that has no estimate."""
+        return np.asarray((contrasts[:, np.isnan(self.params(equation))] != 0).any(axis=1))
+
     def t_null(self, equation: Equation) -> tuple[Array, Array]:
         """Return the factors and degrees of freedom of their t statistics."""
         return _padded(self.factors[None], equation), _padded(self.dfs[None], equation)

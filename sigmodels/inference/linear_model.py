@@ -86,6 +86,23 @@ class LinearModel:
             sandwich = Sandwich.of(robust, data, np.hstack([z, u]), y - u @ ols.effects)
         return cls(effects, duals, unseen, ols.resid, ols.df_resid, noise, ols, sandwich)
 
+    @classmethod
+    def on(
+        cls,
+        u: Array,
+        y: Array,
+        data: Dataset,
+        noise: NoiseModel,
+        robust: str | None,
+        duals: Array | None = None,
+        rho: float | None = None,
+    ) -> "LinearModel":
+        """Regress some rows of responses on orthonormal columns; ``rho`` is as for ``Sandwich``."""
+        effects, duals = u.T @ y, np.zeros((0, 0)) if duals is None else duals
+        resid, unseen = y - u @ effects, np.zeros((duals.shape[1], 0))
+        sandwich = None if robust is None else Sandwich.of(robust, data, u, resid, rho)
+        return cls(effects, duals, unseen, resid, len(u) - u.shape[1], noise, data.ols, sandwich)
+
     @property
     def estimable(self) -> Mask:
         """Whether each parameter is determined."""

@@ -1,30 +1,48 @@
 """Inference on some columns where the predictors are too many for least squares.
 
-The few predictors that could most mislead are controlled for as fixed effects. All are then taken
-as a random effect, as in ridge regression, and the rows are whitened by the covariance that this
-gives them. What is left is a small regression with residuals to spare.
+The few predictors that could most mislead are controlled for as fixed effects: those that best
+reproduce the tested columns, and those that best predict the response. The others are taken as a
+random effect, as in ridge regression, and the rows are whitened by the covariance that this gives
+them. What is left is a small regression with residuals to spare.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
+from sigmodels.inference.controls import RandomEffect, best_predictors, forward_selection
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.sandwich import Sandwich
 from sigmodels.inference.sphericity import sphericity
-from sigmodels.linalg.arrays import Array, Index, column_squares, qr_triangle, ratio, squares
+from sigmodels.linalg.arrays import (
+    Array,
+    Index,
+    column_squares,
+    qr_triangle,
+    ratio,
+    squares,
+)
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES
 
 COMPONENTS = np.array([1, 3, 8, 21])  # how many of a set's principal components are tested at once
+
+# A propensity is left out only if it would widen an interval by more than this, and the predictors
+# as a whole gain no more deviance than chance does one time in five.
+DEAR, SOME_GAIN = 2.5, 0.7
 
 
 @dataclass(frozen=True)
 class MixedModel:
-    """Every row of a data set: orthonormal Z, and X and Y with Z taken out."""
+    """Every row of a data set, with any correlation that a robust ``cov_type`` allows taken out.
+
+    Attributes
+    ----------
+    z, x, y : arrays
+        The fixed columns, the centred predictors and the responses.
+    """
 
     z: Array
     x: Array
@@ -32,125 +50,150 @@ class MixedModel:
     data: Dataset
     noise: NoiseModel
     robust: str | None
+    _picked: dict[int | None, Index] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Dataset, noise: NoiseModel, robust: str | None) -> "MixedModel":
+    def of(
+        cls, data: Dataset, equation: Equation, noise: NoiseModel, robust: str | None
+    ) -> "MixedModel":
         """Read the rows. If they were compressed, zeros stand for the rest."""
-        rows = data.rows
-        parts = data.ols.split(rows, slice(0, rows.length))
-        z, x, y = (np.pad(part, [(0, max(rows.nobs - rows.length, 0)), (0, 0)]) for part in parts)
+        rows, ols, lead = data.rows, data.ols, int(equation.intercept)
+        parts = ols.split(rows, slice(0, rows.length))
+        u, x, y = (np.pad(part, [(0, max(rows.nobs - rows.length, 0)), (0, 0)]) for part in parts)
+        z, in_x = u @ equation.fixed_root, (ols.fixed_root @ ols.x_on_fixed)[lead:] / ols.x_scale
+        parts = z, x + u[:, lead:] @ in_x, y + z @ equation.y_on_fixed
+        if robust is None:
+            z, x, y = parts
+        else:  # or chance likenesses between clusters would pass for effects
+            z, x, y = map(Sandwich.of(robust, data, u, y).dependence.decorrelate, parts)
         return cls(z, x, y, data, replace(noise, variance=None), robust)
 
-    def of_fixed_terms(self, equation: Equation) -> LinearModel:
-        """Return the regression whose first parameters are those of Z."""
-        (n, f), ols, lead = self.z.shape, self.data.ols, int(equation.intercept)
-        z = self.z @ equation.fixed_root
-        with_z = self.z[:, lead:] @ (ols.fixed_root @ ols.x_on_fixed)[lead:] / ols.x_scale
-        x, y = self.x + with_z, self.y + z @ equation.y_on_fixed
-        # A confounder predicts a fixed term, or the response, or is no confounder.
-        controls = forward_selection(x, self.z[:, lead:], (n - f) // 6)
-        controls = np.union1d(controls, forward_selection(self.x, self._unit_y, (n - f) // 6))
-        basis = _independent(self.x[:, controls])
-        penalty, _, _ = _most_likely(self._kernel, np.hstack([self.z, basis]), self.y)
-        values, vectors = np.linalg.eigh(x @ x.T)
-        whitener = vectors / np.sqrt(1 + np.maximum(values, 0) / penalty) @ vectors.T
-        # Each control is kept with its own share of Z, so that Z's coefficients keep their meaning.
-        own = x[:, controls] @ np.linalg.lstsq(self.x[:, controls], basis)[0]
-        u, triangle = np.linalg.qr(whitener @ np.hstack([z, own]))
-        return self.regression(u, whitener @ y, np.linalg.inv(triangle)[:f].T)
+    @lazy
+    def of_fixed_terms(self) -> LinearModel:
+        """The regression whose first parameters are those of Z.
+
+        Many predictors together can confound a term though none does alone. So its propensity,
+        which is its ridge fit to them all, is controlled for as well.
+        """
+        (n, f), u, lead = self.z.shape, self._off_z[0], int(self.data.rows.intercept)
+        constant, terms, kernel = u[:, :lead], u[:, lead:], self.x @ self.x.T
+        picked = forward_selection(_off(constant, self.x), terms, (n - f) // 6)
+        controls = self.x[:, np.union1d(picked, self._best(None))]
+        model, gain_for_y = self._controlled(controls, kernel)
+        if not 0 < f - lead <= (n - f) // 8:
+            return model
+        gain = RandomEffect.of(kernel, np.hstack([constant, controls]), terms).gain
+        smooth = RandomEffect.of(kernel, constant, terms).predict
+        controls = np.hstack([controls, propensity := smooth(terms)])
+        guarded, _ = self._controlled(controls, kernel)
+        if max(gain, gain_for_y) <= SOME_GAIN and _widening(guarded, model, lead) > DEAR:
+            return model
+        if gain > SOME_GAIN:  # smoothing it again allows for error in its own penalty
+            model, _ = self._controlled(np.hstack([controls, smooth(propensity)]), kernel)
+        return model if gain > SOME_GAIN and _widening(model, guarded, lead) <= DEAR else guarded
 
     def test(self, columns: Index, view: int | None) -> Test:
         """Test that a set of predictors adds nothing to the others."""
-        (n, f), own = self.z.shape, self.x[:, columns]
-        responses = slice(None) if view is None else [view]
-        kernel = own @ own.T
-        leading = own if len(columns) <= 8 else _components(own, kernel, 8)
-        fixed, whitener = self.z, np.eye(n)
-        if len(columns) < self.x.shape[1]:
-            controls = forward_selection(self.x, leading, (n - f) // 4, columns)
-            fixed = np.hstack([self.z, _independent(self.x[:, controls])])
-            others = self._kernel - kernel
-            if column_squares(own).sum() > 1e3 * others.trace():  # or rounding would be all of it
-                others = (rest := np.delete(self.x, columns, axis=1)) @ rest.T
-            penalty, values, vectors = _most_likely(others, fixed, self.y[:, responses])
-            whitener = vectors / np.sqrt(1 + values / penalty) @ vectors.T
-        off = own - fixed @ (fixed.T @ own)
-        if column_squares(off).sum() <= 1e-18 * column_squares(own).sum():
-            return UNTESTED._replace(df=0.0)
-        own, y = whitener @ off, whitener @ (self.y - fixed @ (fixed.T @ self.y))
-        u, s, _ = np.linalg.svd(own if len(columns) <= n else qr_triangle(own.T).T, False)
-        df, rank = n - fixed.shape[1], int(np.sum(s > 1e-9 * s[0]))
-        found = []
-        for k in np.unique(np.minimum(COMPONENTS, max(min(rank, df // 2), 1))):
-            model = self.regression(np.hstack([fixed, u[:, :k]]), y)
-            found += model.tests(np.eye(n - df + k, k, df - n), [view])
-        if rank > 1 and self.robust is None:
-            effects = u[:, :rank].T @ y[:, responses]
-            e = np.vstack([effects, y[:, responses] - u[:, :rank] @ effects])
-            floor = np.sqrt(self.data.ols.y_squares[responses])
-            score = sphericity(e, s[:rank] ** 2, s[:rank] ** 2, df - min(rank, df), floor)
-            found.append(Test(np.nan, np.nan, score[0], score[2]))
-        least = float(np.fmin.reduce([each.pvalue for each in found]))
-        best = min(
-            (each for each in found if each.df == each.df), key=lambda t: t.pvalue, default=UNTESTED
-        )
-        return best._replace(pvalue=min(len(found) * least, 1.0))
+        (n, f), (fixed, x, y) = self.z.shape, self._off_z
+        own, responses = x[:, columns], _in_view(view)
+        length = column_squares(own).sum()
+        if len(columns) < x.shape[1]:
+            kernel = own @ own.T
+            picked = np.union1d(
+                forward_selection(x, _components(own, kernel, 8), (n - f) // 4, columns),
+                np.setdiff1d(self._best(view), columns),
+            )
+            fixed, others = np.hstack([fixed, _basis(x[:, picked])]), self._kernel - kernel
+            if length > 1e3 * others.trace():  # or rounding would be all of it
+                others = (rest := np.delete(x, columns, axis=1)) @ rest.T
+            if column_squares(_off(fixed, own)).sum() <= 1e-18 * length:
+                return UNTESTED._replace(df=0.0)
+            whiten = RandomEffect.of(others, fixed, y[:, responses]).whiten
+            own, y = whiten(own), whiten(y)
+        return self._best_test(fixed, own, y, view) if length else UNTESTED._replace(df=0.0)
 
     def likeliest(self, view: int | None) -> Index:
         """Return the few single predictors that are worth a test of their own."""
-        y = self._unit_y if view is None else self._unit_y[:, [view]]
-        alone = np.argsort(-ratio(squares(self.x.T @ y), column_squares(self.x)))[:3]
-        return np.union1d(alone, forward_selection(self.x, y, 12))
+        _, x, y = self._off_z
+        y = _unit(y[:, _in_view(view)])
+        alone = np.argsort(-squares(_unit(x).T @ y))[:3]
+        return np.unique(np.concatenate([alone, self._best(view), forward_selection(x, y, 12)]))
 
-    def regression(self, u: Array, y: Array, duals: Array | None = None) -> LinearModel:
-        """Regress some responses on orthonormal columns."""
-        effects, duals = u.T @ y, np.zeros((0, 0)) if duals is None else duals
-        resid, unseen = y - u @ effects, np.zeros((duals.shape[1], 0))
-        sandwich = None if self.robust is None else Sandwich.of(self.robust, self.data, u, resid)
-        df = len(u) - u.shape[1]
-        return LinearModel(effects, duals, unseen, resid, df, self.noise, self.data.ols, sandwich)
+    def _best(self, view: int | None) -> Index:
+        """Return the predictors that best predict the responses in view."""
+        if view not in self._picked:
+            u, x, y = self._off_z
+            self._picked[view] = best_predictors(u, x, _unit(y[:, _in_view(view)]), self._kernel)
+        return self._picked[view]
+
+    def _best_test(self, fixed: Array, own: Array, y: Array, view: int | None) -> Test:
+        """Test the leading components of ``own``, and its score, with Bonferroni over those."""
+        n, f = fixed.shape
+        u, s, _ = np.linalg.svd(own if own.shape[1] <= n else qr_triangle(own.T).T, False)
+        u, df = u[:, s > 1e-9 * s[0]], n - f
+        rank, found = u.shape[1], list[Test]()
+        for k in np.unique(np.minimum(COMPONENTS, max(min(rank, df // 2), 1))):
+            model = self._regression(np.hstack([fixed, u[:, :k]]), y)
+            found += model.tests(np.eye(f + k, k, -f), [view])
+        pvalues = [each.pvalue for each in found]
+        if rank > 1 and self.robust is None:
+            responses, values = _in_view(view), s[:rank] ** 2
+            e = np.vstack([u.T @ y, _off(u, y)])[:, responses]
+            sizes = np.sqrt(self.data.ols.y_squares[responses])
+            pvalues.append(sphericity(e, values, values, max(df - rank, 0), sizes)[2])
+        best = min(found, key=lambda each: each.pvalue)
+        return best._replace(pvalue=float(np.minimum(len(pvalues) * np.min(pvalues), 1.0)))
+
+    def _controlled(self, controls: Array, kernel: Array) -> tuple[LinearModel, float]:
+        """Regress on Z and some controls by GLS; and return the random effect's gain too."""
+        off = _off(self._off_z[0], controls)
+        # Each control keeps its own share of Z, so that Z's coefficients keep their meaning.
+        columns = np.hstack([self.z, controls @ np.linalg.lstsq(off, _basis(off))[0]])
+        effect = RandomEffect.of(kernel, columns, self._off_z[2])
+        whiten = self._spectrum._replace(penalty=effect.penalty).whiten
+        u, triangle = np.linalg.qr(whiten(columns))
+        duals = np.linalg.inv(triangle)[: self.z.shape[1]].T
+        return self._regression(u, whiten(self.y), duals), effect.gain
+
+    def _regression(self, u: Array, y: Array, duals: Array | None = None) -> LinearModel:
+        return LinearModel.on(u, y, self.data, self.noise, self.robust, duals, rho=0.0)
+
+    @lazy
+    def _off_z(self) -> tuple[Array, Array, Array]:
+        """An orthonormal basis for Z, and X and Y with it taken out."""
+        u = np.linalg.qr(self.z)[0]
+        x, y = _off(u, self.x), _off(u, self.y)
+        return u, x * (self.data.ols.x_squares > 0), y * (self.data.ols.y_squares > 0)
 
     @lazy
     def _kernel(self) -> Array:
-        return self.x @ self.x.T
+        return self._off_z[1] @ self._off_z[1].T
 
-    @property
-    def _unit_y(self) -> Array:
-        return ratio(self.y, np.sqrt(column_squares(self.y)))
-
-
-def forward_selection(x: Array, targets: Array, most: int, barred: Index | None = None) -> Index:
-    """Pick columns while each explains more of what is left than the best of p would by chance."""
-    (n, p), total = x.shape, column_squares(x)
-    left, cross, remaining = total.copy(), targets.T @ x, float(np.sum(targets**2))
-    if barred is not None:
-        left[barred] = 0.0
-    chosen, loadings, floor = list[int](), np.zeros((most, p)), 1e-12 * remaining
-    while len(chosen) < most and remaining > floor:
-        gains = ratio(column_squares(cross), left * (left > 1e3 * LOST_IN_SQUARES * total))
-        best, k = int(gains.argmax()), len(chosen)
-        if gains[best] <= remaining * 2 * np.log(max(p, 2)) / n:
-            break
-        loadings[k] = (x[:, best] @ x - loadings[:k, best] @ loadings[:k]) / np.sqrt(left[best])
-        cross -= np.outer(cross[:, best] / np.sqrt(left[best]), loadings[k])
-        left, remaining = left - loadings[k] ** 2, remaining - gains[best]
-        chosen.append(best)
-    return np.array(chosen, dtype=np.intp)
+    @lazy
+    def _spectrum(self) -> RandomEffect:
+        return RandomEffect.of(self.x @ self.x.T, self.z[:, :0], self.y)
 
 
-def _most_likely(kernel: Array, fixed: Array, y: Array) -> tuple[float, Array, Array]:
-    """Return the penalty of greatest restricted likelihood, and the kernel's spectrum off Z."""
-    rest = np.linalg.qr(fixed, mode="complete")[0][:, fixed.shape[1] :]
-    values, vectors = np.linalg.eigh(rest.T @ kernel @ rest)
-    values, vectors = np.maximum(values, 0.0), rest @ vectors
-    top = max(values[-1], LOST_IN_SQUARES * kernel.trace()) or 1.0
-    least = max(values[0] / 30, 1e-12 * kernel.trace() or 1.0)
-    penalties = np.geomspace(min(least, top), 1e3 * top, 120)
-    left = penalties[:, None] / (values + penalties[:, None])
-    rss = left @ (vectors.T @ y) ** 2
-    rss = rss[:, rss.all(axis=0)]
-    deviance = len(values) * np.log(rss).sum(axis=1) - rss.shape[1] * np.log(left).sum(axis=1)
-    return float(penalties[deviance.argmin()]), values, vectors
+def _widening(model: LinearModel, before: LinearModel, lead: int) -> float:
+    """Return the greatest factor by which more controls raise a fixed term's standard error."""
+    return float(np.sqrt(column_squares(model.duals) / column_squares(before.duals))[lead:].max())
+
+
+def _in_view(view: int | None) -> slice:
+    return slice(None) if view is None else slice(view, view + 1)
+
+
+def _off(u: Array, a: Array) -> Array:
+    return a - u @ (u.T @ a)
+
+
+def _unit(a: Array) -> Array:
+    return ratio(a, np.sqrt(column_squares(a)))
+
+
+def _basis(x: Array) -> Array:
+    u, s, _ = np.linalg.svd(_unit(x), full_matrices=False)
+    return np.asarray(u[:, s > 1e-8])
 
 
 def _components(x: Array, kernel: Array, count: int) -> Array:
@@ -159,9 +202,3 @@ def _components(x: Array, kernel: Array, count: int) -> Array:
         return x @ np.linalg.eigh(x.T @ x)[1][:, -count:]
     values, vectors = np.linalg.eigh(kernel)
     return np.asarray((vectors * np.sqrt(np.abs(values)))[:, -count:])
-
-
-def _independent(x: Array) -> Array:
-    """Return an orthonormal basis for some columns."""
-    u, s, _ = np.linalg.svd(ratio(x, np.sqrt(column_squares(x))), full_matrices=False)
-    return np.asarray(u[:, s > 1e-8])

@@ -1,8 +1,10 @@
 """The tests of directions, where the errors may differ in variance or correlate."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from sigmodels.inference.linear_model import UNTESTED, Test
+from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test
 from sigmodels.inference.sandwich import Sandwich
 from sigmodels.inference.score_test import score_test
 from sigmodels.inference.sequence import FitSequence, Verdict
@@ -27,10 +29,16 @@ def robust_gain(fits: FitSequence, before: Fit) -> Verdict:
     after = fits.at(before.count + 1)
     if after.count == before.count or after.count >= fits.ols.df_total:
         return _verdict(fits, UNTESTED, 1, "what the direction adds")
-    rows = fits.mixed_model
-    u = np.hstack([rows.z, rows.x @ after.rotations[0].T])
-    (found,) = rows.regression(u, rows.y).tests(np.eye(u.shape[1])[:, -1:], [None])
+    z, x, y = _rows(fits)
+    u = np.hstack([z, x @ after.rotations[0].T])
+    model = LinearModel.on(u, y, fits.data, replace(fits.noise, variance=None), fits.robust)
+    (found,) = model.tests(np.eye(u.shape[1])[:, -1:], [None])
     return _verdict(fits, found, 1, "what the direction adds")
+
+
+def _rows(fits: FitSequence) -> tuple[Array, Array, Array]:
+    fits.data.verify()
+    return fits.ols.split(fits.data.rows, slice(0, fits.data.rows.length))
 
 
 def _verdict(fits: FitSequence, found: Test, q: int, what: str) -> Verdict:
@@ -48,12 +56,12 @@ def _in_effects(fits: FitSequence, vectors: Array) -> Array:
 def _robust_score_test(fits: FitSequence, before: Fit) -> Verdict:
     """Make the score test, and again with a robust variance, and take the larger p-value."""
     assert fits.robust is not None
-    verdict, rows, svd = score_test(before), fits.mixed_model, fits.ols.svd
-    scores = times(before.rotations, rows.x.T).reshape(-1, len(rows.x))
-    u = np.hstack([rows.z, np.linalg.svd(scores.T, full_matrices=False)[0][:, : before.count]])
+    verdict, (z, x, y), svd = score_test(before), _rows(fits), fits.ols.svd
+    scores = times(before.rotations, x.T).reshape(-1, len(x))
+    u = np.hstack([z, np.linalg.svd(scores.T, full_matrices=False)[0][:, : before.count]])
     pvalue = 1.0
     if verdict.pvalue < 1 and len(u) > u.shape[1] + 1:
-        both = rows.x @ svd.axes.T, rows.y - rows.x @ before.coef.T
+        both = x @ svd.axes.T, y - x @ before.coef.T
         a, resid = (each - u @ (u.T @ each) for each in both)
         resid = ratio(resid, np.sqrt(column_squares(resid)))
         pvalue = Sandwich.of(fits.robust, fits.data, u, resid).score_pvalue(a, resid)

@@ -187,12 +187,7 @@ class FitSequence:
     def mixed_model(self) -> MixedModel:
         """What stands in for that where it leaves no residuals."""
         self.data.verify()
-        return MixedModel.of(self.data, self.noise, self.robust)
-
-    @lazy
-    def fixed_terms_model(self) -> LinearModel:
-        """The mixed model's regression for the fixed terms."""
-        return self.mixed_model.of_fixed_terms(self._null_equation)
+        return MixedModel.of(self.data, self._null_equation, self.noise, self.robust)
 
     @property
     def _null_equation(self) -> Equation:

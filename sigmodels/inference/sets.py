@@ -3,47 +3,76 @@
 Correlated predictors can stand in for each other, so that none matters on its own. They are
 clustered into a tree, which is descended while p x (all predictors / those in the set) stays
 under alpha (Meinshausen, 2008). A share of alpha is kept for single predictors, since one strong
-one among many that are independent can be lost in the large sets above it.
+one among many that are independent can be lost in the large sets above it. On a curve, another
+share is kept for trimming each band from its ends, since the tree may have cut through the peak.
 """
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
 
 from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, refuse_if_huge
 
-FOR_SINGLES = 0.2
+FOR_SINGLES, FOR_TRIMMING = 0.2, 0.4
 NEIGHBOURLY = 0.9  # the median correlation of neighbours from which the columns are a curve
 
+Members = tuple[int, ...]
 Split = Callable[[Index], list[Index]]
 
 
 def significant_sets(
-    x: Array, pvalue: Callable[[Index], float], singles: Iterable[int], alpha: float
+    x: Array, pvalue: Callable[[Index], float], singles: Index, alpha: float
 ) -> list[tuple[Index, float]]:
     """Return sets of the columns of x with their adjusted p-values, in the columns' order."""
     lengths = np.sqrt(column_squares(x))
     varying = np.flatnonzero(lengths)
     unit, p = ratio(x, lengths)[:, varying], len(varying)
-    alone = {int(j): pvalue(np.array([j])) for j in singles if lengths[j]}
-    found = {(j,): each * p / FOR_SINGLES for j, each in alone.items()}
-    split: Split | None = None
-    waiting = [(np.arange(p), 0.0)] if p else []
+    curve, tested = is_curve(unit), cache(lambda members: pvalue(varying[list(members)]))
+    for_tree = 1 - FOR_SINGLES - FOR_TRIMMING * curve
+    alone: list[Members] = [(j,) for j in np.flatnonzero(np.isin(varying, singles)).tolist()]
+    found = {j: each for j in alone if (each := tested(j) * p / FOR_SINGLES) < alpha}
+    split = cache(lambda: _into_runs(unit) if curve else _by_ward(unit))
+    waiting = [(tuple(range(p)), 0.0)] if p else []
     while waiting:
         members, above = waiting.pop()
-        key = tuple(varying[members].tolist())
-        own = alone[key[0]] if len(key) == 1 and key[0] in alone else pvalue(varying[members])
-        if own == own and (adjusted := max(above, own * p / len(key) / (1 - FOR_SINGLES))) < alpha:
-            found[key] = np.fmin(adjusted, found.get(key, 1.0))
-            if len(key) > 1:
-                split = split or (_into_runs(unit) if is_curve(unit) else _by_ward(unit))
-                waiting += [(part, adjusted) for part in split(members)]
-    smallest, covered = [], np.zeros(x.shape[1], bool)
-    for key in sorted((key for key in found if found[key] < alpha), key=len):
-        if not covered[list(key)].any():
-            smallest.append(key)
-        covered[list(key)] = True
-    return [(np.array(key), float(found[key])) for key in sorted(smallest)]
+        if (adjusted := np.maximum(above, tested(members) * p / len(members) / for_tree)) < alpha:
+            found[members] = min(adjusted, found.get(members, 1.0))
+            parts = split()(np.array(members)) if len(members) > 1 else []
+            waiting += [(tuple(part.tolist()), adjusted) for part in parts]
+    smallest = [(members, found[members]) for members in _innermost(found, p)]
+    if curve:
+        factor = 2 * sum(len(members) > 1 for members, _ in smallest) / FOR_TRIMMING
+        smallest = [_trimmed(*each, lambda run: factor * tested(run), alpha) for each in smallest]
+    return [(varying[list(members)], float(adjusted)) for members, adjusted in smallest]
+
+
+def _innermost(sets: Iterable[Members], p: int) -> list[Members]:
+    """Return, in the columns' order, the sets that hold no other."""
+    found, covered = [], np.zeros(p, bool)
+    for members in sorted(sets, key=len):
+        if not covered[list(members)].any():
+            found.append(members)
+        covered[list(members)] = True
+    return sorted(found)
+
+
+def _trimmed(
+    run: Members, above: float, pvalue: Callable[[Members], float], alpha: float
+) -> tuple[Members, float]:
+    """Cut ever less from one end or the other, while what is left still matters.
+
+    The first run to miss every true predictor lies to their left or to their right, so the
+    sequence costs about two tests.
+    """
+    for share in 3, 8:
+        while len(run) > 1:
+            step = -(-len(run) // share)
+            least, shorter = min((pvalue(each), each) for each in (run[step:], run[:-step]))
+            if not least < alpha:
+                break
+            run, above = shorter, max(above, least)
+    return run, above
 
 
 def is_curve(unit: Array) -> bool:

@@ -36,7 +36,7 @@ def tests_of(
         if not len(tested):
             return [UNTESTED] * len(views)
         if tested.max() < f:
-            own = fits.fixed_terms_model
+            own = fits.mixed_model.of_fixed_terms
             return own.tests(own.beyond_others(tested, untested[untested < f]), views)
         if tested.min() >= f and (few or len(tested) > 1):
             return [fits.mixed_model.test(tested - f, view) for view in views]

@@ -7,7 +7,8 @@ import numpy as np
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.distributions import ScaledF, hotelling_lawley
 from sigmodels.inference.equation import Equation
-from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.linalg.arrays import Array, Mask, ratio, squares
+from sigmodels.linalg.tolerances import UNSEEN
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,26 @@ class Uncertainty:
             equation, np.eye(len(equation.fixed_root)), -equation.x_on_fixed
         )
         slopes = self.covariance.variances() / equation.x_scale[:, None] ** 2
-        return np.sqrt(np.vstack([fixed, slopes]).T)
+        errors = np.sqrt(np.vstack([fixed, slopes]).T)
+        if self._leaves_some_open:
+            fixed = self._off_basis(equation.x_on_fixed / equation.x_scale)
+            errors[:, np.append(fixed, squares(self.covariance.basis.T) < 1 - UNSEEN)] = np.nan
+        return errors
+
+    def undetermined(self, equation: Equation, contrasts: Array) -> Mask:
+        """Say which (c, r, f + p) contrasts dependent predictors leave open to least squares."""
+        if not self._leaves_some_open:
+            return np.zeros(len(contrasts), bool)
+        z, x = np.split(contrasts, [len(equation.fixed_root)], axis=2)
+        slopes = (x - z @ equation.x_on_fixed) / equation.x_scale
+        return np.asarray(self._off_basis(slopes).any(axis=1))
+
+    @property
+    def _leaves_some_open(self) -> bool:
+        return self.kind == "classical" and bool(self.covariance.null_sd.any())
+
+    def _off_basis(self, x: Array) -> Mask:
+        return squares(x @ self.covariance.basis.T) < (1 - UNSEEN) * squares(x)
 
     def t_null(self, equation: Equation) -> tuple[Array, Array]:
         """Return the factors, which are 1, and the degrees of freedom of their t statistics."""

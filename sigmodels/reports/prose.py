@@ -177,9 +177,9 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
             'stronger ones of whole terms, use cov_type="mixed".'
         )
     yield COVARIANCES[result.cov_type].note * bool(np.isfinite(result.bse.to_numpy()).any())
-    if result.rank - fixed < varying and np.isfinite(result.bse.to_numpy()[-1]).any():
+    if result.rank - fixed < varying:
         yield (
-            f"Single coefficients are not all identified: {varying} predictors span only "
+            f"Some coefficients are not identified, since {varying} predictors span only "
             f"{result.rank - fixed} dimensions in these rows. Like rows can still be predicted."
         )
     errors = "independent normal errors of equal variance"
@@ -207,8 +207,8 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
     blank = np.isnan(limits).any(axis=(1, 2))
     if blank[result.model.k_fixed :].any():
         yield (
-            "These rows cannot tell the shrunk predictors apart, so a blank has no valid interval. "
-            "To test one term, put it in fixed()."
+            "Where the rows cannot tell one predictor's effect from the others', no interval would "
+            "hold its level, and none is given. To estimate one effect, put its term in fixed()."
         )
     if not blank.all() and result.shrinks:
         yield (

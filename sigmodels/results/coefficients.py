@@ -94,6 +94,8 @@ class Coefficients(View):
         if (moved := self._shrinkage.T[self._shown].ravel()).any():
             for row, each in zip(matrix, moved):  # in place, since it may be large
                 row += each * moved
+        unknown = np.isnan(self._se.T[self._shown].ravel())
+        matrix[unknown] = matrix[:, unknown] = np.nan
         return pd.DataFrame(matrix, self._parameters, self._parameters, copy=False)
 
     @lazy

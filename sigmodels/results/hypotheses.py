@@ -47,6 +47,7 @@ class Hypotheses(Coefficients):
         contrasts, values = self._hypothesis(r_matrix)
         about, equation = self._model.coefficients, self._model.equation
         effect = effects_of(equation, about, contrasts)
+        effect[about.undetermined(equation, contrasts)] = np.nan
         sd = np.sqrt(squares(about.contrast_root(equation, contrasts))) + 0 * effect
         t = t_statistics(effect - values, sd)
         if not self.use_t:

@@ -1,6 +1,7 @@
 """Data in parts gives the in-memory answer."""
 
 import os
+import re
 import time
 from pathlib import Path
 
@@ -45,7 +46,9 @@ def same(res, expected, new):
     close(res.directions.tau, expected.directions.tau)
     close(res.get_prediction(new).summary_frame(), expected.get_prediction(new).summary_frame())
     close(res.diagnostics(new), expected.diagnostics(new))
-    assert str(res.summary()) == str(expected.summary())
+    close(res.anova(), expected.anova(), 1e-6)
+    # The errors can be checked only where the rows are kept.
+    assert str(res.summary()) == re.sub(r"(?s)Check before use.*?\n\n", "", str(expected.summary()))
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS.keys())

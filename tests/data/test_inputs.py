@@ -8,7 +8,15 @@ import pytest
 import statsmodels.api as sm
 
 import sigmodels as sg
-from tests.support import METHODS, ar1_matrix, arrays, close, collinear, every_method
+from tests.support import (
+    METHODS,
+    ar1_matrix,
+    arrays,
+    close,
+    collinear,
+    every_method,
+    with_intervals,
+)
 
 data_driven = pytest.mark.parametrize(
     "fit",
@@ -18,7 +26,8 @@ data_driven = pytest.mark.parametrize(
 
 
 def finite_throughout(res, data):
-    assert res.directions.pvalue.notna().all() and res.pvalues.notna().all(axis=None)
+    assert res.directions.pvalue.notna().all()
+    assert with_intervals(res).pvalues.notna().all(axis=None)
     assert np.isfinite(res.get_prediction(data).summary_frame()).all(axis=None)
     assert np.isfinite(res.diagnostics()).all(axis=None) and np.isfinite(res.cv.rmsep).all(
         axis=None
@@ -42,7 +51,7 @@ def test_a_huge_mean_and_a_tiny_response(fit, p):
     clean, res = fit("y1 ~ .", data), fit("y1 ~ .", (data + 1e9).assign(y1=data.y1 * 1e-18))
     assert res.ncomp == clean.ncomp
     close(res.params[1:] * 1e18, clean.params[1:], 1e-6)
-    close(res.bse[1:] * 1e18, clean.bse[1:], 1e-6)
+    close(with_intervals(res).bse[1:] * 1e18, with_intervals(clean).bse[1:], 1e-6)
 
 
 @data_driven
@@ -66,7 +75,7 @@ def test_dependent_columns_stop_at_the_rank(fit, mean):
     assert (res.ncomp, res.df_model, res.df_resid) == (2, 2, 57) and res.params[1:].abs().max() < 10
     close(res.resid, sg.sr("y1 ~ x1 + x2", data, ncomp=2).resid, 1e-5)
     assert "not identified" in str(res.summary())
-    assert (res.pvalues[1:] > 0.05).all()
+    assert res.pvalues[1:].isna().all() and np.isnan(res.t_test("x1 + x2").pvalue)
     if not mean:
         close(res.t_test("x1 + x3").pvalue, sg.sr("y1 ~ x1 + x2", data).pvalues["x1"], 1e-6)
 
@@ -129,7 +138,7 @@ def test_pure_noise(p):
 def test_repeated_rows_are_not_taken_for_residual_degrees_of_freedom():
     data = collinear(30, 50)
     res = sg.sr("y1 ~ .", pd.concat([data, data[:8]]))
-    assert res.cov_type == "posterior" and res.settings["groups"]["count"] == 30
+    assert res.cov_type == "mixed" and res.settings["groups"]["count"] == 30
 
 
 @every_method
@@ -329,6 +338,7 @@ def test_a_request_too_large_for_memory_is_refused():
         "y ~ x",
         {"y": np.arange(6.0), "x": np.random.default_rng(0).normal(size=(6, 100_000))},
         ncomp=1,
+        cov_type="posterior",
     )
     for request in (res.cov_params, res.conf_region):
         with pytest.raises(ValueError, match=r"80\.0 GB"):
@@ -396,7 +406,11 @@ def test_files_that_pandas_misreads(text, options, message):
         ({"select": "best"}, "select must be one of"),
         ({"select": "lrt"}, "envelope"),
         ({"alpha": 95}, "alpha"),
-        ({"cov_type": "HC3"}, "cov_type"),
+        ({"cov_type": "HC4"}, "cov_type"),
+        ({"cov_type": "cluster"}, "groups="),
+        ({"cov_type": "HC3", "cov_kwds": {"maxlags": 2}}, "no keyword 'maxlags'"),
+        ({"cov_type": "HAC", "cov_kwds": {"maxlags": -1}}, "maxlags"),
+        ({"cov_type": "HAC", "cov_kwds": {"kernel": "uniform"}}, "kernel"),
         ({"cv": 1}, "cv=1"),
         ({"cv": [list(range(30)), list(range(30, 60))]}, "pairs"),
         ({"cv": [(np.arange(99), np.arange(5))]}, "below 60"),

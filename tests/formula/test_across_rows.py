@@ -178,7 +178,7 @@ def test_a_subset_by_row_is_not():
 @pytest.mark.parametrize("dtype", ["int64", "int8", "Int64", "object"])
 def test_integers_stay_integers_and_do_not_overflow(dtype):
     data = LONG.astype({"i": dtype})
-    res = sg.sr("y1 ~ C(i % 2) + i.astype(str) + I(i & 2)", data)
+    res = sg.pls("y1 ~ C(i % 2) + i.astype(str) + I(i & 2)", data)
     assert {"C(i % 2)[T.1]", "i.astype(str)[T.6]", "I(i & 2)"} <= set(res.params.index)
     gappy = LONG[:3].assign(i=[0, NAN, 2])
     np.testing.assert_allclose(res.predict(gappy), res.fittedvalues[:3] * [1, NAN, 1])

@@ -83,7 +83,7 @@ def compared(seed):
     """Return whether a formula was accepted, having checked it if so."""
     (left, right), data = case(seed), frame(seed % 5)
     try:
-        res = sg.sr(f"{left} ~ {right}", data, ncomp=0)
+        res = sg.pls(f"{left} ~ {right}", data, ncomp=0)
     except ValueError as error:
         with pytest.raises(ValueError, match=REASONS):
             raise error
@@ -97,6 +97,11 @@ def compared(seed):
     assert res.resid.index.equals(x.index), right
     close(res.model.exog, x)
     close(res.model.endog, y)
+    # With factors fixed, the columns may be moved or recoded, but must span the same space.
+    own = sg.sr(f"{left} ~ {right}", data, ncomp=0).model.exog
+    for a, b in (own, x.to_numpy()), (x.to_numpy(), own):
+        a, b = (each / np.abs(each).max(axis=0).clip(1e-300) for each in (a, b))
+        close(a @ np.linalg.lstsq(a, b)[0], b, 1e-6)
     if "mean()" not in right.replace("rolling(2).mean()", ""):
         fitted = res.update(ncomp=1)
         close(fitted.predict(data).loc[x.index], x.to_numpy() @ fitted.params.to_numpy())

@@ -192,8 +192,8 @@ def test_with_replicates_whole_samples_are_left_out(p, sizes):
 
 
 @pytest.mark.parametrize("size", [3, 12])
-def test_other_groups_are_whitened_by_their_correlation(size):
-    groups = np.repeat(np.arange(10), size)[1:]
+def test_a_few_labelled_folds_are_whitened_by_their_correlation(size):
+    groups = np.repeat(np.arange(8), size)[1:]
     frame = collinear(len(groups), 3).assign(y1=lambda d: d.y1 + 3 * np.sin(groups * 2.0))
     x, y = arrays(frame)
 
@@ -208,14 +208,16 @@ def test_other_groups_are_whitened_by_their_correlation(size):
         return fit.df_resid * np.log(fit.ssr) + next(log_dets) - next(log_dets)
 
     theirs = gls(optimize.minimize_scalar(deviance, bounds=(0, 0.999)).x)
-    for res in (sg.sr("y1 ~ .", frame, groups=groups), sg.sr("y1 ~ .", frame, cv=groups)):
-        close(res.params_unbiased[1:], theirs.params[1:], 1e-3)
-        close(res.bse[1:], theirs.bse[1:], 1e-2)
-        close(res.directions.tau[1] / 3, theirs.fvalue, 1e-2)
-        assert res.t_test("x1").df_denom == 9
+    res = sg.sr("y1 ~ .", frame, cv=groups)
+    slopes = res.t_test(np.eye(4)[1:])
+    close(slopes.effect, theirs.params[1:], 1e-3)
+    close(slopes.sd, theirs.bse[1:], 1e-2)
+    close(res.directions.tau[1] / 3, theirs.fvalue, 1e-2)
+    assert slopes.df_denom == 7
+    assert sg.sr("y1 ~ .", frame, groups=groups).cov_type == "cluster"
     shuffled = np.random.default_rng(0).permutation(groups)
-    close(sg.sr("y1 ~ .", frame, cv=shuffled).bse, gls(0).bse)
-    close(sg.sr("y1 ~ .", frame, groups=groups, cov_type="classical").bse, gls(0).bse)
+    close(sg.sr("y1 ~ .", frame, cv=shuffled, ncomp=3).bse, gls(0).bse)
+    close(sg.sr("y1 ~ .", frame, groups=groups, cov_type="classical", ncomp=3).bse, gls(0).bse)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([5, 60]))
@@ -232,7 +234,8 @@ def test_ties_in_the_response_are_not_replicates_but_copies_are():
     frame = collinear(200, 6).assign(y1=lambda d: d.y1.round())
     for data in (frame, frame.assign(y1=frame.y1 > 3), frame.round(-1)):
         assert sg.sr("y1 ~ .", data).settings["groups"] == "none"
-    doubled = pd.concat([frame, frame[:7]])
+    assert sg.sr("y1 ~ .", pd.concat([frame, frame[:7]])).settings["groups"] == "none"  # harmless
+    doubled = pd.concat([frame, frame[:15]])
     assert sg.sr("y1 ~ .", doubled).settings["groups"]["count"] == 200
     assert sg.sr("y1 ~ .", doubled).update(select="test").settings["groups"] == "none"
     assert sg.sr("y1 ~ .", doubled, groups=False).settings["groups"] == "none"

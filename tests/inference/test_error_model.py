@@ -32,7 +32,7 @@ def check_cost(res, at, estimate, errors):
         inflation += 2 * moved.mean() / len(up.a) / len(errors)
         wobble += ((up.log_variance - down.log_variance) / 2) ** 2 / len(errors)
     bse = np.sqrt(inflation * np.outer(fit.unscaled.diagonal(), fit.rss / fit.df))
-    close(res.bse, bse, 1e-4)
+    close(res.t_test(np.eye(bse.size)).sd, bse.ravel(order="F"), 1e-4)
     r = len(fit.rss)
     df = max(1 / (1 / fit.df + r * wobble / 2), r + 4 if r > 1 else 1)
     close(res.t_test(np.eye(bse.size)[1]).df_denom, df, 1e-3)

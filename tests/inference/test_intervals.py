@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.model_selection import KFold, TimeSeriesSplit
@@ -143,7 +144,7 @@ def test_the_posterior(n, p, known, r):
 
 def test_the_posterior_correlates_responses_as_their_residuals():
     frame = collinear(20, 30).assign(y2=lambda d: 3 - 2 * d.y1)
-    covariance = sr("y1 + y2 ~ .", frame, ncomp=2).cov_params()
+    covariance = sr("y1 + y2 ~ .", frame, ncomp=2, cov_type="posterior").cov_params()
     close(covariance.loc["y1", "y2"], -2 * covariance.loc["y1", "y1"], 1e-7)
 
 
@@ -162,9 +163,13 @@ def test_linearized_intervals_have_satterthwaites_degrees_of_freedom(n, p):
 def test_coefficients_that_dependent_predictors_leave_open():
     frame = collinear(30, 3).assign(x4=lambda d: d.x1 - d.x2, x5=2.0)
     data, res = dense.Data(*arrays(frame)), sr("y1 ~ .", frame)
+    for each in res, res.update(cov_type="HC1"):
+        for values in each.bse, each.pvalues, each.conf_int()[0], each.cov_params()["x3"]:
+            assert values.index[values.isna()].tolist() == ["x1", "x2", "x4"]
     null = np.array([1, -1, 0, -1, 0]) / np.sqrt(3)
     estimable = np.sum(data.resid**2) / data.df * np.linalg.pinv(data.a, 1e-10)
-    close(
-        res.cov_params().iloc[1:, 1:],
-        estimable + np.sum(data.least_squares**2) * np.outer(null, null),
-    )
+    close(res.t_test("x1 + x2").sd ** 2, estimable[:2, :2].sum())
+    # A row that breaks the dependence is as uncertain as the estimate is large.
+    off = pd.DataFrame([arrays(frame)[0].mean(axis=0) + null], columns=frame.columns[1:])
+    variance = res.update(cov_type="classical").get_prediction(off).se_mean ** 2
+    close(variance, np.sum(data.least_squares**2) + np.sum(data.resid**2) / data.df / 30)

@@ -28,8 +28,8 @@ def test_summary_shows_the_numbers():
     res = sg.sr("y1 + y2 ~ .", collinear(r=2), weights=np.linspace(1, 2, 60))
     summary = res.summary(alpha=0.1)
     assert isinstance(summary, Summary) and res._repr_html_() == res.summary().as_html()
-    header, *rows = summary.tables[-1].data
-    assert header == ["", "coef", "unbiased", "std err", "t", "P>|t|", "[0.05", "0.95]"]
+    header, *rows = summary.tables[-2].data
+    assert header == ["", "coef", "rmse", "t", "P>|t|", "[0.05", "0.95]"]
     expected = res["y2"].tidy(0.1).iloc[:, 2:]
     np.testing.assert_allclose(np.array(rows)[:, 1:].astype(float), expected, rtol=0.03, atol=0.005)
 

@@ -14,7 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sigmodels as sg
-from tests.support import METHODS, close, collinear, every_method
+from tests.support import METHODS, close, collinear, every_method, with_intervals
 
 PACKAGE = os.path.dirname(sg.__file__)
 WIDE = collinear(24, 30, 2, noise=3)
@@ -158,7 +158,8 @@ def test_members_that_a_result_lacks(tmp_path):
 @pytest.mark.parametrize(("n", "p", "r"), [(30, 1500, 1), (30, 700, 2), (900, 400, 3)])
 def test_cov_params_takes_at_most_twice_the_answer(n, p, r):
     res = sg.sr(f"y1 + ... + y{r} ~ .", collinear(n, p, r), ncomp=2)
-    bse = res.bse
+    res = with_intervals(res)
+    bse, moved = res.bse, (res.params - res.params_unbiased).to_numpy().ravel(order="F") * (n > p)
     tracemalloc.start()
     matrix = res.cov_params().to_numpy()
     peak = tracemalloc.get_traced_memory()[1]
@@ -166,4 +167,4 @@ def test_cov_params_takes_at_most_twice_the_answer(n, p, r):
     assert peak < 2 * matrix.nbytes
     close(np.sqrt(matrix.diagonal()), bse.to_numpy().ravel(order="F"))
     contrast = np.cos(np.arange(len(matrix)))
-    close(np.sqrt(contrast @ matrix @ contrast), res.t_test(contrast).sd)
+    close(contrast @ matrix @ contrast, res.t_test(contrast).sd ** 2 + (contrast @ moved) ** 2)

@@ -17,8 +17,8 @@ def find(fits: FitSequence, fit: Fit) -> Uncertainty:
     covariance = Covariance.kronecker(noise, ols.inverse_root)
     constant = ols.x_squares == 0
     if ols.rank < np.sum(~constant):
-        # Dependent predictors leave some combinations undetermined. Rather than take those as 0,
-        # let each be as large as the whole estimate. What can be estimated is not affected.
+        # Dependent predictors leave some combinations undetermined. For new rows and joint regions,
+        # let each be as large as the whole estimate, not 0. What can be estimated is not affected.
         svd, settled = ols.svd, np.flatnonzero(constant)
         basis = np.vstack([svd.axes, settled[:, None] == np.arange(len(constant))])
         covariance = Covariance.kronecker(noise, basis, np.append(1 / svd.s, 0.0 * settled))

@@ -16,4 +16,4 @@ def find(fits: FitSequence, fit: Fit) -> Estimates:
     known = np.arange(rows.n_fixed) >= rows.intercept
     if not known.any():
         return Estimates.none(kind, rows.n_responses)
-    return Estimates.of(kind, fits.fixed_terms_model, known)
+    return Estimates.of(kind, fits.mixed_model.of_fixed_terms, known)
