@@ -35,6 +35,12 @@ class Test(NamedTuple):
 UNTESTED = Test(np.nan, np.nan, np.nan, np.nan)
 
 
+def aliased(z: Array) -> Array:
+    """Return the combinations of fixed columns that are 0, as they can be in groups' means."""
+    _, s, axes = np.linalg.svd(ratio(z, np.sqrt(squares(z.T))), full_matrices=False)
+    return np.asarray(axes[s < ESTIMABLE**2].T)
+
+
 @dataclass(frozen=True)
 class LinearModel:
     """A regression on d orthonormal columns U.
@@ -74,11 +80,11 @@ class LinearModel:
         slopes = slopes * (ols.x_squares > 0)
         duals = np.block([[own, np.zeros((f, p))], [-slopes @ equation.x_on_fixed.T, slopes]])
         effects = np.vstack([equation.fixed_root @ equation.y_on_fixed, ols.effects])
-        unseen = np.zeros((f + p, 0))
+        unseen = np.pad(aliased(equation.fixed_root), [(0, p), (0, 0)])
         if ols.rank < np.count_nonzero(ols.x_squares):  # judged with every column of unit length
             axes = np.linalg.svd(ratio(ols.in_range[0], np.sqrt(ols.x_squares)))[2][ols.rank :]
             parts = ratio(np.vstack([-equation.x_on_fixed, np.eye(p)]), equation.x_length)
-            unseen = ratio(parts @ axes.T, np.sqrt(squares(duals.T))[:, None])
+            unseen = np.hstack([unseen, ratio(parts @ axes.T, np.sqrt(squares(duals.T))[:, None])])
         sandwich = None
         if robust is not None:
             z, x, y = ols.split(data.rows, slice(0, data.rows.length))
@@ -94,14 +100,12 @@ class LinearModel:
         data: Dataset,
         noise: NoiseModel,
         robust: str | None,
-        duals: Array | None = None,
-        rho: float | None = None,
+        removed: float | None = None,
     ) -> "LinearModel":
-        """Regress some rows of responses on orthonormal columns; ``rho`` is as for ``Sandwich``."""
-        effects, duals = u.T @ y, np.zeros((0, 0)) if duals is None else duals
-        resid, unseen = y - u @ effects, np.zeros((duals.shape[1], 0))
-        sandwich = None if robust is None else Sandwich.of(robust, data, u, resid, rho)
-        return cls(effects, duals, unseen, resid, len(u) - u.shape[1], noise, data.ols, sandwich)
+        """Regress on orthonormal columns that stand for no parameters."""
+        resid, none = y - u @ (effects := u.T @ y), np.zeros((0, 0))
+        sandwich = None if robust is None else Sandwich.of(robust, data, u, resid, removed)
+        return cls(effects, none, none, resid, len(u) - u.shape[1], noise, data.ols, sandwich)
 
     @property
     def estimable(self) -> Mask:

@@ -13,7 +13,7 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.controls import RandomEffect, best_predictors, forward_selection
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test
+from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test, aliased
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.sandwich import Sandwich
 from sigmodels.inference.sphericity import sphericity
@@ -42,6 +42,8 @@ class MixedModel:
     ----------
     z, x, y : arrays
         The fixed columns, the centred predictors and the responses.
+    removed : float
+        That correlation.
     """
 
     z: Array
@@ -50,6 +52,7 @@ class MixedModel:
     data: Dataset
     noise: NoiseModel
     robust: str | None
+    removed: float
     _picked: dict[int | None, Index] = field(default_factory=dict)
 
     @classmethod
@@ -61,12 +64,11 @@ class MixedModel:
         parts = ols.split(rows, slice(0, rows.length))
         u, x, y = (np.pad(part, [(0, max(rows.nobs - rows.length, 0)), (0, 0)]) for part in parts)
         z, in_x = u @ equation.fixed_root, (ols.fixed_root @ ols.x_on_fixed)[lead:] / ols.x_scale
-        parts = z, x + u[:, lead:] @ in_x, y + z @ equation.y_on_fixed
-        if robust is None:
-            z, x, y = parts
-        else:  # or chance likenesses between clusters would pass for effects
-            z, x, y = map(Sandwich.of(robust, data, u, y).dependence.decorrelate, parts)
-        return cls(z, x, y, data, replace(noise, variance=None), robust)
+        x, y, removed = x + u[:, lead:] @ in_x, y + z @ equation.y_on_fixed, 0.0
+        if robust is not None:  # or chance likenesses between clusters would pass for effects
+            dependence = Sandwich.of(robust, data, u, _off(u, y)).dependence
+            (z, x, y), removed = map(dependence.decorrelate, (z, x, y)), dependence.rho
+        return cls(z, x, y, data, replace(noise, variance=None), robust, removed)
 
     @lazy
     def of_fixed_terms(self) -> LinearModel:
@@ -131,11 +133,16 @@ class MixedModel:
         n, f = fixed.shape
         u, s, _ = np.linalg.svd(own if own.shape[1] <= n else qr_triangle(own.T).T, False)
         u, df = u[:, s > 1e-9 * s[0]], n - f
-        rank, found = u.shape[1], list[Test]()
+        rank, found, pvalues = u.shape[1], list[Test](), list[float]()
         for k in np.unique(np.minimum(COMPONENTS, max(min(rank, df // 2), 1))):
-            model = self._regression(np.hstack([fixed, u[:, :k]]), y)
-            found += model.tests(np.eye(f + k, k, -f), [view])
-        pvalues = [each.pvalue for each in found]
+            if self.robust is None or k <= 3:
+                model = self._regression(np.hstack([fixed, u[:, :k]]), y)
+                found += model.tests(np.eye(f + k, k, -f), [view])
+                pvalues.append(found[-1].pvalue)
+            else:  # so many could absorb the few rows or clusters that hold most of the variance
+                e = _unit(y[:, _in_view(view)])
+                sandwich = Sandwich.of(self.robust, self.data, fixed, e, self.removed)
+                pvalues.append(sandwich.score_pvalue(u[:, :k], e))
         if rank > 1 and self.robust is None:
             responses, values = _in_view(view), s[:rank] ** 2
             e = np.vstack([u.T @ y, _off(u, y)])[:, responses]
@@ -153,10 +160,11 @@ class MixedModel:
         whiten = self._spectrum._replace(penalty=effect.penalty).whiten
         u, triangle = np.linalg.qr(whiten(columns))
         duals = np.linalg.inv(triangle)[: self.z.shape[1]].T
-        return self._regression(u, whiten(self.y), duals), effect.gain
+        model = self._regression(u, whiten(self.y))
+        return replace(model, duals=duals, unseen=aliased(self.z)), effect.gain
 
-    def _regression(self, u: Array, y: Array, duals: Array | None = None) -> LinearModel:
-        return LinearModel.on(u, y, self.data, self.noise, self.robust, duals, rho=0.0)
+    def _regression(self, u: Array, y: Array) -> LinearModel:
+        return LinearModel.on(u, y, self.data, self.noise, self.robust, self.removed)
 
     @lazy
     def _off_z(self) -> tuple[Array, Array, Array]:

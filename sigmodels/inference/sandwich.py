@@ -59,26 +59,27 @@ class Sandwich:
 
     @classmethod
     def of(
-        cls, kind: str, data: Dataset, u: Array, resid: Array, rho: float | None = None
+        cls, kind: str, data: Dataset, u: Array, resid: Array, removed: float | None = None
     ) -> "Sandwich":
         """Take the residuals on (n, d) columns u, for the ``cov_type`` that is ``kind``.
 
-        The working correlation ``rho`` is estimated unless it is given.
+        The working correlation is estimated, unless one has been ``removed`` from the rows already.
         """
         (n, d), keywords = u.shape, data.options.cov_kwds or {}
         rows = Rows.of(Columns([u, resid]), resid.shape[1], 1, intercept=False)
+        rho = 0.0
         if kind == "cluster":
             assert data.groups is not None
             codes, count = data.groups.codes, data.groups.codes.max() + 1
-            if rho is None:
+            if removed is None:
                 rho = Equicorrelated(rows, np.ones((n, 1)), codes, 0.0).most_likely()[0]
             factor = count / (count - 1) * (n - 1) / (n - d)
             weights = np.full(n, factor if keywords.get("use_correction", True) else 1.0)
             return cls(resid, Clusters(u, weights, codes, min(rho, MAX_CORRELATION)))
         if kind == "HAC":
-            if rho is None:
+            if removed is None:
                 rho = float(estimate_ar1(rows, np.minimum(np.arange(n), 1), 0.0)[1].values[0])
-            length = 1 + keywords.get("maxlags", _usual_lags(n, rho))
+            length = 1 + keywords.get("maxlags", _usual_lags(n, removed or rho))
             weights = np.full(n, n / (n - d) if keywords.get("use_correction") else 1.0)
             return cls(resid, Lags(u, weights, np.arange(n) // length, rho, length))
         left = 1 - squares(u)

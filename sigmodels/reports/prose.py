@@ -214,6 +214,8 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
         yield (
             "Shrinking biases a coefficient. So each interval holds both the coefficient and the "
             "exact interval of an unbiased estimate, and rmse includes the distance between them."
+            + " Where they differ in sign, or the coefficient is 0, p is 1."
+            * bool((result.pvalues.to_numpy() == 1).any())
         )
     outside = (limits == params.reshape(len(terms), -1, 1)).any(axis=(1, 2)) & (
         np.ptp(limits, axis=2) > 0

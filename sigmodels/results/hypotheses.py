@@ -54,7 +54,8 @@ class Hypotheses(Coefficients):
             return ContrastResults(effect=effect, statistic=t, sd=sd, distribution="norm")
         nulls = [about.wald_null(each[None], 1) for each in contrasts]
         df, spread = np.array([(null.error_df, np.sqrt(null.scale)) for null in nulls]).T
-        found = ContrastResults(effect=effect, t=t, sd=sd, df_denom=df if np.ptp(df) else df[0])
+        same = (df == df[0]).all()
+        found = ContrastResults(effect=effect, t=t, sd=sd, df_denom=df[0] if same else df)
         found.pvalue, found.dist_args = np.squeeze(t_pvalue(t / spread, df)), (df, 0.0, spread)
         return found
 

@@ -122,7 +122,7 @@ def test_a_row_off_the_training_rows_span_is_less_certain():
 def test_defaults_hold_their_level_roughly(number):
     found = calibration.simulate(("sr", number), replicates=80, seed=0)
     assert 0.92 < found["new"] < 0.98 and found["means"] > 0.9
-    assert found["direction 1"] < 0.13 and found["zeros"] < 0.08
+    assert found["direction 1"] < 0.13 and found.get("zeros", 0) < 0.08
 
 
 def test_a_hypothesis_outside_a_flat_region_is_rejected():

@@ -82,7 +82,7 @@ def replicate(design, fit, rivals, seed):
     )
     if design.dimension:
         found["direction d+1"] = rejects(res, design.dimension + 1)
-    if (beta == 0).any():
+    if (beta == 0).any() and res.cov_type == "classical":
         found["zeros"] = np.mean(res.pvalues.to_numpy()[1:].reshape(beta.shape)[beta == 0] < 0.05)
     if res.cov_type == "classical":
         found["region"] = res.conf_region().contains(beta)

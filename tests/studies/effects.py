@@ -50,14 +50,14 @@ def labelled(design, **others):
 
 
 def coefficients(case, rng):
-    design, kind = case
+    design, kind, signal = case
     x = predictors(rng, *design)
-    beta = truth(rng, kind, x, 2.0)
+    beta = truth(rng, kind, x, signal)
     res = sg.sr("y ~ x", {"x": x, "y": x @ beta + rng.normal(size=len(x))})
     (low, high), b = res.conf_int().to_numpy()[1:].T, res.params.to_numpy()[1:]
     covered, real = (low <= beta) & (beta <= high), beta != 0
     exact = res.update(ncomp=len(b)).pvalues.to_numpy()[1:]
-    return labelled(design, truth=kind), {
+    return labelled(design, truth=kind, signal=f"{signal:g}"), {
         "zeros covered": covered[~real].mean() if not real.all() else np.nan,
         "others covered": covered[real].mean(),
         "holds params": np.mean((low <= b) & (b <= high)),
@@ -74,10 +74,9 @@ def treatment(case, rng):
     given = confounded * (mean - mean.mean()) / 2 + rng.normal(size=len(x)) > 0
     y = mean + given + rng.normal(size=len(x))
     res = sg.sr("y ~ fixed(t) + x", {"x": x, "t": given * 1.0, "y": y})
-    (low, high), plain = res.conf_int().loc["t"], res.t_test("t = 1").pvalue
+    low, high = res.conf_int().loc["t"]
     return labelled(design, truth=kind, confounded="yes" if confounded else "no"), {
         "covered": low <= 1 <= high,
-        "size of t_test": plain < 0.05,
         "power": res.pvalues["t"] < 0.05,
         "half-width": (high - low) / 2,
     }
@@ -134,16 +133,21 @@ WIDE = [
 TRUTHS = ["sparse", "dense", "band"]
 SHAPES = [(40, 3), (100, 10), (60, 200)]
 PARTS = {
-    "coefficients": (coefficients, list(product(TALL, TRUTHS)), 1),
-    "treatment": (treatment, list(product([TALL[0], *WIDE], TRUTHS, [0, 1])), 1),
+    "coefficients": (
+        coefficients,
+        [*product(TALL, TRUTHS, [2]), *product(TALL[::2], ["one"], [0.35])],
+        2,
+    ),
+    "treatment": (treatment, list(product([TALL[0], *WIDE[:3]], TRUTHS, [0, 1])), 2),
     "sets": (
         sets,
         [
             *product([TALL[0], TALL[3], *WIDE], ["none"], [0]),
-            *product([TALL[0], TALL[3], *WIDE], ["one", "sparse", "band"], [2]),
-            *product(WIDE[2:], ["band"], [5, 20, 100]),
+            *product([TALL[0], TALL[3], *WIDE[:3]], ["one", "band"], [2]),
+            *product(WIDE[2:], ["sparse", "band"], [20, 100]),
+            (WIDE[2], "band", 10),
         ],
-        0.4,
+        1,
     ),
     "robust": (
         robust,

@@ -22,7 +22,7 @@ from tests.support import ROOT, SHARED
 
 FOLDERS = ["inference"]
 TESTS = [  # the likeliest to fail come first
-    ["tests/inference", "tests/methods"],
+    ["tests/inference", "tests/results/test_effects.py", "tests/methods"],
     ["tests/crossval", "tests/test_contract.py", "tests/data/test_inputs.py", "tests/reports"],
 ]
 NAMED = {
@@ -41,13 +41,16 @@ NAMED = {
         "max(verdict.pvalue, 0 * _off_the_best_axes(",
     ),
     "responses independent": ("copies * counts", "e.shape[1] * counts"),
-    "no df lost to an estimated P": ("if not self.wobble or", "if True or"),
+    "no df lost to an estimated P": ("if not self.extra_variance or", "if True or"),
     "no Huynh-Feldt": (
         "(df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)",
         "np.sum((unit.T @ unit) ** 2)",
     ),
     "nothing between penalties": ("np.sqrt(within + between)", "np.sqrt(within)"),
-    "df_t = df_resid": ("df_t = ratio(df_resid**2,", "df_t = df_resid + 0 * ratio(df_resid**2,"),
+    "df_t = df_resid": (
+        "df_t = ratio(df_resid**2, ols.df_resid + squares(q**2))",
+        "df_t = df_resid",
+    ),
 }
 OPERATORS = {
     **{ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult, ast.And: ast.Or},

@@ -16,4 +16,5 @@ def find(fits: FitSequence, fit: Fit) -> Estimates:
     known = np.arange(rows.n_fixed) >= rows.intercept
     if not known.any():
         return Estimates.none(kind, rows.n_responses)
-    return Estimates.of(kind, fits.mixed_model.of_fixed_terms, known)
+    model = fits.mixed_model.of_fixed_terms
+    return Estimates.of(kind, model, known & model.estimable)

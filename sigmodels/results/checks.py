@@ -1,0 +1,48 @@
+"""Whether a fit's errors are as its tests assume."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.inference import assumptions
+from sigmodels.inference.assumptions import Departure
+from sigmodels.inference.model import Model
+from sigmodels.linalg.arrays import squares
+from sigmodels.linalg.tolerances import EXACT_FIT
+from sigmodels.options import ROBUST
+from sigmodels.results.observations import Observations, fixed_scores
+
+
+def departures(model: Model, rows: Observations, correlated: bool) -> Iterator[dict[str, Any]]:
+    """Yield those that nothing allows for; ``correlated`` says that the weighting does."""
+    errors, df = rows.whitened_resid, model.quality.df_resid
+    if df.min() < len(errors) / 2:  # so close a fit hides what its errors are like
+        if model.validation_if_cheap is None or model.fits.cv.folds.trains is not None:
+            return
+        at, held_out = model.fits.cv.residuals(model.fit.count)
+        errors, df = held_out[np.argsort(at)], np.full(len(df), len(at))
+    correlated = correlated or model.fits.units is not None or model.cov_type in ("HAC", "cluster")
+    lead, fixed = int(model.equation.intercept), errors[:, :0]
+    if len(model.equation.fixed_root) > lead:
+        fixed = fixed_scores(rows.x, model.equation)[:, lead:]
+    for j, e in enumerate(errors.T):
+        if df[j] < 5 or squares(e) <= (100 * EXACT_FIT) ** 2 * model.quality.tss[j]:
+            continue
+        found = list(assumptions.outlier(e, df[j]))
+        if not correlated:
+            found += assumptions.autocorrelation(e, rows.observed[:, j])
+        if model.cov_type not in ROBUST:
+            found += assumptions.unequal_variance(e, rows.fitted[:, j], fixed)
+        for each in found:
+            yield {"response": j, "kind": each.kind, "size": each.size, "row": _named(each, rows)}
+
+
+def _named(departure: Departure, rows: Observations) -> str:
+    if departure.kind != "outlier":
+        return ""
+    if pd.api.types.is_integer_dtype(rows.index):
+        return f"row {rows.index[departure.row]}"
+    # A label of text could be a person's name, which a saved model should not hold.
+    return f"the row at position {rows.positions[departure.row]}"
