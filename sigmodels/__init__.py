@@ -10,11 +10,12 @@ from sigmodels.fitting import (
     pls,
     restricted,
     ridge,
+    sparse_pls,
     sr,
     sr_factors,
     stepwise,
 )
-from sigmodels.formula.spectra import savgol, snv
+from sigmodels.formula.spectra import detrend, msc, normalize, savgol, snv
 from sigmodels.version import __version__
 
 __all__ = [
@@ -24,14 +25,18 @@ __all__ = [
     "compare",
     "continuum",
     "datasets",
+    "detrend",
     "envelope",
     "load",
+    "msc",
+    "normalize",
     "pcr",
     "pls",
     "restricted",
     "ridge",
     "savgol",
     "snv",
+    "sparse_pls",
     "sr",
     "sr_factors",
     "stepwise",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.fitted import Results
+from sigmodels.tables.table import Table
 
 MEASURES = ["method", "ncomp", "df_model", "rsquared", "rmsecv", "q2"]
 
@@ -15,16 +16,20 @@ MEASURES = ["method", "ncomp", "df_model", "rsquared", "rmsecv", "q2"]
 def compare(
     *fits: Results | Sequence[Results] | Mapping[Hashable, Results],
     cv: Any = None,
+    new: Any = None,
     **named: Results,
 ) -> pd.DataFrame:
-    """Tabulate fits of the same rows and responses, each cross-validated at its own count.
+    """Tabulate fits of the same responses, each cross-validated or tested at its own count.
 
     Parameters
     ----------
     *fits, **named : Results
         The fits: one by one, in a list, in a mapping from names, or as keywords.
     cv : optional
-        The folds, as for ``sr``. By default, the first fit's.
+        The folds, as for ``sr``. By default, the first fit's. The fits need the same rows.
+    new : DataFrame or mapping, optional
+        A test set, to use in place of folds. The fits may then have any training rows, or be
+        saved ones, and the columns are those of ``validate``.
 
     Returns
     -------
@@ -42,12 +47,18 @@ def compare(
     ['pls', 'pcr']
     """
     results = _named(fits, named)
-    if not all(result.can_update for result in results.values()):
-        raise ValueError("a saved or pickled result cannot be cross-validated; fit it again")
     first = next(iter(results.values()))
+    if new is not None:
+        if cv is not None:
+            raise ValueError("pass folds as cv, or a test set as new, but not both")
+        table = _validated(results, new)
+        return table if len(first.responses) > 1 else table.droplevel("response")
+    if not all(result.can_update for result in results.values()):
+        raise ValueError("a saved or pickled result cannot be cross-validated; pass new=, or refit")
     if not all(_same_rows(first, other) for other in results.values()):
         raise ValueError(
-            "the fits must have the same rows and responses; look for rows dropped as missing"
+            "the fits must have the same rows and responses; look for rows dropped as missing, or "
+            "pass a test set as new="
         )
     folds = {} if cv is None else {"cv": cv}
     if first.has_rows:  # settle the folds once: a splitter may shuffle each time
@@ -93,6 +104,21 @@ def anova(*fits: Results) -> pd.DataFrame:
             "the fits must have the same rows and responses; look for rows dropped as missing"
         )
     return pd.concat([big.test_against(small) for small, big in pairwise(ordered)])
+
+
+def _validated(results: Mapping[Hashable, Results], new: Any) -> pd.DataFrame:
+    """Validate each fit on the rows that all of them can predict."""
+    whole, (first, *others) = Table.of(new), results.values()
+    if not all(first.responses.equals(other.responses) for other in others):
+        raise ValueError("the fits must have the same responses")
+    gaps = (pd.DataFrame(fit.predict(whole)).isna().to_numpy() for fit in results.values())
+    shared = whole.take(np.flatnonzero(~np.hstack(list(gaps)).any(axis=1)))
+    tables = {
+        name: fit.validate(shared).table.assign(method=fit.settings["title"], ncomp=fit.ncomp)
+        for name, fit in results.items()
+    }
+    table = pd.concat(tables, names=["fit"])
+    return table[["method", "ncomp", *table.columns[:-2]]]
 
 
 def _named(fits: Sequence[Any], named: Mapping[str, Results]) -> dict[Hashable, Results]:

@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import pandas as pd
 
-from sigmodels.caller import warn_caller
+from sigmodels.caller import callers_names, warn_caller
 from sigmodels.data.chunks import InChunks
 from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
@@ -18,8 +18,10 @@ from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import Options
 from sigmodels.reports import tidy
 from sigmodels.reports.region import Region
+from sigmodels.reports.validation import Validation
 from sigmodels.results.members import Members
 from sigmodels.results.observations import STORED, Observations
+from sigmodels.results.recalibration import recalibrate
 from sigmodels.storage import document, files, pickles
 from sigmodels.storage.files import FilePath
 
@@ -51,12 +53,21 @@ class Results(Members):
         **changes
             Any of ``ncomp``, ``select``, ``alpha``, ``max_ncomp``, ``cov_type``, ``cov_kwds``,
             ``cv``, ``scale``, ``noise_variance`` and ``response_cov``. A new ``select``,
-            ``alpha`` or ``max_ncomp`` frees a fixed ``ncomp``.
+            ``alpha`` or ``max_ncomp`` frees a fixed ``ncomp``. Or ``subset``, which fits anew those
+            of the rows that are also in it, as in ``subset=~res.diagnostics().flagged``.
         """
         if isinstance(data := self._about, Description):
             raise ValueError("a saved or pickled result cannot be updated; fit it again")
+        subset = changes.pop("subset", None)
         options, fits = self._model.options.updated(changes), self._model.fits
-        if self._model.options.needs_new_fits(changes):
+        if subset is not None:
+            if not isinstance(data, InMemory):
+                raise ValueError("data in chunks is not kept; fit it again with subset=")
+            data = data.subset(subset, options, callers_names())
+            if data.design.x_labels != self._about.design.x_labels and not fits.untuned.scales:
+                raise ValueError("these rows have other predictors; fit them again with subset=")
+            result = fit_model(data, fits.untuned, data.options)
+        elif self._model.options.needs_new_fits(changes):
             result = fit_model(data.updated(options, "cv" in changes), fits.untuned, options)
         else:
             if options.ncomp is None and (
@@ -65,6 +76,52 @@ class Results(Members):
                 data.verify()  # the folds may be about to read the rows
             result = fit_model(data, fits, options)
         return replace(result, _response=self._response)
+
+    def validate(
+        self, new: Any, alpha: float = 0.05, limit: float = 0.01, weights: Any = None
+    ) -> Validation:
+        """Measure the errors on a test set.
+
+        Parameters
+        ----------
+        new : DataFrame or mapping
+            Rows that the model has not seen, with their reference values.
+        alpha, limit : float
+            The levels of the intervals and tests, and of the T2 and Q limits.
+        weights : optional
+            As for ``get_prediction``.
+
+        Returns
+        -------
+        Validation
+            With ``table``, ``pvalues``, ``rmsep`` by count, ``summary()`` and ``plot()``.
+        """
+        return Validation(self, new, alpha, limit, weights)
+
+    def recalibrate(
+        self, new: Any, kind: Literal["auto", "bias", "slope"] = "auto", weights: Any = None
+    ) -> "Results":
+        """Correct the model for another instrument, or for drift, from a few reference values.
+
+        Parameters
+        ----------
+        new : DataFrame or mapping
+            Ordinary rows from the new conditions, with their reference values.
+        kind : {"auto", "bias", "slope"}
+            Correct the bias, or the slope and the bias. "auto" corrects the slope too if there
+            are 10 rows or more and it differs from 1 at the 5% level.
+        weights : optional
+            As for ``get_prediction``.
+
+        Returns
+        -------
+        Results
+            Like a loaded model. Its intervals come from these rows alone, and its T2 and Q are
+            measured from their centre.
+        """
+        self._settle()
+        model = recalibrate(replace(self, _response=None), new, kind, weights)
+        return Results(model, self._description, None, self._response)
 
     def conf_region(self, alpha: float = 0.05, terms: Sequence[Hashable] | None = None) -> Region:
         """Return the joint 1 - ``alpha`` confidence ellipsoid.
@@ -114,13 +171,15 @@ class Results(Members):
         Parameters
         ----------
         kind : str, optional
-            "significance", "cv", "coefficients", "predicted", "residuals", "scores", "loadings"
-            or "outliers" (T2 against Q). Of several responses, the first is drawn.
+            "significance", "cv", "coefficients", "loadings", "predicted", "residuals", "scores",
+            "outliers" (T2 against Q), "spectra", "vip", or "bands" for ``spectrum()``. Of several
+            responses, the first is drawn.
         ax : matplotlib Axes, optional
         **options
-            ``alpha`` for coefficients and outliers; ``sets`` for coefficients, as in ``summary``;
-            ``new``, data to add to predicted,
-            scores and outliers; ``directions`` for scores and loadings.
+            ``new``, data to add to predicted, scores and outliers, or to draw as spectra;
+            ``cv=True`` for held-out predictions; ``color``, a column or a value for each row, for
+            scores and spectra; ``directions`` for scores and loadings; ``alpha`` for
+            coefficients, scores and outliers; ``sets`` for coefficients, as in ``summary``.
         """
         from sigmodels.reports.plots import plot
 
@@ -135,13 +194,25 @@ class Results(Members):
         """Return the measures of fit, with a row for each response."""
         return tidy.glance(self)
 
-    def augment(self, new: Any = None, alpha: float = 0.05, weights: Any = None) -> pd.DataFrame:
+    def augment(
+        self,
+        new: Any = None,
+        alpha: float = 0.05,
+        weights: Any = None,
+        *,
+        predictors: bool | None = None,
+    ) -> pd.DataFrame:
         """Return a long frame with a row for each response and row of the data.
 
-        Training rows get their fitted values, residuals and diagnostics. New rows keep their own
-        columns, and get predictions, 1 - ``alpha`` intervals and diagnostics.
+        Training rows get their fitted values, residuals and diagnostics. New rows get predictions,
+        1 - ``alpha`` intervals and diagnostics. They keep their own columns; the ``predictors``
+        among them by default only if those are 20 or fewer. A row is ``flagged`` if it passes the
+        ``alpha`` limit of T2 or of Q.
         """
-        return tidy.augment(self, None if new is None else self._new_rows(new), alpha, weights)
+        read = self._about.design.columns_read
+        dropped = () if (len(read) <= 20 if predictors is None else predictors) else read
+        rows = None if new is None else self._fullest_rows(new)
+        return tidy.augment(self, rows, alpha, weights, dropped)
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON, atomically and without its training rows, for ``load``."""
@@ -187,7 +258,7 @@ def fit_model(data: InMemory | InChunks, source: Method | FitSequence, options: 
     def chosen() -> Model:
         if isinstance(source, FitSequence):
             return Model(source, options)
-        auto = options.scale == "auto" and source.scales
+        auto = options.scale == "auto" and source.scales and data.untuned is None
         scaled = most_likely_scaling(data, source.scaling_margin) if auto else data
         return Model(FitSequence(scaled, source, scaled.noise), options)
 

@@ -14,8 +14,10 @@ from sigmodels.caller import callers_names
 from sigmodels.data.chunks import InChunks, in_chunks
 from sigmodels.data.memory import InMemory, in_memory
 from sigmodels.data.sources import source_of
+from sigmodels.data.tuned import tuned
 from sigmodels.fitted import Results, fit_model
 from sigmodels.formula.blocks import Product
+from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.sequence import Method
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods import continuum as power
@@ -26,6 +28,7 @@ from sigmodels.methods.pls import partial_least_squares
 from sigmodels.methods.restricted import restricted_to
 from sigmodels.methods.ridge import ridge_with
 from sigmodels.methods.significance import significance_regression
+from sigmodels.methods.sparse_pls import sparse_pls_with
 from sigmodels.methods.stepwise import STEPWISE
 from sigmodels.methods.tensor_factors import tensor_factors
 from sigmodels.options import Options, Scale, check_choice
@@ -67,7 +70,9 @@ def _fit(method: Callable[[Data], Method], formula: str, data: Any, options: Opt
         if (source := source_of(data)) is not None:
             data = in_chunks(formula, source, options, caller)  # which gathers them if they are few
         if not isinstance(data, InChunks):
-            data = in_memory(formula, Table.of(data), options, caller)
+            data = tuned(in_memory(formula, Table.of(data), options, caller))
+        elif spectrum_terms(data.design):
+            raise ValueError("spectrum() needs the data in memory")
     except RecursionError:
         raise ValueError(
             "a term of the formula is too long; write a sum as np.sum(a + ... + z, axis=1)"
@@ -92,9 +97,9 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     ----------
     formula : str
         As in patsy, plus ``y1 + y2`` on the left, ``.`` for all other columns, ``x1 + ... + x10``
-        for a range, backticks around unusual names, and ``snv()``, ``msc()`` and ``savgol()``.
-        Terms in ``fixed()`` are not shrunk; nor, in ``sr``, ``sr_factors`` and ``ridge``, are the
-        main effects of factors.
+        for a range, backticks around unusual names, and transforms of spectra such as ``snv()``.
+        ``spectrum(block)`` learns its own. Terms in ``fixed()`` are not shrunk; nor, where
+        ``scale`` is "auto" by default, are the main effects of factors.
     data : DataFrame, mapping, Dask DataFrame or iterable of DataFrames
         A frame may be pandas', polars' or Arrow's. In a mapping of names to arrays, a 2-D or N-D
         array is one term.
@@ -116,8 +121,8 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
         intervals then count groups. By default replicates are looked for; False turns that off.
     scale : "auto", bool or "pareto"
         Divide the predictors by their standard deviations, or by the roots of those, again in
-        each fold. "auto" lets the data choose; it is the default of ``sr``, ``sr_factors`` and
-        ``ridge``, and False that of the others. Coefficients are always in original units.
+        each fold. "auto" lets the data choose; it is the default of ``sr``, ``sr_factors``,
+        ``ridge`` and ``sparse_pls``. Coefficients are always in original units.
     weights : str, array or Series, optional
         Precisions, as in weighted least squares. A Series is aligned by its index.
     sigma : array, "ar1" or str, optional
@@ -265,6 +270,42 @@ def ridge(formula: str, data: Any, options: _RidgeOptions) -> Results:
     if penalty is not None and not (isinstance(penalty, Real) and 0 < penalty < np.inf):
         raise ValueError(f"penalty must be a positive number or None; got {penalty!r}")
     return _fit(lambda _: ridge_with(penalty), formula, data, options)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _SparseOptions(_OwnDefaults):
+    sparsity: float | None = None
+
+
+@_with_keywords_of(_SparseOptions)
+def sparse_pls(formula: str, data: Any, options: _SparseOptions) -> Results:
+    """Fit Chun and Keles's sparse PLS, which uses only some of the predictors.
+
+    New rows need only those. By default the count is chosen by cross-validation.
+
+    Parameters
+    ----------
+    formula, data, **options
+        As for ``sr``.
+    sparsity : float, optional
+        Each direction lets in the predictors whose weight is at least this share of the largest;
+        0 is plain PLS. By default, cross-validation chooses it for each count.
+
+    Returns
+    -------
+    Results
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> res = sg.sparse_pls("fat ~ snv(x001 + ... + x100)", sg.datasets.tecator(), ncomp=3)
+    >>> bool((res.params == 0).any())
+    True
+    """
+    sparsity = options.sparsity
+    if sparsity is not None and not (isinstance(sparsity, Real) and 0 <= float(sparsity) <= 1):
+        raise ValueError(f"sparsity must be a number from 0 to 1, or None; got {sparsity!r}")
+    return _fit(lambda _: sparse_pls_with(sparsity), formula, data, options)
 
 
 @_with_keywords_of(Options)

@@ -146,7 +146,7 @@ class Options:
         """Return other options. Asking anew for a choice frees a fixed count."""
         changes = dict(changes)
         if unknown := sorted(changes.keys() - {*CHOICES, *REFITS}):
-            allowed = ", ".join(CHOICES + REFITS)
+            allowed = ", ".join((*CHOICES, *REFITS, "subset"))
             raise TypeError(f"update cannot change {unknown[0]!r}, only {allowed}")
         if changes.keys() & {"select", "alpha", "max_ncomp"}:
             changes.setdefault("ncomp", None)

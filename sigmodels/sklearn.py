@@ -26,6 +26,7 @@ METHODS = (
     "sr_factors",
     "envelope",
     "ridge",
+    "sparse_pls",
 )
 
 

@@ -79,8 +79,17 @@ class Dataset(ABC):
         """Whether anything learns from the rows or y, so that each fold must be ``refitted``."""
         return False
 
-    def refitted(self, train: Index) -> Rows:
+    @property
+    def untuned(self) -> tuple["Dataset", Index] | None:
+        """If the columns were tuned to y: the data before that, and where its predictors are."""
+        return None
+
+    def relearned(self, train: Index) -> Rows:
         """Return all the rows, as encoded by what some of them teach."""
+        return self.unwhitened
+
+    def refitted(self, train: Index) -> Rows:
+        """Return those, whitened."""
         return self.rows
 
     def by_fold(self) -> "Dataset":

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Index
+from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.columns import Selection, as_slice
 from sigmodels.linalg.lazy import lazy
 
@@ -114,6 +114,14 @@ class Folds:
             n - len(test) if train is None else len(train) for train, test in zip(trains, tests)
         ]
         return cls(rows, lengths, trains, np.array(fitted), lengths, description)
+
+    def of_the_others(self, values: Array) -> Array:
+        """Total (K, ...) values over the other folds.
+
+        Where the folds are repeated, only those of the same round hold out other rows.
+        """
+        totals = np.add.reduceat(values, np.flatnonzero(np.diff(self.rounds, prepend=-1)))
+        return np.asarray(totals[self.rounds] - values)
 
     def train(self, fold: int, n: int) -> Index:
         """Return the rows that a fold fits."""

@@ -19,7 +19,7 @@ Whitening = Callable[[FoldBatch], Mixing]
 KEEP_CELLS = 2**19  # past this, folds are refitted to go deeper rather than kept in memory
 
 
-class _Errors(NamedTuple):
+class Errors(NamedTuple):
     """The held-out errors so far: their (depth + 1, r) sums, and each fold's sums of squares."""
 
     sums: Array
@@ -59,7 +59,7 @@ class CrossValidation:
         )
         self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
         limit = min(rows.n_predictors, int(self.folds.n_train.max()) - rows.n_fixed)
-        self._errors = _Errors(np.zeros((0, r)), np.zeros((len(self.folds), 0, r)), limit)
+        self._errors = Errors(np.zeros((0, r)), np.zeros((len(self.folds), 0, r)), limit)
         self.nobs = int(self.folds.n_test.sum())
 
     def fold_sse(self, depth: int) -> Array:
@@ -90,7 +90,7 @@ class CrossValidation:
             return CrossValidation(self._data, self._rule, self._whitening, False).coefs(count)
         return np.concatenate(self._each(lambda batch, path: _coef(batch, path, count)[:, 0]))
 
-    def _as_deep_as(self, depth: int) -> _Errors:
+    def _as_deep_as(self, depth: int) -> Errors:
         known = self._errors
         if (done := len(known.sums)) <= min(depth, known.limit):
             # Replaced whole and in one step, so that no reader finds it half done.
@@ -98,7 +98,7 @@ class CrossValidation:
             self._errors = known
         return known
 
-    def _deepened(self, known: _Errors, depth: int) -> _Errors:
+    def _deepened(self, known: Errors, depth: int) -> Errors:
         counts = range(len(known.sums), min(depth, known.limit) + 1)
         length = max(KEEP_CELLS * len(self._batches) // self._cells, 1)  # counts scored at once
 
@@ -111,7 +111,7 @@ class CrossValidation:
 
         reached, sums, sse = zip(*self._each(errors))
         limit = max(reached) if max(reached) < counts[-1] else known.limit
-        return _Errors(
+        return Errors(
             np.vstack([known.sums, sum(sums)])[: limit + 1],
             np.hstack([known.sse, np.vstack(sse)])[:, : limit + 1],
             limit,

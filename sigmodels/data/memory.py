@@ -1,9 +1,10 @@
 """Data in memory, made ready for fitting."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from sigmodels.data.weighting import Weighting, noise_model
 from sigmodels.formula.design import Design
 from sigmodels.formula.outline import Outline, Values
 from sigmodels.formula.parser import Formula, parse
+from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.formula.variable import observe
 from sigmodels.inference.error_model import ErrorEstimates, estimate_ar1, estimate_log_variance
 from sigmodels.inference.noise import NoiseModel
@@ -29,6 +31,15 @@ from sigmodels.linalg.whitening import Dense, Independent, Whitener
 from sigmodels.options import POWERS, Options
 from sigmodels.tables import row_arguments
 from sigmodels.tables.table import Table
+
+
+class Source(NamedTuple):
+    """The user's table, which is not copied; the formula; and the arguments about its rows."""
+
+    table: Table
+    formula: Formula
+    variance: Formula | None
+    arguments: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +62,8 @@ class InMemory(Dataset):
         Gives the folds.
     reencode : callable or None
         Gives [Z | X | Y] with the transforms learned from some of the rows only.
+    source, selected : Source and (any,) array
+        What it was made from, and the positions of its ``subset`` there.
     guards : list
         What keeps ``columns`` safe from the user's edits. Empty if they are a copy.
     """
@@ -67,12 +80,14 @@ class InMemory(Dataset):
     index: pd.Index
     make_folds: Callable[[], Folds] | None = None
     reencode: Callable[[Index], Columns] | None
+    source: Source
+    selected: Index
     guards: list[object]
 
     @lazy
     def unwhitened(self) -> Rows:
         """The rows as they came."""
-        return self._rows_of(self.columns)
+        return self.rows_of(self.columns)
 
     @lazy
     def rows(self) -> Rows:
@@ -111,10 +126,13 @@ class InMemory(Dataset):
             else replace(noise, inflation=found.inflation, extra_variance=found.extra_variance)
         )
 
-    def refitted(self, train: Index) -> Rows:
+    def relearned(self, train: Index) -> Rows:
         """Return all the rows, as encoded by what some of them teach."""
-        assert self.reencode is not None
-        return self._rows_of(self.reencode(train)).whitened(self.whitener)
+        return self.unwhitened if self.reencode is None else self.rows_of(self.reencode(train))
+
+    def refitted(self, train: Index) -> Rows:
+        """Return those, whitened."""
+        return self.relearned(train).whitened(self.whitener)
 
     def verify(self) -> None:
         """Refuse to go on if the user has written to the arrays behind their frame."""
@@ -136,6 +154,30 @@ class InMemory(Dataset):
                 raise ValueError(f"a result does not keep the data's columns; pass cv=data[{cv!r}]")
             data = data._with_groups_and_folds(Table(pd.DataFrame(index=self.all_rows)))
         return data if data.power == self.power else data._with_errors_estimated()
+
+    def subset(self, subset: Any, options: Options, caller: Mapping[str, Any]) -> "InMemory":
+        """Return the data made anew from those of its rows that are in a further ``subset``."""
+        old = self.source
+        source = old._replace(table=old.table.as_it_is_now())
+        own = not isinstance(subset, str | slice) and len(subset) == len(self.used)
+        rows = Table(pd.DataFrame(index=self.index)) if own else source.table
+        chosen = row_arguments.subset_rows(subset, rows, caller)
+        kept = np.isin(np.arange(len(self.all_rows)), self.selected)
+        options = replace(options, **old.arguments)
+        if isinstance(options.cv, Folds):
+            raise ValueError("these folds are for the rows before; pass cv= too")
+        if not (source.table.index.equals(self.all_rows) and self._is_what(source, options, kept)):
+            raise ValueError("the data has changed since it was fitted; fit it again with subset=")
+        kept[np.setdiff1d(self.used, self.used[chosen] if own else chosen)] = False
+        return _prepared(source, replace(options, subset=kept), {})
+
+    def _is_what(self, source: Source, options: Options, subset: Mask) -> bool:
+        """Say whether a source still gives these rows."""
+        now = _prepared(source, replace(options, subset=subset, cv=None), {})
+        if len(now.used) < len(self.used) or now.design.labels != self.design.labels:
+            return False
+        at = np.searchsorted(now.used, self.used).clip(max=len(now.used) - 1)
+        return np.allclose(now.columns.read(at), self.columns.read(slice(0, len(at))), 1e-9, 1e-300)
 
     def scaled(self, power: float, ols: LeastSquares | None) -> "InMemory":
         """Return the data at another scaling. Without residuals, an estimate of P depends on it."""
@@ -165,7 +207,14 @@ class InMemory(Dataset):
         )
         return replace(self, whitener=whitener, weighting=weighting, estimated=found)
 
-    def _rows_of(self, columns: Columns) -> Rows:
+    def whiten(self, values: Array) -> Array:
+        """Multiply (n, any) values by P^(-1/2)."""
+        if self.whitener is None:
+            return values
+        return self.whitener.whiten(lambda rows: np.array(values[rows]))(slice(0, len(values)))
+
+    def rows_of(self, columns: Columns) -> Rows:
+        """Return some [Z | X | Y] of this design as rows."""
         design = self.design
         return Rows.of(columns, len(design.y_labels), len(design.z_labels), design.intercept)
 
@@ -176,6 +225,12 @@ def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, An
     variance = None
     if options.sigma_kind == "formula":
         variance = parse(options.sigma, whole, caller, one_sided=True)
+    arguments = {"weights": copy(options.weights), "sigma": options.sigma}
+    return _prepared(Source(whole, formula, variance, arguments), options, caller)
+
+
+def _prepared(source: Source, options: Options, caller: Mapping[str, Any]) -> InMemory:
+    whole, formula, variance, _ = source
     selection = RowSelection(whole, options, caller)
     outline = selection.outline(formula)
     plain = (
@@ -184,7 +239,7 @@ def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, An
     if plain and selection.usable.all() and len(selection.table) >= LEAST_ROWS:
         # Most data has no gaps. Rather than spend a pass on looking, let the one that compresses
         # the rows stop at the first that it meets. Nothing has been drawn or fitted by then.
-        data = _encoded(outline.of_kinds({}), {}, selection, options, None)
+        data = _encoded(outline.of_kinds({}), {}, selection, options, source)
         try:
             _ = data.ols
             return data
@@ -192,7 +247,7 @@ def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, An
             pass
     if variance is not None:
         selection.survey(variance, whole=False)  # for its gaps
-    return _encoded(*selection.study(outline), selection, options, variance)
+    return _encoded(*selection.study(outline), selection, options, source)
 
 
 def _encoded(
@@ -200,7 +255,7 @@ def _encoded(
     values: Values,
     selection: RowSelection,
     options: Options,
-    variance: Formula | None,
+    source: Source,
 ) -> InMemory:
     whole, rows, kind = selection.whole, selection.usable, options.sigma_kind
     design, _, columns = outline.encode(values, selection.table, rows)
@@ -219,8 +274,8 @@ def _encoded(
     elif kind == "ar1":
         weighting = Weighting("ar1", labels=["rho"])
         estimate_errors = partial(estimate_ar1, gaps=np.diff(used, prepend=used[0]))
-    elif variance is not None:
-        weighting, z = _variance_model(variance, selection)
+    elif source.variance is not None:
+        weighting, z = _variance_model(source.variance, selection)
         estimate_errors = partial(estimate_log_variance, z=z)
 
     all_rows = whole.index.copy()
@@ -241,6 +296,8 @@ def _encoded(
             else all_rows[used],
             groups=_given_groups(options, whole, used),
             reencode=_reencoder(outline, values, selection.table, rows),
+            source=source,
+            selected=selection.positions,
             guards=selection.table.guards,
         )
         ._with_groups_and_folds(whole)
@@ -261,8 +318,8 @@ def _variance_model(formula: Formula, selection: RowSelection) -> tuple[Weightin
     centre, spread = z.mean(axis=0), np.ptp(z, axis=0)
     if not z.size or not spread.all() or np.linalg.matrix_rank((z - centre) / spread) < len(centre):
         raise ValueError(f"the terms of sigma={formula.text!r} must vary, and not be collinear")
-    if design.fixed:
-        raise ValueError("the terms of sigma are never shrunk, so leave out fixed()")
+    if design.fixed or spectrum_terms(design):
+        raise ValueError("the terms of sigma are never shrunk, so leave out fixed() and spectrum()")
     labels = [str(label) for label in design.x_labels]
     return Weighting("formula", None, None, design, centre, labels), z - centre
 

@@ -1,7 +1,7 @@
 """Runs of the design matrix's columns: plain columns, and products of variables."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -22,6 +22,10 @@ class Plain:
 
     names: list[str]
     labels: list[Hashable]
+
+
+class Unread(Plain):
+    """Columns that a sparse model has no use for."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,17 @@ class Product:
 
 
 Block = Plain | Product
+
+
+def only(blocks: Sequence[Block], needed: Mask) -> Iterator[Block]:
+    """Yield the blocks with what is not needed left unread. A product is read whole, or not."""
+    for block, own in zip(blocks, np.split(needed, np.cumsum([len(b.labels) for b in blocks]))):
+        if isinstance(block, Product):
+            yield block if own.any() else Unread([], block.labels)
+            continue
+        edges = [0, *np.flatnonzero(np.diff(own)) + 1, len(own)]
+        for run in map(slice, edges, edges[1:]):
+            yield (Plain if own[run.start] else Unread)(block.names[run], block.labels[run])
 
 
 def refuse_if_too_wide(variables: Sequence[Variable], n_rows: int | None) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from sigmodels.formula import spectra
 from sigmodels.formula.names import resolve
 from sigmodels.formula.ranges import jumps
+from sigmodels.formula.views import spectrum
 
 Inputs = Mapping[str, str | list[str]]
 
@@ -15,7 +16,7 @@ Inputs = Mapping[str, str | list[str]]
 def follow(node: ast.AST, inputs: Inputs, context: Mapping[str, Any]) -> list[str] | None:
     """Return the names that the columns of some code's value go by, if they are a block's.
 
-    On the way, ``without`` and ``savgol`` are told the positions that those names mean to them.
+    On the way, ``without`` and the filters are told the positions that those names mean to them.
     """
     if isinstance(node, ast.Name):
         return block if isinstance(block := inputs.get(node.id), list) else None
@@ -26,19 +27,24 @@ def follow(node: ast.AST, inputs: Inputs, context: Mapping[str, Any]) -> list[st
         return _take_out(node, found[1] if node.args else None, inputs)
     if isinstance(node, ast.Call) and function is spectra.savgol and names:
         _break_at_jumps(node, names, context)
+    elif isinstance(node, ast.Call) and (function is spectra.detrend or function is spectrum):
+        given = node.args[1 + (function is spectra.detrend) :] or "breaks" in _keywords(node)
+        if names and not given and (breaks := jumps(names)):
+            node.keywords.append(ast.keyword("breaks", _literal(breaks)))
     reordered = isinstance(node, ast.Subscript) or isinstance(getattr(node, "op", 0), ast.MatMult)
     return None if reordered else names
 
 
 class Unwrapped(ast.NodeTransformer):
-    """Takes ``without`` out of some code, since the columns that it leaves are not changed."""
+    """Takes ``without`` and ``spectrum`` out of some code, since they change no column."""
 
     def __init__(self, context: Mapping[str, Any]) -> None:
         self._context = context
 
     def visit_Call(self, node: ast.Call) -> Any:
         """Replace the call by its first argument."""
-        if resolve(node.func, self._context) is spectra.without and node.args:
+        function = resolve(node.func, self._context)
+        if (function is spectra.without or function is spectrum) and node.args:
             return self.visit(node.args[0])
         return self.generic_visit(node)
 
@@ -61,7 +67,7 @@ def _take_out(call: ast.Call, names: list[str] | None, inputs: Inputs) -> list[s
 
 
 def _break_at_jumps(call: ast.Call, names: list[str], context: Mapping[str, Any]) -> None:
-    named = {keyword.arg: keyword.value for keyword in call.keywords}
+    named = _keywords(call)
     if "breaks" in named or call.args[5:] or not (breaks := jumps(names)):
         return
     written = call.args[1] if call.args[1:] else named.get("window", _literal(11))
@@ -74,6 +80,10 @@ def _break_at_jumps(call: ast.Call, names: list[str], context: Mapping[str, Any]
                 "take a band out afterwards, with without(savgol(block), band)"
             )
     call.keywords.append(ast.keyword("breaks", _literal(breaks)))
+
+
+def _keywords(call: ast.Call) -> dict[str | None, ast.expr]:
+    return {keyword.arg: keyword.value for keyword in call.keywords}
 
 
 def _literal(value: int | list[int]) -> ast.expr:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from sigmodels.formula import channels, spectra
+from sigmodels.formula import channels
 from sigmodels.formula.expression import Expression
-from sigmodels.formula.names import context_of, free_names
+from sigmodels.formula.names import SPECTRAL, context_of, free_names
 from sigmodels.formula.ranges import columns_from
 from sigmodels.formula.syntax import Group, Token, is_number, split, stripped, text_of, unquoted
 from sigmodels.tables.cells import quoted
@@ -187,7 +187,7 @@ class CodeReader:
         if group.opener != "(" and stripped(tokens) == ["..."]:
             return "..."
         summands = list(self.summands(tokens))
-        spectral = group.function.rpartition(".")[2] in spectra.TRANSFORMS
+        spectral = group.function.rpartition(".")[2] in SPECTRAL
         if all(summand.columns is None for summand in summands):
             listed = spectral and summands[1:]  # as in snv(a + b + c)
             if not (listed and all(self._columns(summand, True) for summand in summands)):

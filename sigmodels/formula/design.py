@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sigmodels.caller import warn_caller
-from sigmodels.formula.blocks import Block, Plain, Product, Values, coded
+from sigmodels.formula.blocks import Block, Plain, Product, Unread, Values, coded, only
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.reach import Reach
 from sigmodels.formula.variable import Variable
@@ -83,14 +83,33 @@ class Design:
         """The code among them."""
         return [v.source for v in self.variables if isinstance(v.source, Expression)]
 
+    @lazy
+    def columns_read(self) -> list[str]:
+        """The names of the data's columns that the predictors come from."""
+        sources = [variable.source for variable in variables_in(self.predictors)]
+        return [
+            *(
+                name
+                for block in self.predictors
+                if isinstance(block, Plain)
+                for name in block.names
+            ),
+            *(name for s in sources for name in ([s] if isinstance(s, str) else s.columns)),
+        ]
+
     def require_predictors(self) -> None:
         """Refuse a design that has none."""
         if len(self.labels) == self.intercept:
             raise ValueError("the formula leaves no predictors; for the mean model, use ncomp=0")
 
-    def encode(self, table: Table, responses: bool = False) -> Columns:
-        """Return new rows' right side (less the intercept) or responses, with NaN for gaps."""
-        side = self.responses if responses else self.right
+    def encode(self, table: Table, responses: bool = False, needed: Mask | None = None) -> Columns:
+        """Return new rows' right side (less the intercept) or responses, with NaN for gaps.
+
+        If only some predictors are ``needed``, the others may be given as 0.
+        """
+        side: Sequence[Block] = self.responses if responses else self.right
+        if needed is not None:
+            side = [*self.fixed, *only(self.predictors, needed)]
         variables, complaints = variables_in(side), list[str]()
         refuse_reach((variable.source for variable in variables), "neighbours")
         table.match_columns(self.array_columns)
@@ -124,11 +143,17 @@ def assemble(side: Iterable[Block], table: Table, values: Values, rows: Mask | N
     return [
         piece
         for block in side
-        for piece in (
-            table.numeric(block.names) if isinstance(block, Plain) else block.pieces(values, rows)
-        )
+        for piece in _pieces(block, table, values, rows)
         if piece.ndim == 1 or piece.shape[1]
     ]
+
+
+def _pieces(block: Block, table: Table, values: Values, rows: Mask | None) -> list[Array]:
+    if isinstance(block, Product):
+        return block.pieces(values, rows)
+    if isinstance(block, Unread):
+        return [np.broadcast_to(0.0, (len(table), len(block.labels)))]
+    return table.numeric(block.names)
 
 
 def arrange(

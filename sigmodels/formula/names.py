@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 import patsy.builtins
 
-from sigmodels.formula import spectra
+from sigmodels.formula import spectra, views
 from sigmodels.tables.table import Table
 
+# Those that take a block of channels.
+SPECTRAL = {
+    **{each.__name__: each for each in (*spectra.BY_ROW, spectra.msc, spectra.without)},
+    "spectrum": views.spectrum,
+}
 KNOWN: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"},
     **{name: getattr(np, name) for name in ("log", "log10", "exp", "sqrt", "abs")},
-    **spectra.TRANSFORMS,
+    **SPECTRAL,
     "np": np,
     "numpy": np,
 }

@@ -47,7 +47,7 @@ class Program:
         self.innermost = [
             i for i, node in enumerate(stateful) if len({*ast.walk(node)} & {*stateful}) == 1
         ]
-        fixed = [n for n in calls if functions[n] is spectra.snv or functions[n] is spectra.savgol]
+        fixed = [n for n in calls if any(functions[n] is each for each in spectra.BY_ROW)]
         self._fixed = [functions[node] for node in fixed]
         self._per_row = [list(map(reads_columns, node.args)) for node in stateful + fixed]
         for number, node in enumerate(stateful + fixed):

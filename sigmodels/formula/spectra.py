@@ -1,18 +1,19 @@
 """Preprocessing of spectra, for use in formulas. Each row is one spectrum."""
 
 from collections.abc import Sequence
-from typing import Any
+from numbers import Integral
+from typing import Any, Literal
 
 import numpy as np
-from patsy import stateful_transform
 
 from sigmodels.formula.stateful import Center, Undefined
 from sigmodels.linalg.arrays import Array, column_squares
+from sigmodels.options import check_choice
 
 
 def snv(spectra: Any) -> Array:
     """Centre each spectrum and divide it by its own n - 1 standard deviation."""
-    x = _spectra(spectra, "snv")
+    x = as_spectra(spectra, "snv")
     x = x - x.mean(axis=1, keepdims=True)
     return _divide(x, np.sqrt(column_squares(x.T) / (x.shape[1] - 1)), "snv")
 
@@ -32,7 +33,7 @@ def savgol(
     """
     from scipy.signal import savgol_filter
 
-    x = _spectra(spectra, "savgol")
+    x = as_spectra(spectra, "savgol")
     if not len(x):
         return x
     level = x[:, :1]  # taken off first, so that a flat spectrum stays exactly flat
@@ -42,6 +43,38 @@ def savgol(
     ]
     filtered = np.hstack(runs) if runs[1:] else np.asarray(runs[0])
     return filtered if deriv else filtered + level
+
+
+def detrend(spectra: Any, order: int = 2, breaks: Sequence[int] = ()) -> Array:
+    """Take from each spectrum the polynomial of some ``order`` that fits it best.
+
+    The channels are taken as evenly spaced. Each run between the ``breaks``, which are as for
+    ``savgol``, has a polynomial of its own.
+    """
+    x = as_spectra(spectra, "detrend")
+    runs = np.split(x, breaks, axis=1)
+    if not (isinstance(order, Integral) and 0 <= order < min(run.shape[1] for run in runs) - 1):
+        raise ValueError("detrend() needs a whole order, at least 2 below the channels in a run")
+
+    def detrended(run: Array) -> Array:
+        powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, run.shape[1]), order)
+        basis = np.linalg.qr(powers)[0]
+        return np.asarray(run - run @ basis @ basis.T)
+
+    return np.hstack([detrended(run - run[:, :1]) for run in runs])
+
+
+def normalize(spectra: Any, norm: Literal["l2", "l1", "area", "max"] = "l2") -> Array:
+    """Divide each spectrum by its size.
+
+    That is its length, "l2"; the sum of its absolute values, "l1" or "area"; or their "max".
+    """
+    orders = {"l2": 2, "l1": 1, "area": 1, "max": np.inf}
+    check_choice("norm", norm, tuple(orders))
+    x = as_spectra(spectra, "normalize")
+    if not (sizes := np.linalg.norm(x, orders[norm], axis=1)).all():
+        raise Undefined("normalize() met a spectrum of zeros", sizes == 0)
+    return np.asarray(x / sizes[:, None])
 
 
 def without(term: Any, positions: Sequence[int], width: int) -> Array:
@@ -54,20 +87,39 @@ def without(term: Any, positions: Sequence[int], width: int) -> Array:
 class ScatterCorrection(Center):
     """Take from each spectrum its offset and slope against the training rows' mean spectrum."""
 
-    def transform(self, x: Any) -> Array:
+    def memorize_chunk(self, x: Any, reference: Any = None) -> None:
+        """Add training rows to the mean."""
+        super().memorize_chunk(x)
+
+    def transform(self, x: Any, reference: Any = None) -> Array:
         """Correct spectra."""
-        x = _spectra(x, "msc")
-        wiggle = self.mean - self.mean.mean()
+        x = as_spectra(x, "msc")
+        mean = self.mean if reference is None else np.asarray(reference, dtype=float)
+        if mean.shape != x.shape[1:]:
+            raise ValueError(f"msc() needs a reference spectrum of {x.shape[1]} channels")
+        wiggle = mean - mean.mean()
         x = x - x.mean(axis=1, keepdims=True)
-        return np.asarray(_divide(x, x @ wiggle / (wiggle @ wiggle), "msc") + self.mean.mean())
+        return np.asarray(_divide(x, x @ wiggle / (wiggle @ wiggle), "msc") + mean.mean())
 
 
-msc = stateful_transform(ScatterCorrection)
+def msc(spectra: Any, reference: Any = None) -> Array:
+    """Take from each spectrum its offset and slope against a ``reference`` spectrum.
 
-TRANSFORMS = {"snv": snv, "msc": msc, "savgol": savgol, "without": without}
+    By default that is the mean of these spectra; in a formula, of the training rows.
+    """
+    correction, x = ScatterCorrection(), as_spectra(spectra, "msc")
+    complete = x[~np.isnan(x).any(axis=1)]
+    correction.memorize_chunk(complete if len(complete) else x)
+    return correction.transform(x, reference)
 
 
-def _spectra(values: Any, name: str) -> Array:
+vars(msc)["__patsy_stateful_transform__"] = ScatterCorrection
+
+BY_ROW = (snv, savgol, detrend, normalize)
+
+
+def as_spectra(values: Any, name: str) -> Array:
+    """Refuse anything but a block of columns."""
     x = np.asarray(values, dtype=float)
     if x.ndim != 2 or x.shape[1] < 2:
         raise ValueError(f"{name}() takes a block of columns, as in {name}(nm900 + ... + nm1700)")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sigmodels.inference.groups import within_groups
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.lazy import lazy
 
@@ -84,11 +85,7 @@ class Clusters(Dependence):
 
     def decorrelate(self, a: Array) -> Array:
         """Take from each row a share of its cluster's mean."""
-        out = a.copy()
-        for rows in self.blocks if self.rho else ():
-            kept = np.sqrt((1 - self.rho) / (1 - self.rho + self.rho * rows.shape[1]))
-            out[rows] -= (1 - kept) * a[rows].mean(axis=1, keepdims=True)
-        return out
+        return within_groups(a, np.ones((len(a), 1)), self.codes, self.rho) if self.rho else a
 
     def expected(self, a: Array) -> Array:
         """Return the mean of the estimate for each column of a."""

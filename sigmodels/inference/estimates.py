@@ -82,6 +82,8 @@ class Estimates:
         """Of a predicted mean's variance, for each cell of the data."""
         return len(self.root)
 
+    involved = True  # every predictor has a part in a predicted mean's variance
+
     def params(self, equation: Equation) -> Array:
         """Return the (r, f + p) estimates."""
         return _padded(self.centre, equation)

@@ -12,7 +12,7 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.error_model import MAX_CORRELATION, Likelihood
-from sigmodels.linalg.arrays import Array, Index, column_squares
+from sigmodels.linalg.arrays import Array, Index, column_squares, squares
 from sigmodels.linalg.compress import compress_block
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
@@ -34,15 +34,20 @@ class Units(Dataset):
     design_effect : float
         The variance of the mean of every row, over what it would be were they independent.
     n_groups : int
-    replicates : bool
-        Whether each group has a single response, so that its mean is all that is kept.
+    rho : float
+        The correlation of the errors in a group.
     """
 
     independent: Rows
     x_scale: Array
     design_effect: float
     n_groups: int
-    replicates: bool
+    rho: float
+
+    @property
+    def replicates(self) -> bool:
+        """Whether each group has a single response, so that its mean is all that is kept."""
+        return self.rho == 1
 
     @property
     def rows(self) -> Rows:
@@ -107,6 +112,23 @@ class Equicorrelated:
         return float(found.x), deviance(0.0) - found.fun
 
 
+def within_groups(a: Array, constant: Array, codes: Index, rho: float) -> Array:
+    """Whiten rows whose errors have this correlation in a group; at 1, return the groups' means.
+
+    ``constant`` is the (n, 1) column along which a mean is taken.
+    """
+    sizes, unit = (
+        np.bincount(codes),
+        constant / np.sqrt(np.bincount(codes, squares(constant)))[codes, None],
+    )
+    totals = np.zeros((len(sizes), a.shape[1]))
+    np.add.at(totals, codes, unit * a)
+    if rho == 1:
+        return np.asarray(totals / np.sqrt(sizes)[:, None])
+    kept = np.sqrt((1 - rho) / (1 - rho + rho * sizes))
+    return np.asarray(a - unit * (totals * (1 - kept[:, None]))[codes])
+
+
 def units_of(data: Dataset) -> Units | None:
     """Return independent rows; or None if there are no groups that could matter."""
     if data.groups is None or (codes := data.groups.codes).max() + 1 == len(codes):
@@ -124,5 +146,5 @@ def units_of(data: Dataset) -> Units | None:
         x_scale=data.ols.x_scale,
         design_effect=float(1 - rho + rho * (sizes @ sizes) / len(codes)),
         n_groups=len(sizes),
-        replicates=rho == 1,
+        rho=rho,
     )

@@ -34,7 +34,8 @@ AMPLE_ROWS = 20
 def needs_validation(fits: FitSequence) -> bool:
     """Say whether the size of the errors must be measured on held-out rows."""
     few = fits.ols.df_total < AMPLE_ROWS * fits.ols.rank
-    return fits.noise.variance is None and (few or fits.units is not None)
+    tuned = fits.data.untuned is not None
+    return tuned or (fits.noise.variance is None and (few or fits.units is not None))
 
 
 def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncertainty:
@@ -61,6 +62,23 @@ def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncer
         null_sd=np.sqrt(variance / _penalty(fits)) * (ols.rank < fit.coef.shape[1]),
     )
     return Uncertainty.of("auto", fit.coef, covariance.plus(distance), np.diag(variance), df, False)
+
+
+def for_sparse_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncertainty:
+    """Return the same for a fit that leaves predictors out, from those that it uses alone.
+
+    Ridge is no benchmark for it. The directions are taken as given, and s^2 is sized to suit.
+    """
+    ols, quality = fits.ols, fits.quality(fit)
+    variance, df = quality.scale, np.full(len(fit.coef), max(ols.df_total - fit.count, 1.0))
+    if needs_validation(fits):
+        rows, errors = _held_out(fits, fit)
+        variance = np.mean(errors**2, axis=0) / (2 - (ols.df_total - fit.count) / ols.nobs)
+        if searched is not None:
+            variance = variance * optimism(fits.cv, searched, fits.response_weights)
+        df = np.minimum(df, _satterthwaite(rows, errors**2, fits))
+    covariance = Covariance.kronecker(np.diag(variance), fit.rotations[0])
+    return Uncertainty.of("auto", fit.coef, covariance, np.diag(variance), df, False)
 
 
 def for_means_by_least_squares(
@@ -103,16 +121,19 @@ def _distance_from_ridge(fits: FitSequence, fit: Fit) -> Array:
     return np.asarray(fit.coef - (z.T * s / (s**2 + _penalty(fits)[:, None])) @ axes)[None]
 
 
-def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Index, Array, Array]:
-    """Return held-out rows, their squared errors over 1 + h, and a distance's mean part."""
-    data, (s, axes, _) = fits.data, fits.ols.svd
-    if not data.in_memory:
+def _held_out(fits: FitSequence, fit: Fit) -> tuple[Index, Array]:
+    if not fits.data.in_memory:
         raise ValueError(
             f"with fewer than {AMPLE_ROWS} rows for each predictor, the default intervals need "
             'the data in memory; or use update(cov_type="posterior")'
         )
-    data.verify()
-    rows, errors = fits.cv.residuals(fit.count)
+    fits.data.verify()
+    return fits.cv.residuals(fit.count)
+
+
+def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Index, Array, Array]:
+    """Return held-out rows, their squared errors over 1 + h, and a distance's mean part."""
+    data, (s, axes, _), (rows, errors) = fits.data, fits.ols.svd, _held_out(fits, fit)
     fixed, x, _ = fits.ols.split(data.rows, slice(0, data.rows.length))
     u = x @ axes.T / s
     roots = (u / np.sqrt(1 + penalty / s**2) for penalty in _penalty(fits))

@@ -21,6 +21,7 @@ from sigmodels.linalg.arrays import (
     Array,
     Index,
     column_squares,
+    orthonormal_basis,
     qr_triangle,
     ratio,
     squares,
@@ -105,7 +106,10 @@ class MixedModel:
                 forward_selection(x, _components(own, kernel, 8), (n - f) // 4, columns),
                 np.setdiff1d(self._best(view), columns),
             )
-            fixed, others = np.hstack([fixed, _basis(x[:, picked])]), self._kernel - kernel
+            fixed, others = (
+                np.hstack([fixed, orthonormal_basis(x[:, picked])]),
+                self._kernel - kernel,
+            )
             if length > 1e3 * others.trace():  # or rounding would be all of it
                 others = (rest := np.delete(x, columns, axis=1)) @ rest.T
             if column_squares(_off(fixed, own)).sum() <= 1e-18 * length:
@@ -155,7 +159,7 @@ class MixedModel:
         """Regress on Z and some controls by GLS; and return the random effect's gain too."""
         off = _off(self._off_z[0], controls)
         # Each control keeps its own share of Z, so that Z's coefficients keep their meaning.
-        columns = np.hstack([self.z, controls @ np.linalg.lstsq(off, _basis(off))[0]])
+        columns = np.hstack([self.z, controls @ np.linalg.lstsq(off, orthonormal_basis(off))[0]])
         effect = RandomEffect.of(kernel, columns, self._off_z[2])
         whiten = self._spectrum._replace(penalty=effect.penalty).whiten
         u, triangle = np.linalg.qr(whiten(columns))
@@ -197,11 +201,6 @@ def _off(u: Array, a: Array) -> Array:
 
 def _unit(a: Array) -> Array:
     return ratio(a, np.sqrt(column_squares(a)))
-
-
-def _basis(x: Array) -> Array:
-    u, s, _ = np.linalg.svd(_unit(x), full_matrices=False)
-    return np.asarray(u[:, s > 1e-8])
 
 
 def _components(x: Array, kernel: Array, count: int) -> Array:

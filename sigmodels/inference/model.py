@@ -1,24 +1,35 @@
 """A chosen model and everything that follows from it, each part computed on first use."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sigmodels.inference import intervals, selection
-from sigmodels.inference.covariances import COVARIANCES, default_covariance
+from sigmodels.inference.covariances import COVARIANCES, default_covariance, mixed
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.estimates import Estimates
+from sigmodels.inference.held_out_limits import held_out_limits
 from sigmodels.inference.latent import Latent
 from sigmodels.inference.monitoring import Monitor
 from sigmodels.inference.quality import Quality
-from sigmodels.inference.sequence import FitSequence
+from sigmodels.inference.sequence import FitSequence, held_out_test
 from sigmodels.inference.uncertainty import Uncertainty
 from sigmodels.linalg.arrays import Array, ratio, squares, times
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import ROBUST, Options
 from sigmodels.path.fit import Fit
+
+LEAST_TO_HOLD_OUT = 8  # rows; fewer have no quantiles worth the name
+
+# What a model that is not live has, beside any ``validation``.
+STORED_PARTS = [
+    *("settings", "findings", "equation", "directions", "quality", "latent", "monitor"),
+    *("coefficients", "means", "observations", "se_ratio", "prediction_error"),
+]
 
 
 class Directions(NamedTuple):
@@ -98,7 +109,9 @@ class Model:
             "alpha": float(options.alpha),
             "cov_type": options.cov_type,
             "tested_ncomp": "none" if self._tested is None else self._tested,
-            "tuning": self.fits.method.tuning,
+            "tuning": self.fits.method.tuning(self.fit.count),
+            "sparse": self.fits.method.sparse,
+            "recalibrated": "",
             "scale": {0.0: "none", 0.5: "pareto", 1.0: "unit variance"}[self.fits.data.power],
             "scale_chosen": options.scale == "auto",
             "groups": "none" if groups is None else {"count": groups.n_groups, "origin": origin},
@@ -122,7 +135,8 @@ class Model:
     def _validation_is_cheap(self) -> bool:
         # With many responses, each fold would have to find their covariance anew.
         few = self.fit.mixing is None or len(self.fit.coef) <= 30
-        return self.fits.data.in_memory and self.fit.rule.path_type.nested and few
+        quick = self.fit.rule.path_type.nested or self.fits.method.test is held_out_test
+        return self.fits.data.in_memory and quick and few
 
     @lazy
     def directions(self) -> Directions:
@@ -140,12 +154,10 @@ class Model:
     @lazy
     def quality(self) -> Quality:
         """The fit to the training rows."""
-        quality, ols = self.fits.quality(self.fit), self.evidence.ols
-        return (
-            quality
-            if ols is self.fits.ols
-            else replace(quality, least_squares=ols.coef / ols.x_scale)
-        )
+        quality, fits = self.fits.quality(self.fit), self.fits
+        if self._is_tuned or self.evidence is fits:
+            return quality
+        return replace(quality, least_squares=self.evidence.ols.coef / self.evidence.ols.x_scale)
 
     @lazy
     def prediction_error(self) -> Array:
@@ -170,6 +182,9 @@ class Model:
     def coefficients(self) -> Uncertainty | Estimates:
         """The uncertainty of the coefficients."""
         fits, units = self.evidence, self.fits.units
+        if self._is_tuned and COVARIANCES[self.cov_type].unbiased:
+            return mixed.of_fixed_terms(fits, self.fit, self.cov_type)
+        fits = self.fits if self._is_tuned else fits
         found = COVARIANCES[self.cov_type].find(fits, self.fit)
         if units is None or fits is self.fits or isinstance(found, Estimates):
             return found
@@ -185,9 +200,10 @@ class Model:
 
         A robust covariance allows for groups itself, and other named ones ignore them.
         With a given count, so does the default if they are only a few repeated rows, so that it
-        stays least squares' own.
+        stays least squares' own. Columns that were tuned to y are no evidence at all.
         """
-        fits, units = self.fits, self.fits.units
+        fits = self.fits.before_tuning or self.fits
+        units = fits.units
         if units is None or fits.robust or self.options.cov_type not in ("auto", "mixed"):
             return fits
         assert fits.data.groups is not None
@@ -199,7 +215,7 @@ class Model:
         """The uncertainty of a predicted mean."""
         if self._one_covariance_serves:
             return self.coefficients
-        if self._has_least_squares:
+        if self._has_least_squares and not self._is_sparse:
             return intervals.for_means_by_least_squares(self.fits, self.fit, self.coefficients)
         return intervals.for_means_without_residuals(self.fits, self.observations)
 
@@ -209,10 +225,11 @@ class Model:
         if self._one_covariance_serves:
             assert isinstance(self.coefficients, Uncertainty)
             return self.coefficients
-        wide = self.fits.independent.ols.residual_support == "none"
+        wide = self._is_tuned or self.fits.independent.ols.residual_support == "none"
         by_errors = self.selection == "cv" or (self.selection == "nearest" and wide)
         searched = self.validation if by_errors else None
-        return intervals.for_observations(self.fits, self.fit, searched and len(searched.mse) - 1)
+        find = intervals.for_sparse_observations if self._is_sparse else intervals.for_observations
+        return find(self.fits, self.fit, searched and len(searched.mse) - 1)
 
     @lazy
     def latent(self) -> Latent:
@@ -231,7 +248,12 @@ class Model:
                 np.vstack([plain.x, plain.fixed_root @ (plain.x_on_fixed - ols.x_on_fixed)])
                 / ols.x_scale
             )
-        return Monitor.of(self.latent, x, min(ols.df_total + 1, ols.nobs))
+        monitor = Monitor.of(self.latent, x, min(ols.df_total + 1, ols.nobs))
+        if not data.in_memory or ols.df_total < LEAST_TO_HOLD_OUT:
+            return monitor
+        data.verify()
+        limits = with_suited_blas(partial(held_out_limits, data, self.fit), *ols.x.shape)
+        return replace(monitor, limits=limits)
 
     @lazy
     def se_ratio(self) -> Array | None:
@@ -241,7 +263,7 @@ class Model:
     @property
     def _one_covariance_serves(self) -> bool:
         """Whether the user has named one, or the fit is least squares and its own are exact."""
-        if self.cov_type == "classical":
+        if self.cov_type == "classical" and not self._is_tuned:
             named = self.options.cov_type != "auto"
             return named or (self.fit.complete and self.evidence is self.fits)
         return not COVARIANCES[self.cov_type].unbiased
@@ -249,7 +271,15 @@ class Model:
     @property
     def _has_least_squares(self) -> bool:
         robust = self.cov_type in ROBUST and not self.fits.ols.wide
-        return robust or self.cov_type == "classical"
+        return (robust or self.cov_type == "classical") and not self._is_tuned
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.fits.method.sparse and not self.fit.complete
+
+    @property
+    def _is_tuned(self) -> bool:
+        return self.fits.data.untuned is not None
 
     def _validated(self, limit: int | None, least: int) -> Validation:
         fits, wanted = self.fits, max(limit or 0, least)

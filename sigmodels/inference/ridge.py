@@ -56,9 +56,22 @@ class Ridge:
         Unless ``exact``, the quicker decomposition is used, which will do for making choices.
         """
         s, _, z = ols.svd if exact else ols.spectrum
-        values = s**2
-        penalties, prior = _prior(ols, values) if like is None else _prior(like, like.svd.s**2)
-        pure, df = _pure_error(ols)
+        grid = None if like is None else _prior(like.svd.s**2, *_pure_error(like), like.y_squares)
+        return cls.along(s**2, z, *_pure_error(ols), ols.y_squares, known, grid)
+
+    @classmethod
+    def along(
+        cls,
+        values: Array,
+        z: Array,
+        pure: Array,
+        df: int,
+        totals: Array,
+        known: Array | None = None,
+        grid: tuple[Array, Array] | None = None,
+    ) -> "Ridge":
+        """Fit z along axes with these eigenvalues; ``pure`` is the part of ``totals`` off them."""
+        penalties, prior = grid or _prior(values, pure, df, totals)
         df += len(z)
         left = penalties[:, None] / (values + penalties[:, None])
         rss = left @ z**2 + pure
@@ -88,7 +101,7 @@ def least_noise(ols: LeastSquares) -> Array:
     values, z = ols.svd.s[minor] ** 2, ols.svd.z[minor]
     pure, df = _pure_error(ols)
     df += len(z)
-    penalties = _prior(ols, ols.svd.s**2)[0][:, None]
+    penalties = _prior(ols.svd.s**2, *_pure_error(ols), ols.y_squares)[0][:, None]
     left = penalties / (values + penalties)
     rss = left @ z**2 + pure
     deviance = df * np.log(np.where(rss > 0, rss, 1.0)) - np.log(left).sum(axis=1, keepdims=True)
@@ -104,12 +117,11 @@ def _pure_error(ols: LeastSquares) -> tuple[Array, int]:
     return squares(ols.resid.T) * real, ols.df_resid * real
 
 
-def _prior(ols: LeastSquares, values: Array) -> tuple[Array, Array]:
+def _prior(values: Array, pure: Array, df: int, totals: Array) -> tuple[Array, Array]:
     """Return penalties, and a prior on them that is uniform in log(1 + df fitted)."""
     values = values if len(values) else np.ones(1)
     # Where least squares fits closely, so must the least penalty.
-    pure, df = _pure_error(ols)
-    closeness = np.min(pure[pure > 0] / ols.y_squares[pure > 0] / df, initial=1.0) if df else 1.0
+    closeness = np.min(pure[pure > 0] / totals[pure > 0] / df, initial=1.0) if df else 1.0
     penalties = np.geomspace(values[-1] * closeness / 300, values[0] * 300, GRID_POINTS)
     kept, left = (part / (values + penalties[:, None]) for part in (values, penalties[:, None]))
     density = np.sum(kept * left, axis=1) / (1 + kept.sum(axis=1))

@@ -81,6 +81,8 @@ def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
 
 def can_test(fits: FitSequence) -> bool:
     """Say whether the directions' tests have a good estimate of the error variance behind them."""
+    if fits.data.untuned is not None:
+        return False
     return fits.noise.variance is not None or fits.independent.ols.residual_support == "enough"
 
 
@@ -90,10 +92,7 @@ def optimism(cv: CrossValidation, depth: int, weights: Array) -> Array:
     Each fold is scored at the count that the other folds would have chosen.
     """
     sse = cv.fold_sse(depth)
-    total, rounds = sse.sum(axis=0), cv.folds.rounds
-    # Where the folds are repeated, only those of the same round hold out other rows.
-    by_round = np.add.reduceat(sse, np.flatnonzero(np.diff(rounds, prepend=-1)))
-    chosen = np.argmin((by_round[rounds] - sse) @ weights, axis=1)
+    total, chosen = sse.sum(axis=0), np.argmin(cv.folds.of_the_others(sse) @ weights, axis=1)
     honest = sse[np.arange(len(sse)), chosen].sum(axis=0)
     return np.maximum(ratio(honest, total[_least(total @ weights)]), 1.0)
 

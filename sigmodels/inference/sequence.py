@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.validation import CrossValidation
@@ -18,6 +19,7 @@ from sigmodels.inference.quality import Quality, normal_likelihood
 from sigmodels.inference.reference import Reference
 from sigmodels.inference.ridge import Ridge
 from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
+from sigmodels.inference.wald import t_statistics
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
@@ -59,8 +61,13 @@ class Method(Rule):
         Whether ``scale`` has a meaning for it.
     scaling_margin : float
         By how much, in log likelihood, ``scale="auto"`` must gain before it scales.
-    tuned, tuning : callable and str
-        Gives the method with any constants that it takes from the data; and those, in words.
+    sparse : bool
+        Whether it leaves predictors out, so that new rows need not have them.
+    tuned, tuning : callables
+        Give the method with any constants that it takes from the data; and those of the fit with
+        some count, in words.
+    validation : callable
+        Gives its cross-validation.
     likelihood : callable
         Gives the log likelihood and the number of parameters.
     most_directions : callable
@@ -79,7 +86,9 @@ class Method(Rule):
     scales: bool = True
     scaling_margin: float = 1.5
     tuned: Callable[["FitSequence"], "Method"] = lambda fits: fits.untuned
-    tuning: str = ""
+    tuning: Callable[[int], str] = lambda count: ""
+    validation: Callable[["FitSequence"], CrossValidation] = lambda f: f.validation_of(f.method)
+    sparse: bool = False
     likelihood: Callable[[Fit, Sensitivity, float], tuple[Array, Array]] = normal_likelihood
     most_directions: Callable[[LeastSquares], int] = lambda ols: ols.rank
     se_ratio: Callable[[Fit], Array | None] = lambda fit: None
@@ -112,6 +121,8 @@ class FitSequence:
 
     def test(self, number: int) -> Verdict:
         """Test direction ``number``, counting from 1."""
+        if self.data.untuned is not None or self.method.test is held_out_test:
+            return held_out_test(self, self.at(number - 1))
         if self.units is not None and self.robust is None:
             if number > self.method.most_directions(self.units.ols):
                 return Verdict(np.nan, np.nan, np.nan, "the groups are too few for a test")
@@ -155,6 +166,15 @@ class FitSequence:
         """Independent rows, if the data's own belong together in groups."""
         return units_of(self.data)
 
+    @lazy
+    def before_tuning(self) -> "FitSequence | None":
+        """If the columns were tuned to y, the fits to the data before that, which tests need."""
+        if self.data.untuned is None:
+            return None
+        return FitSequence(
+            self.data.untuned[0], replace(self.method, tuned=Method.tuned), self.noise
+        )
+
     @property
     def independent(self) -> "FitSequence":
         """The method's fits to rows that are independent: these, unless there are groups."""
@@ -163,7 +183,10 @@ class FitSequence:
     @lazy
     def _of_units(self) -> "FitSequence":
         assert self.units is not None
-        return FitSequence(self.units, replace(self.method, tuned=Method.tuned), self.noise)
+        return self._fitted_to(self.units)
+
+    def _fitted_to(self, data: Dataset) -> "FitSequence":
+        return FitSequence(data, replace(self.method, tuned=Method.tuned), self.noise)
 
     @lazy
     def robust(self) -> str | None:
@@ -196,8 +219,13 @@ class FitSequence:
     @lazy
     def cv(self) -> CrossValidation:
         """The folds' fits."""
-        whitening = partial(self.noise.fold_mixing, self.ols) if self.at(0).mixing else None
-        return CrossValidation(self.data.by_fold(), self.method, whitening)
+        return self.method.validation(self)
+
+    def validation_of(self, method: Method) -> CrossValidation:
+        """Return those of any method."""
+        whitens = method.whitens and self.ols.y.shape[1] > 1
+        whitening = partial(self.noise.fold_mixing, self.ols) if whitens else None
+        return CrossValidation(self.data.by_fold(), method, whitening)
 
     @lazy
     def yardstick(self) -> Yardstick | None:
@@ -219,3 +247,22 @@ class FitSequence:
         """Weights for the responses' squared errors, so that units do not matter unless pooled."""
         shape = self.noise.shape
         return ratio(1.0, self.ols.y_squares if shape is None else shape.diagonal())
+
+
+def held_out_test(fits: FitSequence, before: Fit) -> Verdict:
+    """Test by t that the next direction lowers the folds' errors.
+
+    It serves where columns were picked or weighed by y, which would flatter any test on the rows
+    that did so. A useless direction raises the errors, so it is conservative.
+    """
+    errors = fits.cv.fold_sse(before.count + 1)[:, before.count :] @ fits.response_weights
+    gains = ratio(errors[:, 0] - errors[:, -1], errors[:, 0] + errors[:, -1])
+    # Folds that are repeated hold out the same rows, and are worth no more than one round.
+    df, name = (
+        len(gains) / (fits.cv.folds.rounds.max() + 1) - 1,
+        "t test of the gain in held-out error",
+    )
+    if df < 1:
+        return Verdict(np.nan, np.nan, np.nan, name)
+    t = float(t_statistics(gains.mean(), gains.std(ddof=1) / np.sqrt(df + 1)))
+    return Verdict(t, df, float(scipy.special.stdtr(df, -t)), name)

@@ -30,7 +30,11 @@ def tests_of(
     fits = model.evidence
     f, few = fits.data.rows.n_fixed, n_terms <= MOST_SINGLE_TERMS
 
+    known = np.append(np.arange(f), f + _predictors_in_evidence(model))
+
     def tests(tested: Index, untested: Index) -> list[Test]:
+        if model.fits.data.untuned is not None:
+            tested, untested = (np.flatnonzero(np.isin(known, each)) for each in (tested, untested))
         if not _is_mixed(model):
             return fits.linear_model.tests(fits.linear_model.beyond_others(tested, untested), views)
         if not len(tested):
@@ -47,6 +51,11 @@ def tests_of(
 
 def significant_sets(model: Model, view: int | None, alpha: float) -> list[tuple[Index, float]]:
     """Return the smallest sets of predictors that matter, with their family-wise p-values."""
+    at = _predictors_in_evidence(model)
+    return [(at[members], pvalue) for members, pvalue in _sets(model, view, alpha)]
+
+
+def _sets(model: Model, view: int | None, alpha: float) -> list[tuple[Index, float]]:
     fits = model.evidence
     ols, f = fits.ols, fits.data.rows.n_fixed
     if _sets_are_exact(model):
@@ -74,6 +83,11 @@ def seconds_for_test(model: Model) -> float:
     if _sets_are_exact(model):
         return 1e-4 + 1e-10 * p * p * (p + 10 * n * robust)
     return 2e-3 + 0.03 * robust + 1e-10 * n * (n * (10 * n + p) + 50 * p)
+
+
+def _predictors_in_evidence(model: Model) -> Index:
+    untuned = model.fits.data.untuned
+    return np.arange(model.equation.coef.shape[1]) if untuned is None else untuned[1]
 
 
 def _is_mixed(model: Model) -> bool:

@@ -58,6 +58,12 @@ class Uncertainty:
         """Of a predicted mean's variance, for each cell of the data."""
         return len(self.covariance.basis) + len(self.covariance.terms)
 
+    @property
+    def involved(self) -> Mask:
+        """Whether each predictor has any part in a predicted mean's variance."""
+        own = self.covariance
+        return np.asarray(own.basis.any(axis=0) | own.terms.any(axis=(0, 1)) | own.null_sd.any())
+
     def params(self, equation: Equation) -> Array:
         """Return the (r, f + p) parameters that it is about."""
         return equation.with_fixed(self.centre / equation.x_scale)

@@ -97,3 +97,9 @@ def refuse_if_huge(what: str, shape: tuple[int, ...], way_out: str) -> None:
             f"{what} would be {dimensions} and take {size / 1e9:,.1f} GB, "
             f"past the limit of {MAX_BYTES / 1e9:.1f} GB; {way_out}"
         )
+
+
+def orthonormal_basis(x: Array) -> Array:
+    """Return one for the span of some columns, whatever their units."""
+    u, s, _ = np.linalg.svd(ratio(x, np.sqrt(column_squares(x))), full_matrices=False)
+    return np.asarray(u[:, s > 1e-8])

@@ -55,7 +55,7 @@ def ridge_with(penalty: float | None) -> Method:
             method,
             directions=partial(_coefficients, penalties),
             sensitivity=partial(_sensitivity, penalties),
-            tuning=f"penalty {shown}{', ...' * (r > 3)}{chosen}",
+            tuning=lambda count: f"penalty {shown}{', ...' * (r > 3)}{chosen}",
         )
 
     method = replace(

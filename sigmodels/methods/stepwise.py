@@ -43,5 +43,6 @@ STEPWISE = replace(
     robust_test=_best_predictor_test,
     sensitivity=partial(by_probing, picks=True),
     converges=False,
+    sparse=True,
     default_selector="test or cv",  # ridge is no guide to a sparse model
 )

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sigmodels.inference.covariances import COVARIANCES
 from sigmodels.reports.text import TextTable
 from sigmodels.results.findings import Findings
 from sigmodels.results.members import Members
+from sigmodels.results.validation import Validated
 
 _COVARIANCES = {
     "mixed": "mixed model, for fixed terms only",
@@ -68,7 +70,7 @@ def header(result: Members, title: str | None) -> TextTable:
         ["Weighting", _weighting(result)],
         [
             "Directions",
-            f"{result.ncomp}, {_selection(result)}"
+            f"{result.ncomp}, {_selection(result)}{_sparsity(result)}"
             if n_predictors
             else "none, since nothing is shrunk",
         ],
@@ -81,6 +83,13 @@ def header(result: Members, title: str | None) -> TextTable:
             "found": "rows with one response and close predictors (groups=False to ignore)",
         }[groups["origin"]]
         rows.insert(2, ["Groups", f"{groups['count']}, {origin}; tests count groups, not rows"])
+    if hasattr(result, "band_weights"):
+        rows[-4][1] = f"{columns}, of rank {result.rank}; {treated[0]}, and weighted band by band"
+        for block, part in result.band_weights.groupby("block", sort=False):
+            views = "; ".join(part.view.unique())
+            rows.insert(-3, ["Spectrum", f"with x for {block}, the likeliest views are {views}"])
+    if settings["recalibrated"]:
+        rows.append(["Recalibrated", settings["recalibrated"]])
     if settings["noise_variance"] != "estimated":
         rows.append(["Error variance", f"known to be {settings['noise_variance']:g}"])
     if model.k_responses > 1:
@@ -109,12 +118,13 @@ def _weighting(result: Members) -> str:
 
 def _selection(result: Members) -> str:
     selection, alpha = result.settings["selection"], result.settings["alpha"]
-    if tuning := result.settings["tuning"]:
+    if (tuning := result.settings["tuning"]) and not result.settings["sparse"]:
         return f"the coefficients themselves; {tuning}" if result.ncomp else "the mean model"
     if selection == "nearest":
         tested = result.settings["tested_ncomp"]
         why = f"the test's {tested} should predict clearly worse"
         why = "the rows are too few for the F test" if tested == "none" else why
+        why = "no F test allows for learned weights" if hasattr(result, "band_weights") else why
         return f"chosen as the fit nearest to ridge regression, since {why}"
     if selection in ("cv", "onesigma"):
         rule = "least RMSECV" if selection == "cv" else "the one-sigma rule on RMSECV"
@@ -126,6 +136,52 @@ def _selection(result: Members) -> str:
         "test": f"chosen by the significance test at alpha = {alpha:g}",
         "lrt": f"chosen by the likelihood-ratio test at alpha = {alpha:g}",
     }.get(selection, f"chosen by least {selection.upper()}")
+
+
+def _sparsity(result: Members) -> str:
+    if not (result.settings["sparse"] and result.settings["tuning"] and result.ncomp):
+        return ""
+    used = np.count_nonzero(pd.DataFrame(result.params).iloc[result.model.k_fixed :].any(axis=1))
+    return f"; {used} predictors used, at {result.settings['tuning']}"
+
+
+def validation_header(validated: Validated) -> TextTable:
+    """Say what was tested on what."""
+    result, rows = validated.result, len(validated.observed)
+    settings = result.settings
+    lost = f", {validated.skipped} dropped for missing values" * bool(validated.skipped)
+    lines = [
+        [
+            "Model",
+            f"{settings['title']}; {result.ncomp} directions, from {result.nobs} rows",
+        ],
+        ["Formula", textwrap.shorten(result.model.formula, 240, placeholder=" [...]")],
+        *[["Recalibrated", result.settings["recalibrated"]]]
+        * bool(result.settings["recalibrated"]),
+        ["Test rows", f"{rows - validated.skipped} used{lost}"],
+    ]
+    return TextTable("Validation", None, lines)
+
+
+def validation_notes(validated: Validated) -> Iterator[str]:
+    """Yield what the figures mean, and what to do about them."""
+    yield (
+        "Errors are predicted less observed. SEP is their sd about the bias, the slope is of "
+        "observed on predicted, and RPD is the observed sd over SEP. Coverage is of the "
+        f"{100 * (1 - validated.alpha):g}% prediction intervals, and flagged rows pass the "
+        f"{100 * validated.limit:g}% limit of T2 or of Q."
+    )
+    advice = {
+        "bias": "The bias of {} is significant. recalibrate() corrects it.",
+        "slope": 'The slope of {} differs from 1. recalibrate(kind="slope") corrects it.',
+        "sep": "The SEP of {} is more than the calibration expects. Look for outliers, or add rows "
+        "like these to the calibration.",
+    }
+    for name, pvalues in validated.pvalues.items():
+        if (found := pvalues < validated.alpha).any():
+            yield advice[str(name)].format(listed(pvalues.index[found]))
+    if validated.table.n.min() < 20:
+        yield "ISO 12099 asks for at least 20 samples; with fewer, these figures are rough."
 
 
 def checks(findings: Findings, most: int | None) -> list[TextTable]:
@@ -168,7 +224,15 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
         )
     elif varying:
         yield f"No set of the {'shrunk ' * bool(fixed)}predictors can be shown to matter."
-    yield from _on_coefficients(result, alpha)
+    if hasattr(result, "band_weights"):
+        yield (
+            "Terms and sets are tested on the spectrum as given. R-squared, the residual sd and "
+            "the df do not allow for what spectrum() has learned; the expected error does."
+        )
+    if result.settings["recalibrated"]:
+        yield "Only the coefficients and the expected error are those after recalibration."
+    else:
+        yield from _on_coefficients(result, alpha)
     if result.cov_type == "classical" and 0 < (
         df := result.nobs - result.k_constant - result.rank
     ) < min(5, result.nobs / 20):
@@ -177,7 +241,7 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
             'stronger ones of whole terms, use cov_type="mixed".'
         )
     yield COVARIANCES[result.cov_type].note * bool(np.isfinite(result.bse.to_numpy()).any())
-    if result.rank - fixed < varying:
+    if result.rank - fixed < varying and not hasattr(result, "band_weights"):
         yield (
             f"Some coefficients are not identified, since {varying} predictors span only "
             f"{result.rank - fixed} dimensions in these rows. Like rows can still be predicted."
@@ -193,6 +257,8 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
 def _tau(test: str) -> str:
     if "score test" in test:
         return "tau is how well the residuals line up with the predictors; chance gives about 1."
+    if "held-out" in test:
+        return "tau is that gain in standard errors; chance gives about 0 or less."
     if "likelihood" in test:
         return "tau is twice the gain in log likelihood; chance gives about df."
     what = "the direction explains" if "adds" in test else "is still there to explain"

@@ -49,7 +49,7 @@ class Region:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the region's shadow on its first two terms, and mark the restricted estimate."""
-        from sigmodels.reports.plots import draw_ellipse
+        from sigmodels.reports.plots.ellipse import draw_ellipse
 
         if len(self.center) < 2:
             raise ValueError("an ellipse needs two terms; pass terms= to conf_region")

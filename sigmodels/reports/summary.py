@@ -11,6 +11,7 @@ import pandas as pd
 from sigmodels.reports import prose
 from sigmodels.reports.text import Report, TextTable
 from sigmodels.results.members import Members
+from sigmodels.results.validation import Validated
 
 MOST_RESPONSES = 6
 MOST_DIRECTIONS = 30
@@ -54,6 +55,35 @@ def summarise(
         notes.append(
             f"Listed are {', for '.join(what)}. For all, use summary(max_terms=None) or tidy()."
         )
+    return Report(tables, [f"[{i}] {note}" for i, note in enumerate(notes, start=1)])
+
+
+def summarise_validation(validated: Validated, digits: int) -> Report:
+    """Build the report on a test set."""
+    write, table, result = partial(number, digits=digits), validated.table, validated.result
+    columns = {"n": table.n.map(str)}
+    columns |= {
+        name: table[name.lower()].map(write) for name in ["RMSEP", "bias", "SEP", "slope", "RPD"]
+    }
+    columns["R-squared"] = table.r2.map(lambda v: f"{v:.4f}" if math.isfinite(v) else "")
+    for name in ("coverage", "flagged"):
+        columns[name] = table[name].map(lambda v: "" if math.isnan(v) else f"{v:.1%}")
+    names = {"bias": "bias is 0", "slope": "slope is 1", "sep": "SEP as expected"}
+    errors = validated.rmsep.iloc[:, :MOST_RESPONSES]
+
+    def tabled(title: str, frame: pd.DataFrame) -> TextTable:
+        rows = [[str(label), *row] for label, row in zip(frame.index, frame.to_numpy().tolist())]
+        return TextTable(title, ["", *map(str, frame.columns)], rows)
+
+    counts = [f"{k} (kept)" if k == result.ncomp else k for k in errors.index]
+    tables = [
+        prose.validation_header(validated),
+        tabled("Errors", pd.DataFrame(columns)),
+        tabled("P-values", validated.pvalues.map(probability).rename(columns=names)),
+        *[tabled("RMSEP by number of directions", errors.map(write).set_axis(counts))]
+        * (len(errors) > 1),
+    ]
+    notes = prose.validation_notes(validated)
     return Report(tables, [f"[{i}] {note}" for i, note in enumerate(notes, start=1)])
 
 

@@ -1,13 +1,15 @@
 """A result as long frames, in the manner of R's broom."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
 
 from sigmodels.results.members import Members
 from sigmodels.results.view import NewRows
+from sigmodels.tables.table import name_of
 
+DIAGNOSTICS = ["leverage", "t2", "q", "flagged"]
 MEASURES = [
     "nobs",
     "ncomp",
@@ -45,14 +47,18 @@ def glance(result: Members) -> pd.DataFrame:
     return _long(result, rows).reset_index(drop=True)
 
 
-def augment(result: Members, new: NewRows | None, alpha: float, weights: Any) -> pd.DataFrame:
+def augment(
+    result: Members, new: NewRows | None, alpha: float, weights: Any, dropped: Collection[str]
+) -> pd.DataFrame:
     """Return a row for each response and row of the data, under the data's index."""
 
     def rows(one: Members) -> pd.DataFrame:
-        diagnostics = one.diagnostics(new)[["leverage", "t2", "q"]]
         if new is not None:
-            intervals = one.get_prediction(new, weights).summary_frame(alpha)
-            return pd.concat([new.frame, intervals, diagnostics], axis=1)
+            own = new.frame.loc[:, ~new.frame.columns.map(name_of).isin(dropped)]
+            parts = [own, one.get_prediction(new, weights).summary_frame(alpha)]
+            parts += [] if new.partial else [one.diagnostics(new, alpha)[DIAGNOSTICS]]
+            return pd.concat(parts, axis=1)
+        diagnostics = one.diagnostics(None, alpha)[DIAGNOSTICS]
         fit = {
             "fitted": one.fittedvalues,
             "resid": one.resid,

@@ -1,14 +1,21 @@
 """Scores, loadings, importance, leverage, and the monitoring statistics T2 and Q."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from sigmodels.data.memory import InMemory
+from sigmodels.formula.tuning import spectrum_terms
+from sigmodels.inference.covariance import psd_root
+from sigmodels.inference.monitoring import normal_t2
 from sigmodels.linalg.arrays import Array, ratio, squares
 from sigmodels.linalg.tensors import mode_vectors
 from sigmodels.results.observations import fixed_scores, project
 from sigmodels.results.view import Unavailable, View
+from sigmodels.tables import row_arguments
+from sigmodels.tables.table import Table
 
 
 class Diagnostics(View):
@@ -75,6 +82,34 @@ class Diagnostics(View):
         scores, _, index = self._project(new)
         return self._frame(scores, index, self._numbers)
 
+    def predictors(self, new: Any = None) -> pd.DataFrame:
+        """Return the shrunk predictors, as the formula makes them, of new or training rows."""
+        x, index, *_ = self._new_rows(new)
+        values = x.read(slice(0, len(x)))[:, x.width - len(self._predictors) :]
+        return pd.DataFrame(values, index.copy(), self._predictors.copy())
+
+    def per_row(self, values: Any, new: Any = None) -> pd.Series:
+        """Line up an array, a Series or a column of ``new`` with its rows, or the training rows."""
+        if new is not None:
+            return row_arguments.per_row(values, Table.of(new), "color")
+        table, about = Table(pd.DataFrame(index=self._rows.index)), self._about
+        if isinstance(about, InMemory) and (isinstance(values, str) or len(values) != len(table)):
+            return row_arguments.per_row(values, about.source.table, "color").iloc[about.used]
+        return row_arguments.per_row(values, table, "color")
+
+    def score_ellipse(self, directions: Sequence[int], alpha: float = 0.05) -> pd.DataFrame:
+        """Return points on the textbook 1 - ``alpha`` ellipse of Hotelling's T2 for two scores."""
+        monitor, at = self._model.monitor, np.subtract(directions, 1)
+        whitener = monitor.whitener[self._shown[0] if len(monitor.whitener) > 1 else 0]
+        root = psd_root((sd := np.linalg.pinv(whitener)[:, at]).T @ sd)
+        angles, radius = (
+            np.linspace(0, 2 * np.pi, 200),
+            normal_t2(monitor.nobs, 2, alpha, False) ** 0.5,
+        )
+        return pd.DataFrame(
+            radius * (root @ [np.cos(angles), np.sin(angles)]).T, columns=directions
+        )
+
     @property
     def vip(self) -> Any:
         """Each predictor's variable importance in projection; their mean square is 1."""
@@ -109,6 +144,8 @@ class Diagnostics(View):
     def diagnostics(self, new: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return each row's leverage, Hotelling's T2 and Q, with limits for the last two.
 
+        A row is ``flagged`` if it passes either. The limits come from held-out training rows.
+
         Parameters
         ----------
         new : DataFrame or mapping, optional
@@ -124,21 +161,37 @@ class Diagnostics(View):
         else:
             leverage = model.latent.leverage(scores.swapaxes(0, 1)).T
             leverage += squares(fixed_scores(new.x, model.equation))[:, None]
-        columns = {
-            "leverage": leverage + 0 * q,
-            "t2": squares(scores.swapaxes(0, 1) @ model.monitor.whitener).T + 0 * q,
-            "t2_limit": np.full_like(q, model.monitor.t2_limit(alpha, training)),
-            "q": q,
-            "q_limit": np.broadcast_to(model.monitor.q_limit(alpha, training), q.shape),
-        }
-        return self._frame(np.stack(list(columns.values()), axis=2), index, list(columns))
+        t2 = squares(scores.swapaxes(0, 1) @ model.monitor.whitener).T + 0 * q
+        t2_limit, q_limit = model.monitor.at(alpha, training).T[:, None] + np.zeros_like(q)
+        columns = {"leverage": leverage + 0 * q, "t2": t2, "t2_limit": t2_limit}
+        columns |= {"q": q, "q_limit": q_limit, "flagged": (t2 > t2_limit) | (q > q_limit)}
+        frame = self._frame(np.stack(list(columns.values()), axis=2), index, list(columns))
+        return frame.astype(dict.fromkeys(frame.columns[5::6], bool))
+
+    @property
+    def band_weights(self) -> pd.DataFrame:
+        """Where ``spectrum()`` looks: the ``block``, ``view`` and ``channel`` of its columns.
+
+        The ``weight`` is the sd that the column was given, with a greatest of 1.
+        """
+        equation, frames = self._model.equation, []
+        for term in spectrum_terms(self._about.design):
+            labels, views = self._predictors[term.columns], term.views
+            channels = labels[: len(labels) // len(views)]
+            names = np.repeat([view.label("x") for view in views], len(channels))
+            sd = (equation.x_length / equation.x_scale)[term.columns]
+            columns = {"block": term.block, "view": names, "channel": np.tile(channels, len(views))}
+            frames.append(pd.DataFrame(columns | {"weight": sd}, labels))
+        if not frames:
+            raise Unavailable("band_weights belong to a fit with spectrum() in its formula")
+        return (frame := pd.concat(frames)).assign(weight=ratio(frame.weight, frame.weight.max()))
 
     def contributions(self, new: Any = None, statistic: Literal["t2", "q"] = "q") -> pd.DataFrame:
         """Return each predictor's share of each row's T2 or Q; a row sums to its statistic."""
         if statistic not in ("t2", "q"):
             raise ValueError(f'statistic must be "t2" or "q", not {statistic!r}')
         equation, latent = self._model.equation, self._model.latent
-        x, index, _ = self._new_rows(new)
+        x, index, *_ = self._new_rows(new)
 
         def shares(_: Array, centred: Array) -> Array:
             scaled = centred / equation.x_scale
@@ -165,5 +218,5 @@ class Diagnostics(View):
     def _project(self, new: Any) -> tuple[Array, Array, pd.Index]:
         if new is None:
             return *self._rows.projection, self._rows.index
-        x, index, _ = self._new_rows(new)
+        x, index, *_ = self._new_rows(new)
         return *project(x, self._model.equation, self._model.latent), index

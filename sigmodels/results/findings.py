@@ -81,6 +81,8 @@ class Tests(View):
             added = Hypothesis(np.flatnonzero(~self._terms.isin(small._terms)))
             return table_of_tests(self._tests([added], [self._view], "test")[:, 0], [name])
         fits = self._live("test").evidence
+        if self._model.fits.data.untuned is not None:
+            raise ValueError("each fit learns its own spectrum(); test a term with anova() of one")
         if self._observations is not None and not fits.ols.wide:  # the columns may be recoded
             own, theirs = self._exog, small._exog
             lengths = np.linalg.norm(own, axis=0).clip(TINY)

@@ -40,7 +40,7 @@ class Observations:
 
     def __init__(self, data: InMemory, model: Model) -> None:
         self.index, self.positions, self.whitener = data.index, data.used, data.whitener
-        self._data, self._model = data, model
+        self._data, self._model, self.whiten = data, model, data.whiten
         self._x, self._y = data.columns.split(model.equation.width)
 
     @classmethod
@@ -99,9 +99,3 @@ class Observations:
         order = np.argsort(rows, kind="stable")
         rows, errors = rows[order], errors[order]
         return rows, errors if self.whitener is None else errors * self.whitener.sd[rows, None]
-
-    def whiten(self, values: Array) -> Array:
-        """Multiply (n, any) values by P^(-1/2)."""
-        if self.whitener is None:
-            return values
-        return self.whitener.whiten(lambda rows: np.array(values[rows]))(slice(0, len(values)))

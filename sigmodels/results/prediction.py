@@ -10,8 +10,8 @@ from sigmodels.data.sources import is_dask
 from sigmodels.formula.design import Design, refuse_reach, variables_in
 from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.equation import Equation
-from sigmodels.linalg.arrays import Array
-from sigmodels.results.view import View
+from sigmodels.linalg.arrays import Array, Mask
+from sigmodels.results.view import NewRows, View
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
 
@@ -38,21 +38,21 @@ class Predictions(View):
         """
         if (new := _either(new, exog)) is None:
             return self._by_response(self._rows.fitted, self._rows.index)
-        design, equation = self._about.design, self._model.equation
+        design, equation, needed = self._about.design, self._model.equation, self._needed(False)
         if is_dask(new):
             refuse_reach((v.source for v in variables_in(design.right)), "row")
-            work = partial(_predict_part, design, equation, self._shown)
+            work = partial(_predict_part, design, equation, needed, self._shown)
             return new.map_partitions(
                 work, meta=self._by_response(np.empty((0, len(equation.coef))), new._meta.index)
             )
         table = Table.of(new)
-        return self._by_response(_predict(design, equation, table), table.index)
+        return self._by_response(_predict(design, equation, needed, table), table.index)
 
     def observed(self, new: Any = None) -> Any:
         """Return the responses, as the formula makes them, of new rows or of the training rows."""
         if new is None:
             return self._by_response(self._rows.observed, self._rows.index)
-        table = Table.of(new)
+        table = Table.of(new.table if isinstance(new, NewRows) else new)
         y = self._about.design.encode(table, responses=True)
         return self._by_response(y.read(slice(0, len(y))), table.index)
 
@@ -70,7 +70,7 @@ class Predictions(View):
             were unequal and came neither from a column nor from a variance formula.
         """
         model, equation = self._model, self._model.equation
-        x, index, table = self._new_rows(_either(new, exog))
+        x, index, table, _ = self._new_rows(_either(new, exog), self._needed(intervals=True))
         if table is None and weights is None:
             precisions = self._live_rows.precisions
         else:
@@ -141,8 +141,8 @@ def _either(new: Any, exog: Any) -> Any:
     return exog if new is None else new
 
 
-def _predict(design: Design, equation: Equation, table: Table) -> Array:
-    x = design.encode(table)
+def _predict(design: Design, equation: Equation, needed: Mask | None, table: Table) -> Array:
+    x = design.encode(table, needed=needed)
     with np.errstate(invalid="ignore"):
         predicted = equation.predict(x)
     if not np.isfinite(predicted).all():
@@ -152,7 +152,11 @@ def _predict(design: Design, equation: Equation, table: Table) -> Array:
     return predicted
 
 
-def _predict_part(design: Design, equation: Equation, shown: list[int], part: pd.DataFrame) -> Any:
+def _predict_part(
+    design: Design, equation: Equation, needed: Mask | None, shown: list[int], part: pd.DataFrame
+) -> Any:
     names = [design.y_labels[j] for j in shown]
-    frame = pd.DataFrame(_predict(design, equation, Table(part))[:, shown], part.index, names)
+    frame = pd.DataFrame(
+        _predict(design, equation, needed, Table(part))[:, shown], part.index, names
+    )
     return frame if len(shown) > 1 else frame.iloc[:, 0]

@@ -11,7 +11,7 @@ from sigmodels.data.chunks import InChunks
 from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
 from sigmodels.inference.model import Model
-from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.arrays import Array, Mask
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
 from sigmodels.results.observations import Observations
@@ -20,11 +20,15 @@ from sigmodels.tables.table import Table
 
 
 class NewRows(NamedTuple):
-    """Encoded rows, their labels, and their table unless they are the training rows."""
+    """Encoded rows, their labels, and their table unless they are the training rows.
+
+    If ``partial``, predictors that a sparse model does not need have been given as 0.
+    """
 
     x: Columns
     labels: pd.Index
     table: Table | None
+    partial: bool = False
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -92,16 +96,32 @@ class View:
             [np.ones((len(x), int(self._about.design.intercept))), x.read(slice(0, len(x)))]
         )
 
-    def _new_rows(self, new: Any) -> NewRows:
-        """Encode new data, or with None give the training rows."""
+    def _new_rows(self, new: Any, needed: Mask | None = None) -> NewRows:
+        """Encode new data, or the predictors ``needed`` of it; with None give the training rows."""
         if isinstance(new, NewRows):
             return new
         if new is None:
             return NewRows(self._live_rows.x, self._rows.index, None)
         table = Table.of(new)
-        x = (design := self._about.design).encode(table)
+        x = (design := self._about.design).encode(table, needed=needed)
         screen(x, design.labels[design.intercept :], table)
-        return NewRows(x, table.index, table)
+        return NewRows(x, table.index, table, needed is not None)
+
+    def _needed(self, intervals: bool) -> Mask | None:
+        """Return the predictors that a sparse model needs of new rows; None if that is all."""
+        model = self._model
+        if not (model.fits.method.sparse if model.is_live else model.settings["sparse"]):
+            return None
+        needed = model.equation.coef.any(axis=0)
+        if intervals:
+            needed = needed | model.means.involved | model.observations.involved
+        return None if needed.all() else np.asarray(needed)
+
+    def _fullest_rows(self, new: Any) -> NewRows:
+        """Encode all the predictors if the data has their columns, and else those for intervals."""
+        table, design = Table.of(new), self._about.design
+        whole = all(name in table for name in design.columns_read)
+        return self._new_rows(table, None if whole else self._needed(intervals=True))
 
     def _per_response(self, values: Array) -> Any:
         """Label (r,) values."""

@@ -13,6 +13,7 @@ from sigmodels.formula.design import Design
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.reach import reach_of
 from sigmodels.formula.variable import Variable
+from sigmodels.formula.views import Spectrum
 
 Document = dict[str, Any]
 
@@ -20,6 +21,7 @@ Document = dict[str, Any]
 _LEARNED: dict[type, set[str]] = {
     stateful.Standardize: {"count", "mean", "sum_of_squares"},
     stateful.Center: {"count", "mean"},
+    Spectrum: {"views"},
     stateful.BS: {"knots", "degree"},
     stateful.CR: {"knots", "constraints"},
     stateful.CC: {"knots", "constraints"},

@@ -82,7 +82,9 @@ def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Descr
         findings=findings.read(document["findings"], lengths),
         **{key: kind(**_fields(document[key])) for key, kind in _RECORDS.items()},
         **{purpose: _read_uncertainty(document[purpose]) for purpose in _PURPOSES},
-        monitor=Monitor(**document["monitoring"], nobs=rows.used - max(lengths["f"] - 1, 0)),
+        monitor=Monitor(
+            **_fields(document["monitoring"]), nobs=rows.used - max(lengths["f"] - 1, 0)
+        ),
         **_fields({key: document[key] for key in ("se_ratio", "prediction_error")}),
         validation=None if validation == "not run" else Validation(**validation),
     )

@@ -50,7 +50,8 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
         "scale": {False: "none", True: "unit variance"}[about["scaled"]],
         "scale_chosen": False,
     }
-    method |= {"tested_ncomp": "none", "tuning": "", "groups": "none"}
+    method |= {"tested_ncomp": "none", "tuning": "", "groups": "none", "recalibrated": ""}
+    method["sparse"] = about["title"] == "Forward Stepwise Regression"
     mse = (
         np.nan * estimate["y_mean"] if validation is None else validation["mse"][estimate["count"]]
     )
@@ -89,7 +90,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
             **_pick(snapshot["latent"], latent),
             "outputs": _or(snapshot["latent"]["outputs"], "none"),
         },
-        "monitoring": _pick(snapshot["monitor"], "whitener q_moments"),
+        "monitoring": _pick(snapshot["monitor"], "whitener q_moments") | {"limits": "none"},
         "findings": {"overall": "not run", "terms": [], "sets": [], "departures": []},
         "prediction_error": np.sqrt(mse),
         "se_ratio": _or(snapshot["se_ratio"], "none"),

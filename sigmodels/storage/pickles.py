@@ -7,6 +7,7 @@ from typing import Any
 
 from sigmodels.formula import spectra
 from sigmodels.formula.expression import picklable
+from sigmodels.formula.names import SPECTRAL
 from sigmodels.storage import format1
 from sigmodels.storage.files import FilePath
 
@@ -36,7 +37,7 @@ def read_old(path: FilePath, build: Callable[[dict[str, Any], Any], Any]) -> Any
                 ):
                     return super().find_class(module, name)
                 if module == "sigmodels.design.spectra":
-                    return {"ScatterCorrection": spectra.msc, **spectra.TRANSFORMS}[name]
+                    return {"ScatterCorrection": spectra.msc, **SPECTRAL}[name]
                 return result if name == "Results" else type(name, (_Record,), {})
 
         return Unpickler

@@ -93,6 +93,8 @@ SCHEMA = {
         "cov_type": set(get_args(CovType)),
         "tested_ncomp": ({"none"}, int),
         "tuning": str,
+        "sparse": bool,
+        "recalibrated": str,
         "scale": {"none", "pareto", "unit variance"},
         "scale_chosen": bool,
         "groups": ({"none"}, {"count": int, "origin": {"given", "found", "fold"}}),
@@ -147,7 +149,11 @@ SCHEMA = {
         "selectivity": Numbers("r p"),
         "measures": Numbers("d 3"),
     },
-    "monitoring": {"whitener": Numbers("d k k"), "q_moments": Numbers("d 3")},
+    "monitoring": {
+        "whitener": Numbers("d k k"),
+        "q_moments": Numbers("d 3"),
+        "limits": ({"none"}, Numbers("2 d 2 13")),
+    },
     "findings": {
         "overall": ({"not run"}, Numbers("r 4", may_lack=True)),
         "terms": [{"response": _VIEW, "terms": [object], "tests": Numbers("T 4", may_lack=True)}],

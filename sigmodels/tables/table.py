@@ -52,7 +52,8 @@ class Table:
     @classmethod
     def of(cls, data: Any) -> "Table":
         """Take a frame or a mapping of names to arrays. A Series is a single row."""
-        data = as_pandas(data)
+        if isinstance(data := as_pandas(data), Table):
+            return data
         if isinstance(data, pd.Series):
             data = data.to_frame().T.infer_objects()
         if isinstance(data, pd.DataFrame):
@@ -87,6 +88,12 @@ class Table:
         table = Table(self.frame.iloc[rows], {name: a[rows] for name, a in self.arrays.items()})
         table.labels, table.array_columns = dict(self.labels), self.array_columns
         table.origin = (self.origin[0], self.origin[1][rows]) if self.origin else (self, rows)
+        return table
+
+    def as_it_is_now(self) -> "Table":
+        """Return the table with nothing remembered, since the user may have edited the frame."""
+        table = Table(self.frame, self.arrays)
+        table.labels, table.array_columns = self.labels | table.labels, self.array_columns
         return table
 
     def frozen(self, names: Sequence[str]) -> "Table":

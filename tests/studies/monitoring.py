@@ -1,12 +1,16 @@
 """False alarms of the T2 and Q limits at 5% and 1%. Run: python -m tests.studies.monitoring"""
 
+from concurrent.futures import ProcessPoolExecutor
+
 import numpy as np
 import pandas as pd
 
 import sigmodels as sg
+from tests.studies.accuracy import splits, task
+from tests.studies.calibration import quietly
 from tests.studies.designs import DESIGNS
 from tests.studies.markdown import table
-from tests.support import SHARED
+from tests.support import SHARED, reference
 
 
 def alarms(res, new):
@@ -30,6 +34,16 @@ def summarise(name, runs):
     }
 
 
+def on_real_data(name):
+    data, row = task(name), {"task": name}
+    formulas = {"": "y ~ .", ", spectrum()": "y ~ spectrum(.)"}
+    for label, formula in list(formulas.items())[: 1 + name.startswith("spectra")]:
+        pairs = splits(data, reference("accuracy")[name]["test_rows"])
+        found = pd.concat(sg.sr(formula, train).diagnostics(test, 0.01) for train, test in pairs)
+        row |= {f"{s.upper()}{label}": np.mean(found[s] > found[f"{s}_limit"]) for s in ("t2", "q")}
+    return row
+
+
 def main():
     rng, rows = np.random.default_rng(0), []
     for design in (DESIGNS[i] for i in (2, 6, 8, 10, 11, 12, 15, 17)):
@@ -38,16 +52,20 @@ def main():
         rows.append(summarise(f"{design.name}, {design.n} x {design.p}", runs))
     print(table(pd.DataFrame(rows)))
 
+    with ProcessPoolExecutor(initializer=quietly) as pool:
+        names = [name for name in reference("accuracy") if len(task(name)) >= 150]
+        print(table(pd.DataFrame(pool.map(on_real_data, names))))
+
     data = pd.read_csv(SHARED / "data" / "ldpe.csv")
     res = sg.pls(
         "conv + mn + mw + lcb + scb ~ . - fault", data, subset="fault == 0", scale=True, ncomp=3
     )
-    found = res.diagnostics(data[50:], 0.05).assign(
+    found = res.diagnostics(data[50:], 0.01).assign(
         largest=res.contributions(data[50:]).idxmax(axis=1)
     )
     print(
         table(
-            found.drop(columns="leverage")
+            found.drop(columns=["leverage", "flagged"])
             .rename(index=lambda i: i + 1)
             .rename_axis("row")
             .reset_index(),

@@ -35,12 +35,13 @@ def example(seed):
     """Return each method's relative error in the coefficients, and its error in prediction."""
     problem = sg.datasets.simulate(seed=np.random.default_rng(seed))
     formula = problem.formula + " - 1"  # the paper's model has no intercept
-    tested = sg.sr(formula, problem.train, response_cov="pooled")
+    options = {"cv": 10, "response_cov": "pooled"}
+    tested = sg.sr(formula, problem.train, select="test", scale=False, **options)
     full = tested.update(ncomp=10)
     directions = full.directions
     fits = {
         "OLS": full,
-        "PLScv": sg.pls(formula, problem.train, select="cv", response_cov="pooled"),
+        "PLScv": sg.pls(formula, problem.train, select="cv", **options),
         "SRcv": tested.update(select="cv"),
         "SR, 90%": tested,
         "SR, crude": tested.update(ncomp=int(np.cumprod(directions.tau > directions.df + 1).sum())),

@@ -27,6 +27,8 @@ def find(fits: FitSequence, fit: Fit) -> Uncertainty:
 
 
 def check(fits: FitSequence, fit: Fit) -> None:
-    """Refuse folds that are not a partition."""
+    """Refuse folds that do not hold out each row once, or that differ in their columns."""
+    if fits.data.untuned is not None:
+        raise ValueError("each fold of spectrum() has views of its own, so there is no jackknife")
     if fits.cv.folds.trains is not None:
         raise ValueError("the jackknife needs folds that hold out each row exactly once")

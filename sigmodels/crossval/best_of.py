@@ -1,0 +1,64 @@
+"""Cross-validation of a rule that is itself chosen, for each count, by cross-validation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sigmodels.crossval.validation import CrossValidation, Errors
+from sigmodels.linalg.arrays import Array, Index
+
+
+class BestOf(CrossValidation):
+    """Each fold follows the rule that the other folds prefer, so that the choice flatters none.
+
+    Parameters
+    ----------
+    candidates : sequence of CrossValidation
+        Those of the rules, on the same folds.
+    weights : (r,) array
+        Of the responses' squared errors.
+    """
+
+    def __init__(self, candidates: Sequence[CrossValidation], weights: Array) -> None:
+        self._candidates, self._weights = candidates, weights
+        self.folds, self.nobs, self._data = (
+            candidates[0].folds,
+            candidates[0].nobs,
+            candidates[0]._data,
+        )
+
+    def best(self, count: int) -> int:
+        """Return the rule that all the folds prefer."""
+        return int(np.argmin(self._stacked(count)[1][:, :, -1].sum(axis=1) @ self._weights))
+
+    def residuals(self, count: int) -> tuple[Index, Array]:
+        """Return the rows held out, in the order of the folds, and their whitened errors."""
+        chosen = self._chosen(self._stacked(count)[1])[:, -1]
+        errors = {each: self._candidates[each].residuals(count)[1] for each in set(chosen.tolist())}
+        parts = map(slice, self.folds.edges, self.folds.edges[1:])
+        return self.folds.test_rows, np.vstack([errors[c][part] for c, part in zip(chosen, parts)])
+
+    def coefs(self, count: int) -> Array:
+        """Return each fold's (K, r, p) coefficients in original units."""
+        chosen = self._chosen(self._stacked(count)[1])[:, -1]
+        coefs = {each: self._candidates[each].coefs(count) for each in set(chosen.tolist())}
+        return np.array([coefs[each][fold] for fold, each in enumerate(chosen)])
+
+    def _as_deep_as(self, depth: int) -> Errors:
+        sums, sse = self._stacked(depth)
+        chosen, counts = self._chosen(sse), np.arange(sse.shape[2])
+        usual = np.argmin(sse.sum(axis=1) @ self._weights, axis=0)
+        by_fold = sse[chosen, np.arange(len(chosen))[:, None], counts]
+        return Errors(sums[usual, counts], by_fold, counts[-1])
+
+    def _stacked(self, depth: int) -> tuple[Array, Array]:
+        """Return the candidates' sums and sums of squares. One that has run out stays as it is."""
+        found = [each._as_deep_as(depth) for each in self._candidates]
+        counts = np.arange(min(max(len(each.sums) for each in found), depth + 1))
+        sums = [each.sums.take(counts, axis=0, mode="clip") for each in found]
+        sse = [each.sse.take(counts, axis=1, mode="clip") for each in found]
+        return np.array(sums), np.array(sse)
+
+    def _chosen(self, sse: Array) -> Index:
+        """Return the (K, counts) rule for each fold."""
+        return np.argmin(self.folds.of_the_others(sse.swapaxes(0, 1) @ self._weights), axis=1)

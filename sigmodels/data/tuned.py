@@ -1,0 +1,206 @@
+"""Data whose ``spectrum()`` terms have learned their views and weights from the responses."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sigmodels.crossval.dataset import Dataset
+from sigmodels.data.memory import InMemory
+from sigmodels.formula.design import refuse_repeats
+from sigmodels.formula.tuning import SpectrumTerm, spectrum_terms, with_views
+from sigmodels.formula.views import ALWAYS, View, candidates
+from sigmodels.inference.band_weights import Support, band_weights, support
+from sigmodels.inference.groups import units_of, within_groups
+from sigmodels.linalg.arrays import (
+    Array,
+    Index,
+    column_squares,
+    orthonormal_basis,
+    ratio,
+    refuse_if_huge,
+)
+from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.threads import in_parallel, with_suited_blas
+from sigmodels.options import Options
+
+CHOSEN_KINDS = 4  # of view, beside those that are always kept
+MOST_ROWS = 1000  # to learn from; the fit itself uses them all
+
+
+class Recipe(NamedTuple):
+    """Each ``spectrum()`` term's views, and the weight of every predictor that they make."""
+
+    views: list[list[View]]
+    weights: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuned(InMemory):
+    """The views side by side, with the weights as their scaling.
+
+    Attributes
+    ----------
+    given : InMemory
+        The same rows with each spectrum as it came.
+    recipe : Recipe
+    rho : float or None
+        The correlation of the errors in a group.
+    """
+
+    given: InMemory
+    recipe: Recipe
+    rho: float | None
+    _by_fold: dict[bytes, Recipe] = field(default_factory=dict)
+
+    @lazy
+    def ols(self) -> LeastSquares:
+        """Least squares on all the rows."""
+        return LeastSquares.of(self.rows).scaled(1 / self.recipe.weights)
+
+    @property
+    def learns(self) -> bool:
+        """True."""
+        return True
+
+    @lazy
+    def untuned(self) -> tuple[Dataset, Index]:
+        """The data as it came, and where its predictors are among these."""
+        at = np.arange(self.rows.n_predictors)
+        for term in reversed(spectrum_terms(self.design)):
+            width = (term.columns.stop - term.columns.start) // len(term.views)
+            at = np.delete(at, slice(term.columns.start + width, term.columns.stop))
+        return self.given, at
+
+    def relearned(self, train: Index) -> Rows:
+        """Return all the rows, with the views and weights that some of them teach."""
+        given = self.given
+        parts = _parts(given, given.columns if given.reencode is None else given.reencode(train))
+        if (key := train.tobytes()) not in self._by_fold:
+            self._by_fold[key] = _learned(given, parts, train, self.rho)
+        (z, x, y), (views, weights) = parts, self._by_fold[key]
+        x = _expanded(x, spectrum_terms(given.design), views) * weights
+        return self.rows_of(Columns([z, x, y]))
+
+    def updated(self, options: Options, new_folds: bool) -> InMemory:
+        """Return the data for other options, having learned again only if the groups change."""
+        given = self.given.updated(options, new_folds)
+        mine, theirs = (each.groups and each.groups.codes.tobytes() for each in (self, given))
+        if mine != theirs or options.scale is not self.options.scale:
+            return tuned(given)
+        return replace(
+            self, options=options, groups=given.groups, make_folds=given.make_folds, given=given
+        )
+
+    def subset(self, subset: Any, options: Options, caller: Mapping[str, Any]) -> InMemory:
+        """Return the data made, and tuned, anew from some of its rows."""
+        return tuned(self.given.subset(subset, options, caller))
+
+    def verify(self) -> None:
+        """Do nothing, since the views are a copy."""
+
+
+def tuned(data: InMemory) -> InMemory:
+    """Return the data with any ``spectrum()`` terms learned from all its rows."""
+    if not (terms := spectrum_terms(data.design)):
+        return data
+    if data.power:
+        raise ValueError("spectrum() learns its own scaling; leave out scale=")
+    n, width = len(data.used), (len(ALWAYS) + CHOSEN_KINDS) * data.columns.width
+    refuse_if_huge("the views of spectrum()", (n, width), "use fewer channels, or fewer rows")
+    units, (z, x, y) = units_of(data), _parts(data, data.columns)
+    rho = None if units is None else units.rho
+    recipe = with_suited_blas(partial(_learned, data, (z, x, y), np.arange(n), rho), n, x.shape[1])
+    design = with_views(data.design, recipe.views)
+    refuse_repeats(design.labels)
+    parts = {each.name: getattr(data, each.name) for each in fields(data)}
+    parts.update(design=design, columns=Columns([z, _expanded(x, terms, recipe.views), y]))
+    return Tuned(**parts, given=data, recipe=recipe, rho=rho)
+
+
+def _parts(data: InMemory, columns: Columns) -> tuple[Array, Array, Array]:
+    """Return Z without its intercept, X and Y."""
+    design = data.design
+    f = len(design.z_labels) - design.intercept
+    z, x, y = np.split(columns.read(slice(0, len(columns))), [f, -len(design.y_labels)], axis=1)
+    return z, np.ascontiguousarray(x), y
+
+
+def _expanded(x: Array, terms: list[SpectrumTerm], chosen: list[list[View]]) -> Array:
+    pieces, start = [], 0
+    for term, views in zip(terms, chosen):
+        block = x[:, term.columns]
+        pieces += [x[:, start : term.columns.start], *(v.of(block, term.breaks) for v in views)]
+        start = term.columns.stop
+    return np.hstack([*pieces, x[:, start:]])
+
+
+def _learned(
+    data: InMemory, parts: tuple[Array, Array, Array], train: Index, rho: float | None
+) -> Recipe:
+    """Keep the kinds of view that are most likely on their own, and then weigh all their bands."""
+    (z, x, y), terms = parts, spectrum_terms(data.design)
+    evidence, df = _as_evidence(data, z, train, rho)
+    y = evidence(y)
+    y = ratio(y, np.sqrt(column_squares(y)))[:, y.any(axis=0) | (not y.any())]
+
+    def supports(term: SpectrumTerm, views: list[View]) -> dict[View, Support]:
+        def of(view: View) -> Support:
+            return support(evidence(view.of(x[:, term.columns], term.breaks)), y, df)
+
+        flops = len(views) * len(y) ** 2 * (x.shape[1] + 10 * len(y))
+        return dict(zip(views, in_parallel(of, views, flops, "Trying views")))
+
+    chosen, curves, start, known = list[list[View]](), list[slice](), list[Array](), 0
+    sd = np.sqrt(column_squares(whole := evidence(x)))
+    others = np.ones(len(sd), bool)
+    for term in terms:
+        others[term.columns] = False
+    # The other predictors may be in any units, so they start at equal variance.
+    weights = 1 / np.where(sd > 0, sd, 1.0)
+    weights *= support((whole * weights)[:, others], y, df).weight
+    for term in terms:
+        width = term.columns.stop - term.columns.start
+        kinds = candidates(width)
+        found = supports(term, [*ALWAYS, *(kind[0] for kind in kinds)])
+        kinds = sorted(kinds, key=lambda kind: -found[kind[0]].evidence)[:CHOSEN_KINDS]
+        found |= supports(term, [view for kind in kinds for view in kind[1:]])
+        chosen.append([*ALWAYS, *(max(kind, key=found.__getitem__) for kind in kinds)])
+        start.append(weights[known : term.columns.start])
+        for view in chosen[-1]:
+            curves.append(slice(at := sum(map(len, start)), at + width))
+            start.append(np.full(width, found[view].weight))
+        known = term.columns.stop
+    views = evidence(_expanded(x, terms, chosen))
+    return Recipe(chosen, band_weights(views, y, df, np.hstack([*start, weights[known:]]), curves))
+
+
+def _as_evidence(
+    data: InMemory, z: Array, train: Index, rho: float | None
+) -> tuple[Callable[[Array], Array], int]:
+    """Return what takes columns to independent training rows free of Z; and their dimension."""
+    design, step = data.design, -(-len(train) // MOST_ROWS)
+    train = train[::step]
+    labels = train if data.groups is None else data.groups.codes[train]
+    codes = np.unique(labels, return_inverse=True)[1]
+    constant = data.constant[train]
+
+    def independent(a: Array) -> Array:
+        white = data.whiten(a)[train]
+        return white if rho is None else within_groups(white, constant, codes, rho)
+
+    def shifted(a: Array) -> Array:
+        return a - a[train[0]] if design.intercept else a  # so that a constant column is exactly 0
+
+    fixed = independent(np.hstack([np.ones((len(z), int(design.intercept))), shifted(z)]))
+    u = orthonormal_basis(fixed)
+
+    def evidence(a: Array) -> Array:
+        return (a := independent(shifted(a))) - u @ (u.T @ a)
+
+    return evidence, len(u) - u.shape[1]

@@ -1,0 +1,69 @@
+"""Which views of a spectrum, and which bands of them, make the responses most likely.
+
+Each column's coefficient is taken as normal about 0, with an sd that is its weight. The weights
+come from MacKay's update for the marginal likelihood, smoothed along the wavelengths so that no
+single channel can be picked by chance.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmodels.inference.ridge import Ridge
+from sigmodels.linalg.arrays import Array, column_squares, ratio, squares
+from sigmodels.linalg.tolerances import LOST_IN_SQUARES
+
+STEPS = 5  # the likelihood would go on rising, but only by fitting noise
+SMOOTHING, LEAST_SMOOTHING = 0.015, 2.0  # its sd, as a share of the channels and in channels
+DAMPING = 0.35  # of a view's mean share of the fit: where a band has less, its weight moves little
+
+
+class Support(NamedTuple):
+    """The log marginal likelihood of some columns, and the weight that they have there."""
+
+    evidence: float
+    weight: float
+
+
+def support(x: Array, y: Array, df: int) -> Support:
+    """Weigh (n, p) columns for (n, r) responses of unit length, both with ``df`` dimensions."""
+    if not x.any():
+        return Support(-np.inf, 1.0)
+    ridge, _, _ = _ridge(x, y, df)
+    return Support(float(ridge.evidence.sum()), float(np.exp(-np.log(ridge.penalty).mean() / 2)))
+
+
+def band_weights(x: Array, y: Array, df: int, start: Array, curves: Sequence[slice]) -> Array:
+    """Improve the columns' weights. Those in none of the ``curves`` move together."""
+    from scipy.ndimage import gaussian_filter1d
+
+    weights, others = start, np.ones(len(start), bool)
+    for curve in curves:
+        others[curve] = False
+    for _ in range(STEPS if x.any() else 0):
+        ridge, values, u = _ridge(weighted := x * weights, y, df)
+        along, precisions = u.T @ weighted, 1 / (values + ridge.penalty[:, None])
+        coef = (y.T @ u * precisions) @ along
+        # At the best weight, b^2 over its prior variance equals the column's share of the fit.
+        size = ratio(ridge.penalty, ridge.variance) @ coef**2 / y.shape[1]
+        both = np.stack([size, precisions.mean(axis=0) @ along**2])
+        for curve in curves:
+            sd = max(SMOOTHING * (curve.stop - curve.start), LEAST_SMOOTHING)
+            both[:, curve] = gaussian_filter1d(both[:, curve], sd) + DAMPING * both[1, curve].mean()
+        if others.any():
+            both[:, others] = both[:, others].mean(axis=1, keepdims=True)
+        weights = weights * np.sqrt(np.clip(ratio(*both), 1e-3, 1e3))
+    return weights
+
+
+def _ridge(x: Array, y: Array, df: int) -> tuple[Ridge, Array, Array]:
+    """Return the ridge model, and the eigenvalues and eigenvectors of X X'."""
+    tall = x.shape[1] < len(x)
+    values, vectors = np.linalg.eigh(x.T @ x if tall else x @ x.T)
+    rank = min(np.sum(values > LOST_IN_SQUARES * values[-1] / 10), df)
+    values, vectors = values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+    u = x @ vectors / np.sqrt(values) if tall else vectors
+    z = u.T @ y
+    rest = column_squares(y - u @ z) * (rank < df)
+    return Ridge.along(values, z, rest, df - rank, squares(y.T)), values, u

@@ -1,0 +1,83 @@
+"""Limits for T2 and Q from the values that ordinary rows have when they are held out.
+
+Real spectra are far from normal, and the rows that chose the directions lie closer to them than
+new rows do. Neither matters to a quantile of held-out values.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sigmodels.crossval.dataset import Dataset
+from sigmodels.crossval.folds import Folds
+from sigmodels.inference.monitoring import ALPHAS
+from sigmodels.linalg.arrays import Array, column_squares, ratio, squares, times
+from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.tolerances import TINY
+from sigmodels.path.fit import Fit
+
+AMPLE_ROWS = 20  # for each predictor; with so many, a row held out is like any other
+MOST_ROWS, FOLDS = 20_000, 10
+
+
+def held_out_limits(data: Dataset, fit: Fit) -> Array:
+    """Return the (2, d, 2, len(ALPHAS)) limits of new and of training rows, for T2 and Q."""
+    n, ols = data.rows.length, fit.ols
+    x = ols.split(data.unwhitened, np.arange(0, n, -(-n // MOST_ROWS)))[1]
+    own = held_out = _statistics(fit, x, slice(None))
+    if n < AMPLE_ROWS * x.shape[1] and n <= MOST_ROWS:
+        codes = data.groups and data.groups.codes
+        folds = Folds.of_runs(n, min(FOLDS, n if codes is None else codes.max() + 1), True, codes)
+        rows, parts = ols.split(data.rows, slice(0, n))[1:], []
+        for fold, test in enumerate(folds.tests):
+            train, own_x = folds.train(fold, n), x
+            if data.untuned is not None:
+                whole = LeastSquares.of(whitened := data.refitted(train))
+                rows = whole.split(whitened, slice(0, n))[1:]
+                own_x = whole.split(data.relearned(train), slice(0, n))[1]
+            found = _statistics(_refit(fit, rows[0][train], rows[1][train]), own_x, train)
+            if data.untuned is not None:  # other views have other units
+                found[:, 1] *= ratio(own[:, 1].mean(axis=1), found[:, 1, train].mean(axis=1))[
+                    :, None
+                ]
+            parts.append(found[..., test])
+        held_out = np.concatenate(parts, axis=2)
+    new = _quantiles(held_out)
+    # A gross outlier among the training rows would raise its own limit, but not one from the body.
+    limits = np.stack([new, np.minimum(new, _from_the_body(own))])
+    rounding = np.array([0.0, 1e-18 * squares(x).mean()])
+    return np.asarray(np.maximum(limits, rounding[:, None]))
+
+
+def _refit(fit: Fit, x: Array, y: Array) -> Fit:
+    nobs = len(x) + len(fit.ols.fixed_root)  # Z has been taken out already
+    ols = replace(fit.ols, x=x, y=y, x_squares=column_squares(x), nobs=nobs, triangular=False)
+    return Fit.first(ols, fit.rule, fit.mixing).at(fit.count)
+
+
+def _statistics(fit: Fit, x: Array, train: slice | np.ndarray) -> Array:
+    """Return the (d, 2, n) T2 and Q of rows x, among which are the ``train`` rows of the fit."""
+    scores = x @ fit.rotations.mT
+    loadings = times(times(fit.rotations, fit.ols.x.T), fit.ols.x)
+    q = np.array([squares(x - t @ p) for t, p in zip(scores, loadings)])
+    whitener = np.linalg.pinv(np.linalg.qr(scores[:, train], mode="r"))
+    return np.stack([(scores[:, train].shape[1] - 1) * squares(scores @ whitener), q], axis=1)
+
+
+def _quantiles(values: Array) -> Array:
+    """Take the j-th largest of n to be passed j times in n + 1; past the largest, a Pareto tail."""
+    n = values.shape[-1]
+    logs = np.log(np.sort(values, axis=-1)[..., ::-1] + TINY)
+    rank = np.clip(ALPHAS * (n + 1), 1, n) - 1
+    below, share = rank.astype(int), rank % 1
+    inside = logs[..., below] * (1 - share) + logs[..., np.minimum(below + 1, n - 1)] * share
+    top = min(max(n // 10, 5), n - 1)
+    slope = np.minimum(logs[..., :top].mean(axis=-1) - logs[..., top], 2.0)  # Hill's estimate
+    return np.asarray(np.exp(inside + slope[..., None] * np.maximum(-np.log(ALPHAS * (n + 1)), 0)))
+
+
+def _from_the_body(values: Array) -> Array:
+    """Extend a Pareto tail through the median and the upper decile."""
+    median, decile = np.log(np.quantile(values, [0.5, 0.9], axis=-1) + TINY)[..., None]
+    slope = np.minimum((decile - median) / np.log(5), 2.0)
+    return np.asarray(np.exp(decile + slope * np.log(0.1 / ALPHAS).clip(0)))

@@ -1,0 +1,66 @@
+"""Plots of a result. Each draws one response on the axes given."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sigmodels.reports.plots.axes import ACCENT, MAIN, Axes, axes_or_new, plain_text, plt, points
+from sigmodels.reports.plots.counts import cv, error_by_count, significance
+from sigmodels.reports.plots.predictors import bands, coefficients, loadings, spectra, vip
+from sigmodels.reports.plots.rows import against_observed, outliers, predicted, residuals, scores
+from sigmodels.results.members import Members
+from sigmodels.results.validation import Validated
+
+OVERVIEW = (significance, cv, coefficients, loadings, predicted, residuals, scores, outliers)
+KINDS: dict[str, Callable[..., None]] = {
+    draw.__name__: draw for draw in (*OVERVIEW, spectra, vip, bands)
+}
+
+
+def plot(
+    result: Members, kind: str | None, ax: Axes | None, options: dict[str, Any], with_cv: bool
+) -> Any:
+    """Draw one kind of plot, or all that the result can give."""
+    one = result[result.responses[0]]
+    name = plain_text(one.responses[0])
+    if kind is not None:
+        if kind not in KINDS:
+            raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}")
+        ax = axes_or_new(ax)
+        KINDS[kind](one, ax, **options)
+        ax.set_title(f"{ax.get_title()}: {name}")
+        return ax
+    if ax is not None or options:
+        raise TypeError(
+            f"the overview makes its own figure; for ax or options, name a kind: {', '.join(KINDS)}"
+        )
+    kinds = [draw.__name__ for draw in OVERVIEW[: None if one.has_rows else 4]]
+    if hasattr(one, "band_weights"):
+        kinds[kinds.index("loadings")] = "bands"
+    if not with_cv:
+        kinds.remove("cv")  # it would need the data again
+    height = (len(kinds) + 1) // 2
+    figure = plt.figure(figsize=(10, 3 * height), layout="constrained")
+    for place, each in enumerate(kinds, start=1):
+        KINDS[each](one, figure.add_subplot(height, 2, place))
+    figure.suptitle(f"{one.settings['title']}: {name}")
+    return figure
+
+
+def plot_validation(validated: Validated, ax: Axes | None) -> Any:
+    """Draw the first response's predictions on some axes; or a figure, with its error by count."""
+    observed, values = validated.observed.iloc[:, 0], validated.predicted.iloc[:, 0]
+    errors, left = validated.rmsep.iloc[:, 0], ax
+    if left is None:
+        wide = len(errors) > 1
+        figure = plt.figure(figsize=(5 + 5 * wide, 4), layout="constrained")
+        left = figure.add_subplot(1, 1 + wide, 1)
+        figure.suptitle(f"Validation: {plain_text(observed.name)}")
+        if wide:
+            error_by_count(errors, validated.result.ncomp, right := figure.add_subplot(1, 2, 2))
+            right.set(ylabel="RMSEP", title="Error by number of directions")
+    flagged = (validated.flagged.iloc[:, 0] == 1).to_numpy()
+    points(left, observed[~flagged], values[~flagged], MAIN)
+    if flagged.any():
+        points(left, observed[flagged], values[flagged], ACCENT, "past a $T^2$ or Q limit")
+    against_observed(left, observed, values, "RMSEP")
+    return left.figure if ax is None else ax

@@ -1,0 +1,128 @@
+"""Plots with a point for each row."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sigmodels.reports.plots.axes import (
+    ACCENT,
+    MAIN,
+    MUTED,
+    Axes,
+    existing,
+    finish,
+    name_points,
+    plain_text,
+    points,
+)
+from sigmodels.results.members import Members
+
+MOST_COLOURS = 10  # numbers with more values than this get a colour bar
+
+
+def predicted(result: Members, ax: Axes, new: Any = None, cv: bool = False) -> None:
+    """Draw predicted against observed, with the figures of the new, held-out or fitted rows."""
+    if cv:
+        held_out = result.cv.predictions
+        shown = [
+            (held_out + result.cv.resid.to_numpy(), held_out, MAIN, "cross-validated", "RMSECV")
+        ]
+    elif new is None or result.has_rows:
+        shown = [(result.observed(), result.fittedvalues, MAIN, "training", "RMSEC")]
+    else:
+        shown = []
+    if new is not None:
+        shown.append((result.observed(new), result.predict(new), ACCENT, "new", "RMSEP"))
+    for observed, values, colour, label, _ in shown:
+        points(ax, observed, values, colour, label if shown[1:] or cv else None)
+    against_observed(ax, *shown[-1][:2], shown[-1][4])
+
+
+def against_observed(ax: Axes, observed: pd.Series, values: pd.Series, name: str) -> None:
+    """Finish such a plot: the diagonal, the figures, and the worst rows' labels."""
+    errors = pd.Series(values.to_numpy() - observed.to_numpy())
+    rmse, spread = np.sqrt((errors**2).mean()), observed[errors.notna().to_numpy()].var(ddof=0)
+    figures = [f"n = {errors.count()}", f"{name} = {rmse:.3g}"]
+    figures += [f"bias = {errors.mean():.2g}"] * (name != "RMSEC")
+    figures += [f"$R^2$ = {1 - rmse**2 / spread:.3f}"] if spread else []
+    ax.text(0.98, 0.03, "\n".join(figures), transform=ax.transAxes, ha="right", size="small")
+    excess = (errors - errors.mean()).abs() / (2.5 * errors.std() or np.inf)
+    name_points(ax, observed, values, observed.index, excess)
+    middle = float(np.mean(ax.get_xlim()))
+    ax.axline((middle, middle), slope=1, color=MUTED, linewidth=0.8)
+    ax.set(xlabel="observed", ylabel="predicted", title="Predicted against observed")
+    finish(ax)
+
+
+def residuals(result: Members, ax: Axes) -> None:
+    """Draw the studentised residuals against the fitted values, and name the worst."""
+    fitted, resid = result.fittedvalues, result.studentized_resid
+    points(ax, fitted, resid, MAIN)
+    name_points(ax, fitted, resid, resid.index, resid.abs() / 2)
+    for level, style in ((0, "-"), (2, ":"), (-2, ":")):
+        ax.axhline(level, color=MUTED, linewidth=0.8, linestyle=style)
+    ax.set(xlabel="fitted", ylabel="studentised residual", title="Residuals")
+    finish(ax)
+
+
+def scores(
+    result: Members,
+    ax: Axes,
+    new: Any = None,
+    directions: Any = None,
+    color: Any = None,
+    alpha: float = 0.05,
+) -> None:
+    """Draw one score against another; with a single direction, against the row's position."""
+    if not (shown := existing(result, ax, directions, "Scores", 2)[:2]):
+        return finish(ax)
+    for data, colour, label in _groups(result, new):
+        found = result.transform(data)[shown]
+        x = found.iloc[:, 0] if shown[1:] else np.arange(len(found))
+        if color is not None and data is new:
+            _coloured(ax, x, found.iloc[:, -1], result.per_row(color, new))
+        else:
+            points(ax, x, found.iloc[:, -1], MUTED if color is not None else colour, label)
+    if shown[1:]:
+        edge, label = result.score_ellipse(shown, alpha), f"{100 * (1 - alpha):g}% $T^2$ ellipse"
+        ax.plot(*edge.to_numpy().T, color=MUTED, linestyle="--", linewidth=1, label=label)
+    shares = np.diff(result.directions.x_explained, prepend=0.0)
+    names = [f"score {number} ({shares[number - 1]:.1%} of X)" for number in shown]
+    ax.set(xlabel=names[0] if shown[1:] else "row", ylabel=names[-1])
+    return finish(ax)
+
+
+def outliers(result: Members, ax: Axes, new: Any = None, alpha: float = 0.05) -> None:
+    """Draw Hotelling's T2 against Q, with their limits, and name the rows furthest out."""
+    for data, colour, label in _groups(result, new):
+        table = result.diagnostics(data, alpha).dropna()
+        points(ax, table.t2, table.q, colour, label)
+    if len(table):
+        t2_limit, q_limit = table.t2_limit.iloc[0], table.q_limit.iloc[0]
+        limit = f"{100 * (1 - alpha):g}% limits" + " for new rows" * (new is not None)
+        ax.axvline(t2_limit, color=ACCENT, linestyle="--", linewidth=1, label=limit)
+        ax.axhline(q_limit, color=ACCENT, linestyle="--", linewidth=1)
+        excess = np.fmax(table.t2 / (t2_limit or np.inf), table.q / (q_limit or np.inf))
+        name_points(ax, table.t2, table.q, table.index, excess)
+    ax.set(xlabel="Hotelling's $T^2$", ylabel="Q", title="Outliers", xlim=(0, None), ylim=(0, None))
+    finish(ax)
+
+
+def _coloured(ax: Axes, x: Any, y: Any, values: pd.Series) -> None:
+    name = "" if values.name is None else plain_text(values.name)
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > MOST_COLOURS:
+        drawn = ax.scatter(x, y, c=values.to_numpy(float), s=16, linewidths=0)
+        ax.figure.colorbar(drawn, ax=ax, label=name)
+        return
+    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+    for code, level in enumerate(levels):
+        label = f" {plain_text(level)}" if len(levels) <= 2 * MOST_COLOURS else None
+        points(ax, np.asarray(x)[codes == code], np.asarray(y)[codes == code], f"C{code}", label)
+
+
+def _groups(result: Members, new: Any) -> list[tuple[Any, str, str | None]]:
+    if new is None:
+        return [(None, MAIN, None)]
+    training: list[tuple[Any, str, str | None]] = [(None, MAIN, "training")]
+    return [*training[: result.has_rows], (new, ACCENT, "new")]
