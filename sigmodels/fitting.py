@@ -298,8 +298,8 @@ def sparse_pls(formula: str, data: Any, options: _SparseOptions) -> Results:
     Examples
     --------
     >>> import sigmodels as sg
-    >>> res = sg.sparse_pls("fat ~ snv(x001 + ... + x100)", sg.datasets.tecator(), ncomp=3)
-    >>> bool((res.params == 0).any())
+    >>> res = sg.sparse_pls("fat ~ snv(x001 + ... + x100)", sg.datasets.tecator(), ncomp=1)
+    >>> int((res.coef != 0).sum()) < 50
     True
     """
     sparsity = options.sparsity

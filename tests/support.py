@@ -91,5 +91,6 @@ METHODS = {
     "continuum": partial(sg.continuum, gamma=0.5),
     "sr_factors": sg.sr_factors,
     "envelope": sg.envelope,
+    "sparse_pls": partial(sg.sparse_pls, sparsity=0.6),
 }
 every_method = pytest.mark.parametrize("fit", METHODS.values(), ids=METHODS.keys())

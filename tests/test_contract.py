@@ -4,6 +4,7 @@ import copy
 import inspect
 import pickle
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -159,7 +160,8 @@ def test_units_and_origins_change_nothing(seed, name, p, x_power, y_power):
 def test_the_order_of_rows_and_columns_changes_nothing(seed, name):
     data = collinear(40, 5, 2, seed=seed)
     shuffled = data.sample(frac=1, random_state=seed).iloc[:, ::-1]
-    one, other = METHODS[name]("y1 + y2 ~ .", data), METHODS[name]("y2 + y1 ~ .", shuffled)
+    fit = partial(METHODS[name], cv="loo") if name == "sparse_pls" else METHODS[name]
+    one, other = fit("y1 + y2 ~ .", data), fit("y2 + y1 ~ .", shuffled)
     close(other.params.loc[one.params.index, ["y1", "y2"]], one.params, 1e-5)
 
 
@@ -207,7 +209,19 @@ def test_the_size_of_the_weights_changes_nothing(seed, size):
 
 
 @pytest.mark.parametrize(
-    "name", ["sr", "pls", "pcr", "restricted", "stepwise", "continuum", "sr_factors", "envelope"]
+    "name",
+    [
+        "sr",
+        "pls",
+        "pcr",
+        "restricted",
+        "stepwise",
+        "continuum",
+        "sr_factors",
+        "envelope",
+        "ridge",
+        "sparse_pls",
+    ],
 )
 def test_help_shows_every_argument(name):
     function = getattr(sg, name)

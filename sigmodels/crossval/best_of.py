@@ -29,7 +29,7 @@ class BestOf(CrossValidation):
 
     def best(self, count: int) -> int:
         """Return the rule that all the folds prefer."""
-        return int(np.argmin(self._stacked(count)[1][:, :, -1].sum(axis=1) @ self._weights))
+        return int(_first_least(self._stacked(count)[1][:, :, -1].sum(axis=1) @ self._weights))
 
     def residuals(self, count: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their whitened errors."""
@@ -47,7 +47,7 @@ class BestOf(CrossValidation):
     def _as_deep_as(self, depth: int) -> Errors:
         sums, sse = self._stacked(depth)
         chosen, counts = self._chosen(sse), np.arange(sse.shape[2])
-        usual = np.argmin(sse.sum(axis=1) @ self._weights, axis=0)
+        usual = _first_least(sse.sum(axis=1) @ self._weights)
         by_fold = sse[chosen, np.arange(len(chosen))[:, None], counts]
         return Errors(sums[usual, counts], by_fold, counts[-1])
 
@@ -61,4 +61,10 @@ class BestOf(CrossValidation):
 
     def _chosen(self, sse: Array) -> Index:
         """Return the (K, counts) rule for each fold."""
-        return np.argmin(self.folds.of_the_others(sse.swapaxes(0, 1) @ self._weights), axis=1)
+        others = self.folds.of_the_others(sse.swapaxes(0, 1) @ self._weights)
+        return _first_least(others.swapaxes(0, 1))
+
+
+def _first_least(errors: Array) -> Index:
+    """Return the rule of least error. Rules often pick the same columns, and tie to rounding."""
+    return np.asarray(np.argmax(errors <= errors.min(axis=0) * (1 + 1e-9), axis=0))

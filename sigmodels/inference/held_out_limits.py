@@ -17,7 +17,7 @@ from sigmodels.linalg.tolerances import TINY
 from sigmodels.path.fit import Fit
 
 AMPLE_ROWS = 20  # for each predictor; with so many, a row held out is like any other
-MOST_ROWS, FOLDS = 20_000, 10
+MOST_ROWS, FOLDS = 10_000, 10
 
 
 def held_out_limits(data: Dataset, fit: Fit) -> Array:
@@ -41,10 +41,10 @@ def held_out_limits(data: Dataset, fit: Fit) -> Array:
                     :, None
                 ]
             parts.append(found[..., test])
-        held_out = np.concatenate(parts, axis=2)
-    new = _quantiles(held_out)
+        # Z was fitted to every row, so those held out lie nearer to it than new ones will.
+        held_out = np.concatenate(parts, axis=2) * (2 * n - ols.df_total) / ols.df_total
     # A gross outlier among the training rows would raise its own limit, but not one from the body.
-    limits = np.stack([new, np.minimum(new, _from_the_body(own))])
+    limits = np.stack([_quantiles(held_out), np.minimum(_quantiles(own), _from_the_body(own))])
     rounding = np.array([0.0, 1e-18 * squares(x).mean()])
     return np.asarray(np.maximum(limits, rounding[:, None]))
 
@@ -68,16 +68,13 @@ def _quantiles(values: Array) -> Array:
     """Take the j-th largest of n to be passed j times in n + 1; past the largest, a Pareto tail."""
     n = values.shape[-1]
     logs = np.log(np.sort(values, axis=-1)[..., ::-1] + TINY)
-    rank = np.clip(ALPHAS * (n + 1), 1, n) - 1
-    below, share = rank.astype(int), rank % 1
-    inside = logs[..., below] * (1 - share) + logs[..., np.minimum(below + 1, n - 1)] * share
+    inside = logs[..., np.clip(ALPHAS * (n + 1), 1, n).astype(int) - 1]
     top = min(max(n // 10, 5), n - 1)
     slope = np.minimum(logs[..., :top].mean(axis=-1) - logs[..., top], 2.0)  # Hill's estimate
     return np.asarray(np.exp(inside + slope[..., None] * np.maximum(-np.log(ALPHAS * (n + 1)), 0)))
 
 
 def _from_the_body(values: Array) -> Array:
-    """Extend a Pareto tail through the median and the upper decile."""
-    median, decile = np.log(np.quantile(values, [0.5, 0.9], axis=-1) + TINY)[..., None]
-    slope = np.minimum((decile - median) / np.log(5), 2.0)
-    return np.asarray(np.exp(decile + slope * np.log(0.1 / ALPHAS).clip(0)))
+    """Go on from the upper decile twice as fast as an exponential tail through the median."""
+    median, decile = np.quantile(values, [0.5, 0.9], axis=-1)[..., None]
+    return np.asarray(decile + 2 * (decile - median) / np.log(5) * np.log(0.1 / ALPHAS).clip(0))

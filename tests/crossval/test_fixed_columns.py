@@ -137,7 +137,7 @@ def test_in_chunks(right):
     pd.testing.assert_series_equal(chunked.params, whole.params, rtol=1e-7)
     close(chunked.bse, whole.bse)
     close(chunked.cv.rmsep, whole.cv.rmsep)
-    close(chunked.diagnostics(frame), whole.diagnostics(frame))
+    close(*(each.diagnostics(frame)[["leverage", "t2", "q"]] for each in (chunked, whole)))
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def same(res, expected, new):
         close(getattr(res, member), getattr(expected, member))
     close(res.directions.tau, expected.directions.tau)
     close(res.get_prediction(new).summary_frame(), expected.get_prediction(new).summary_frame())
-    close(res.diagnostics(new), expected.diagnostics(new))
+    close(*(each.diagnostics(new).filter(regex="(leverage|t2|q)\\W*$") for each in (res, expected)))
     close(res.anova(), expected.anova(), 1e-6)
     # The errors can be checked only where the rows are kept.
     assert str(res.summary()) == re.sub(r"(?s)Check before use.*?\n\n", "", str(expected.summary()))

@@ -187,6 +187,8 @@ def test_subset_in_each_form():
 def test_new_data(fit):
     data = collinear().assign(g=np.tile(["a", "b", "c"], 20))
     res = fit("y1 ~ .", data)
+    if res.settings["sparse"]:  # which would not read the columns that it leaves out
+        res = res.update(ncomp=len(res.vip))
     batch = res.get_prediction(data).summary_frame()
     close(res.get_prediction(data.iloc[[7], ::-1].assign(extra="x")).summary_frame(), batch.iloc[7])
     close(res.predict(data.iloc[7]), batch["mean"][7])

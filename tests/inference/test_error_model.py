@@ -1,6 +1,9 @@
 """What estimating P costs, and the limits for monitoring, against dense algebra."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, stats
 
@@ -118,7 +121,10 @@ def test_the_limits_of_t2_and_q(n, p):
         shape = max(second**3 / third**2, 1)
         return first + (stats.chi2.isf(0.05, shape) - shape) * np.sqrt(second / shape)
 
-    training, new = res.diagnostics().iloc[0], res.diagnostics(frame).iloc[0]
+    monitor = replace(res._model.monitor, limits=None)  # as where the rows are not at hand
+    training, new = (
+        pd.Series(monitor.at(0.05, own)[0], ["t2_limit", "q_limit"]) for own in (True, False)
+    )
     close(training.t2_limit, (n - 1) ** 2 / n * stats.beta.isf(0.05, k / 2, df / 2))
     close(new.t2_limit, k * (n**2 - 1) / (n * (n - k)) * stats.f.isf(0.05, k, n - k))
     close(training.q_limit, df / n * pearson(first, second, third))

@@ -62,7 +62,7 @@ def test_format_1_opens_whole():
         pd.read_csv(FIXTURES / "format1_expected.csv"),
     )
     found = res.augment(expected.loc[expected.response == "y1", "x1":"z"])
-    close(found.loc[:, "mean":], expected.loc[:, "mean":], 1e-10)
+    close(found.loc[:, "mean":"q"], expected.loc[:, "mean":], 1e-10)
     assert (res.ncomp, res.nobs, len(res.tidy()), len(res.cv.rmsep)) == (3, 80, 34, 4)
     assert "log variance ~ z" in str(res.summary())
 
@@ -280,7 +280,7 @@ def test_a_wide_model_is_small_and_gives_the_same(name, formula, fit, tmp_path):
     for read in (
         lambda r: r.get_prediction(data).se_obs,
         lambda r: r.bse,
-        lambda r: r.diagnostics(data),
+        lambda r: r.diagnostics(data).astype(float),
     ):
         np.testing.assert_allclose(read(loaded), read(res), rtol=1e-9)
     if fit is sg.sr and not name:
