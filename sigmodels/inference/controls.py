@@ -21,7 +21,7 @@ def forward_selection(
     if barred is not None:
         left[barred] = 0.0
     chosen, loadings, floor = list[int](), np.zeros((most, p)), 1e-12 * remaining
-    while len(chosen) < most and remaining > floor:
+    while len(chosen) < min(most, p) and remaining > floor:
         gains = ratio(column_squares(cross), left * (left > 1e3 * LOST_IN_SQUARES * total))
         best, k = int(gains.argmax()), len(chosen)
         if gains[best] <= remaining * (2 * np.log(max(p, 2)) + margin) / n:

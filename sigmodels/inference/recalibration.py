@@ -98,7 +98,7 @@ def recalibrated(model: Model, line: Line, kind: str) -> Model:
         "means": replace(new, missed=new.missed + variance),  # the error may all be the model's
         "observations": new,
         "prediction_error": np.sqrt(variance * (1 + (1 + sloped) / line.n)),
-        "validation": None,
+        "validation": model.validation_if_cheap,
     }
     return Model.stored(**parts)
 
@@ -114,4 +114,4 @@ def recentred(model: Model, shift: Array, factors: Array) -> Model:
         "equation": replace(old, x_on_fixed=on_x, y_on_fixed=on_y),
         "monitor": replace(model.monitor, limits=model.monitor.table * factors[..., None]),
     }
-    return Model.stored(**parts, validation=None)
+    return Model.stored(**parts, validation=model.validation_if_cheap)

@@ -114,7 +114,8 @@ def _fit(result: Members, most: int, write: Writer) -> TextTable:
         "df resid": [f"{v:.1f}" for v in df_resid],
     }
     if np.isfinite(error := np.ravel(result.prediction_error)).any():
-        chosen = result.settings["selection"] in ("cv", "onesigma")
+        settings = result.settings
+        chosen = settings["selection"] in ("cv", "onesigma") and not settings["recalibrated"]
         columns["RMSECV" if chosen else "expected RMSEP"] = list(map(write, error))
     return TextTable("Fit", list(columns), list(zip(*columns.values()))[:most])
 

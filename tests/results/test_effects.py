@@ -211,6 +211,11 @@ def test_a_term_that_varies_only_among_replicates_has_no_test(p):
     assert np.isnan(res.pvalues["probe[T.b]"]) and res.anova().df["probe"] == 0
 
 
+def test_the_mixed_model_with_nothing_to_shrink_is_least_squares():
+    res = sg.sr("y1 ~ fixed(x1) + g", trial(), cov_type="mixed")
+    close(res.bse[1:], res.ols.bse[1:])
+
+
 def departures(data, **options):
     found = sg.sr("y1 ~ fixed(t) + x1 + x2", data, **options).findings().departures
     return {each["kind"]: each for each in found}

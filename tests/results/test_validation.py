@@ -69,7 +69,7 @@ def test_the_report_says_what_is_wrong():
 @pytest.mark.parametrize("kind", ["bias", "slope"])
 def test_a_recalibration_is_the_regression_on_the_predictions(p, kind, tmp_path):
     train, test = parted(p)
-    res = sg.sr("y1 ~ .", train, ncomp=3)
+    res = sg.sr("y1 ~ .", train, select="cv")
     few = test[:12].assign(y1=lambda d: d.y1 + 3 * res.prediction_error * np.cos(d.index))
     res.recalibrate(few, kind).save(tmp_path / "model.json")
     model = sg.load(tmp_path / "model.json")

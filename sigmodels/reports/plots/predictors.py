@@ -165,7 +165,7 @@ def _along(labels: Sequence[Any] | pd.Index, ax: Axes) -> Array:
             rotation=45 * (len("".join(names)) > 40),
             ha="right" if len("".join(names)) > 40 else "center",
         )
-        ax.set_xlim(-0.5, len(names) - 0.5)
+        ax.set_xlim(-0.5, max(len(names), 1) - 0.5)
         return at
     parts = [re.split(r"(\d+(?:\.\d+)?)", name) for name in names]
     varying = [j for j, column in enumerate(zip(*parts)) if len(set(column)) > 1]
