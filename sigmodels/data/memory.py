@@ -1,7 +1,6 @@
 """Data in memory, made ready for fitting."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -177,6 +176,9 @@ class InMemory(Dataset):
         if len(now.used) < len(self.used) or now.design.labels != self.design.labels:
             return False
         at = np.searchsorted(now.used, self.used).clip(max=len(now.used) - 1)
+        given = self.estimated is None and self.whitener is not None
+        if given and not np.allclose(now.precisions[at], self.precisions, atol=0):
+            return False
         return np.allclose(now.columns.read(at), self.columns.read(slice(0, len(at))), 1e-9, 1e-300)
 
     def scaled(self, power: float, ols: LeastSquares | None) -> "InMemory":
@@ -207,6 +209,11 @@ class InMemory(Dataset):
         )
         return replace(self, whitener=whitener, weighting=weighting, estimated=found)
 
+    @property
+    def precisions(self) -> Array:
+        """(n,) reciprocals of the diagonal of P."""
+        return np.ones(len(self.used)) if self.whitener is None else 1 / self.whitener.variances
+
     def whiten(self, values: Array) -> Array:
         """Multiply (n, any) values by P^(-1/2)."""
         if self.whitener is None:
@@ -225,7 +232,7 @@ def in_memory(text: str, whole: Table, options: Options, caller: Mapping[str, An
     variance = None
     if options.sigma_kind == "formula":
         variance = parse(options.sigma, whole, caller, one_sided=True)
-    arguments = {"weights": copy(options.weights), "sigma": options.sigma}
+    arguments = {"weights": options.weights, "sigma": options.sigma}
     return _prepared(Source(whole, formula, variance, arguments), options, caller)
 
 

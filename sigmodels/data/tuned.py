@@ -153,7 +153,8 @@ def _learned(
         def of(view: View) -> Support:
             return support(evidence(view.of(x[:, term.columns], term.breaks)), y, df)
 
-        flops = len(views) * len(y) ** 2 * (x.shape[1] + 10 * len(y))
+        side = min(len(y), term.columns.stop - term.columns.start)
+        flops = len(views) * side * (len(y) * x.shape[1] + side**2)
         return dict(zip(views, in_parallel(of, views, flops, "Trying views")))
 
     chosen, curves, start, known = list[list[View]](), list[slice](), list[Array](), 0

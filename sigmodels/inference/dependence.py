@@ -78,7 +78,7 @@ class Clusters(Dependence):
 
     def correlate(self, a: Array) -> Array:
         """Return C a."""
-        out = (1 - self.rho) * a
+        out = (1 - self.rho) * a if self.rho else a
         for rows in self.blocks if self.rho else ():
             out[rows] += self.rho * a[rows].sum(axis=1, keepdims=True)
         return out
@@ -90,14 +90,19 @@ class Clusters(Dependence):
     def expected(self, a: Array) -> Array:
         """Return the mean of the estimate for each column of a."""
         a = a * np.sqrt(self.weights)[:, None]
-        total = np.sum(a * self.correlate(a), axis=0)
-        for rows in self.blocks:
-            own, u, w = a[rows], self.u[rows], self.absorbed[rows]
-            if rows.shape[1] < u.shape[2]:
-                total -= 2 * np.sum(own * (u @ w.mT @ own), axis=(0, 1))
-            else:
-                total -= 2 * np.sum((u.mT @ own) * (w.mT @ own), axis=(0, 1))
+        total = np.einsum("nq,nq->q", a, self.correlate(a))
+        for rows, u, w in self._by_block:
+            own = a[rows]
+            left, right = (own, u @ own) if w is None else (u.mT @ own, w.mT @ own)
+            total -= 2 * np.einsum("gsq,gsq->q", left, right)
         return np.asarray(total)
+
+    @lazy
+    def _by_block(self) -> list[tuple[Index, Array, Array | None]]:
+        """Each size of block's rows, U and W; for small ones, U W' in place of both."""
+        parts = ((rows, self.u[rows], self.absorbed[rows]) for rows in self.blocks)
+        small = self.u.shape[1]
+        return [(at, u @ w.mT, None) if at.shape[1] < small else (at, u, w) for at, u, w in parts]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.tolerances import UNSEEN
 
 MANY_ROWS = 10  # for each predictor; with so many, no row has much leverage
+MOST_GROUPS = 3000  # to hold out; more would not change the choice
 
 
 class Reference(NamedTuple):
@@ -32,7 +33,10 @@ class Reference(NamedTuple):
         likely, z, left = ridge.penalty, (ols.svd if exact else ols.spectrum).z, 1 - ridge.shrinkage
         if units is not None and data.groups is not None:
             likely = Ridge.of(units.ols, known, exact=exact).penalty * ols.nobs / units.ols.nobs
-            mse = _held_out_sse(ols.scores(data.rows, exact), z, left, data.groups.codes) / ols.nobs
+            codes, (fixed, u, y) = data.groups.codes, ols.scores(data.rows, exact)
+            step = codes.max() // MOST_GROUPS + 1
+            at = np.flatnonzero(codes % step == 0)
+            mse = _held_out_sse((fixed[at], u[at], y[at]), z, left, codes[at] // step) / len(at)
         else:
             if data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
                 sse = _held_out_sse(ols.scores(data.rows, exact), z, left, np.arange(ols.nobs))

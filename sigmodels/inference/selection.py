@@ -63,7 +63,7 @@ def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
     ols, tested = fits.ols, None
     if can_test(fits):
         tested = fits.method.selectors["test"](fits, options)
-        if fits.units is None and ols.nobs >= MANY_ROWS * ols.rank:
+        if (ols.nobs if fits.units is None else fits.units.n_groups) >= MANY_ROWS * ols.rank:
             return tested, tested
     reference = Reference.of(fits.data, fits.units, fits.noise.known_variances, exact=False)
     distances: list[float] = []

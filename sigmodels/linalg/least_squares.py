@@ -243,7 +243,7 @@ class LeastSquares:
         values, u = np.linalg.eigh(self.x @ self.x.T)
         values, u = values[::-1][: self.rank], np.ascontiguousarray(u[:, ::-1][:, : self.rank])
         if len(values) and values[-1] < 1e-14 * values[0]:  # too few digits are left even for that
-            u, s, _ = np.linalg.svd(self.x, full_matrices=False)
+            u, s, _ = np.linalg.svd(vars(self).get("square_x", self.x), full_matrices=False)
             u, values = u[:, : self.rank], s[: self.rank] ** 2
         return Spectrum(np.sqrt(values), u, u.T @ self.y)
 

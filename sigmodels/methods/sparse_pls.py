@@ -32,10 +32,17 @@ def sparse_fits(sparsity: float, start: Regressor) -> Iterator[Regressor]:
         weights = np.abs(leading_combination(gradient) @ gradient)[:, 0]
         active = active | (weights >= sparsity * weights.max(axis=1, keepdims=True))
         fit = Regressor(replace(equations.scaled(1.0 * active), definite=False))
-        if sum(fit.add(leading_combination(fit.gradient) @ fit.gradient) for _ in range(k)) < k:
+        if not all(_advance(fit) for _ in range(k)):
             return
         yield fit
         gradient = equations.cross - equations.product(fit.coef)
+
+
+def _advance(fit: Regressor) -> bool:
+    """Take a step of PLS; with one response, the quicker one of conjugate gradients."""
+    if fit.gradient.shape[1] == 1:
+        return not fit.spent and fit.add_gradient()
+    return fit.add(leading_combination(fit.gradient) @ fit.gradient)
 
 
 class Refitted(Path):

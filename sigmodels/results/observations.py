@@ -70,7 +70,7 @@ class Observations:
     @property
     def precisions(self) -> Array:
         """(n,) reciprocals of the diagonal of P."""
-        return np.ones(len(self.index)) if self.whitener is None else 1 / self.whitener.variances
+        return self._data.precisions
 
     @lazy
     def whitened_resid(self) -> Array:

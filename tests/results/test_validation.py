@@ -132,6 +132,13 @@ def test_a_subset_is_a_fresh_fit_to_the_rows_that_are_left(right, options):
         res.update(subset=wanted)
 
 
+def test_a_subset_is_refused_once_the_weights_have_been_edited():
+    res = sg.sr("y1 ~ .", collinear(), weights=(weights := np.linspace(1, 2, 60)))
+    weights[5] = 9
+    with pytest.raises(ValueError, match="has changed"):
+        res.update(subset=res.resid.index[1:])
+
+
 @pytest.mark.parametrize("p", [8, 90])
 def test_the_limits_are_quantiles_of_held_out_rows(p):
     data = collinear(49, p)
