@@ -32,11 +32,11 @@ REAL = {
     "wheat protein": ("wheatprotein", "protein ~ nm1680 + ... + nm2310"),
     "LDPE, 5 responses": ("ldpe", "conv + mn + mw + lcb + scb ~ . - fault"),
 }
-FITS = {**METHODS, "ridge": sg.ridge}
+FITS = {**METHODS, "ridge": sg.ridge, "sparse_pls": sg.sparse_pls}
 # With one response these are sr itself, so they are tried with several.
 LIKE_SR = ("nipals", "simpls", "oat", "sr_factors")
 # For these, a truth along d principal axes is not a truth of d directions.
-NO_DIMENSION = ("pcr", "restricted", "stepwise", "ridge")
+NO_DIMENSION = ("pcr", "restricted", "stepwise", "ridge", "sparse_pls")
 METHOD_JOBS = [
     (m, i) for m in FITS if m != "sr" for i in ((22, 23, 24) if m in LIKE_SR else (2, 8, 11, 22))
 ]

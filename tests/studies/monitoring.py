@@ -10,7 +10,7 @@ from tests.studies.accuracy import splits, task
 from tests.studies.calibration import quietly
 from tests.studies.designs import DESIGNS
 from tests.studies.markdown import table
-from tests.support import SHARED, reference
+from tests.support import SHARED, dataset, reference
 
 
 def alarms(res, new):
@@ -44,6 +44,24 @@ def on_real_data(name):
     return row
 
 
+def second_instrument():
+    tablets = dataset("awkward/tablets_two_instruments.csv.gz")
+    (_, train), (_, test), _, (_, other) = tablets.groupby(["instrument", "set"])
+    for term in ("nm600 + ... + nm1896", "spectrum(nm600 + ... + nm1896)"):
+        res, draws = (
+            sg.sr(f"assay ~ {term}", train),
+            [other.sample(15, random_state=i) for i in range(40)],
+        )
+        tables = {
+            "the same": [res.validate(test).table],
+            "the second": [res.validate(other).table],
+            "recalibrated": [res.recalibrate(d).validate(other.drop(d.index)).table for d in draws],
+        }
+        for name, each in tables.items():
+            means = pd.concat(each)[["rmsep", "bias", "sep", "coverage", "flagged"]].mean()
+            yield {"spectrum()": "yes" if "(" in term else "no", "instrument": name, **means}
+
+
 def main():
     rng, rows = np.random.default_rng(0), []
     for design in (DESIGNS[i] for i in (2, 6, 8, 10, 11, 12, 15, 17)):
@@ -72,6 +90,7 @@ def main():
             ".1f",
         )
     )
+    print(table(pd.DataFrame(second_instrument())))
 
 
 if __name__ == "__main__":
