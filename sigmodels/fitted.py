@@ -53,11 +53,13 @@ class Results(Members):
         **changes
             Any of ``ncomp``, ``select``, ``alpha``, ``max_ncomp``, ``cov_type``, ``cov_kwds``,
             ``cv``, ``scale``, ``noise_variance`` and ``response_cov``. A new ``select``,
-            ``alpha`` or ``max_ncomp`` frees a fixed ``ncomp``. Or ``subset``, which fits anew those
-            of the rows that are also in it, as in ``subset=~res.diagnostics().flagged``.
+            ``alpha`` or ``max_ncomp`` frees a fixed ``ncomp``. Or ``subset``, which fits anew
+            those of the rows that are also in it, as in ``subset=~res.diagnostics().flagged``.
         """
         if isinstance(data := self._about, Description):
-            raise ValueError("a saved or pickled result cannot be updated; fit it again")
+            raise ValueError(
+                "a saved, pickled or recalibrated result cannot be updated; fit it again"
+            )
         subset = changes.pop("subset", None)
         options, fits = self._model.options.updated(changes), self._model.fits
         if subset is not None:
@@ -78,7 +80,13 @@ class Results(Members):
         return replace(result, _response=self._response)
 
     def validate(
-        self, new: Any, alpha: float = 0.05, limit: float = 0.01, weights: Any = None
+        self,
+        new: Any,
+        alpha: float = 0.05,
+        limit: float = 0.01,
+        *,
+        weights: Any = None,
+        groups: Any = None,
     ) -> Validation:
         """Measure the errors on a test set.
 
@@ -90,16 +98,24 @@ class Results(Members):
             The levels of the intervals and tests, and of the T2 and Q limits.
         weights : optional
             As for ``get_prediction``.
+        groups : optional
+            Labels of scans of one sample, which the tests count once. By default, the fit's column
+            if ``new`` has it; otherwise replicates are looked for, unless this is False.
 
         Returns
         -------
         Validation
             With ``table``, ``pvalues``, ``rmsep`` by count, ``summary()`` and ``plot()``.
         """
-        return Validation(self, new, alpha, limit, weights)
+        return Validation(self, new, alpha, limit, weights, groups)
 
     def recalibrate(
-        self, new: Any, kind: Literal["auto", "bias", "slope"] = "auto", weights: Any = None
+        self,
+        new: Any,
+        kind: Literal["auto", "bias", "slope"] = "auto",
+        *,
+        weights: Any = None,
+        groups: Any = None,
     ) -> "Results":
         """Correct the model for another instrument, or for drift, from a few reference values.
 
@@ -109,18 +125,19 @@ class Results(Members):
             Ordinary rows from the new conditions, with their reference values.
         kind : {"auto", "bias", "slope"}
             Correct the bias, or the slope and the bias. "auto" corrects the slope too if there
-            are 10 rows or more and it differs from 1 at the 5% level.
-        weights : optional
-            As for ``get_prediction``.
+            are 10 samples or more, with at least half the sd of the training rows, and it is
+            positive and differs from 1 at the 5% level.
+        weights, groups : optional
+            As for ``validate``.
 
         Returns
         -------
         Results
-            Like a loaded model. Its intervals come from these rows alone, and its T2 and Q are
+            Like a loaded model. Its intervals are sized by these rows' errors, and its T2 and Q are
             measured from their centre.
         """
         self._settle()
-        model = recalibrate(replace(self, _response=None), new, kind, weights)
+        model = recalibrate(self, new, kind, weights, groups)
         return Results(model, self._description, None, self._response)
 
     def conf_region(self, alpha: float = 0.05, terms: Sequence[Hashable] | None = None) -> Region:
@@ -211,7 +228,7 @@ class Results(Members):
         """
         read = self._about.design.columns_read
         dropped = () if (len(read) <= 20 if predictors is None else predictors) else read
-        rows = None if new is None else self._fullest_rows(new)
+        rows = None if new is None else self._needed_and_whole(new)
         return tidy.augment(self, rows, alpha, weights, dropped)
 
     def save(self, path: FilePath) -> None:

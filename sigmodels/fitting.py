@@ -281,7 +281,7 @@ class _SparseOptions(_OwnDefaults):
 def sparse_pls(formula: str, data: Any, options: _SparseOptions) -> Results:
     """Fit Chun and Keles's sparse PLS, which uses only some of the predictors.
 
-    New rows need only those. By default the count is chosen by cross-validation.
+    New rows need only the columns that those come from. The count is chosen by cross-validation.
 
     Parameters
     ----------

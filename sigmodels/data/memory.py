@@ -160,6 +160,8 @@ class InMemory(Dataset):
         source = old._replace(table=old.table.as_it_is_now())
         own = not isinstance(subset, str | slice) and len(subset) == len(self.used)
         rows = Table(pd.DataFrame(index=self.index)) if own else source.table
+        if isinstance(subset, pd.Series) and len(subset) > len(self.all_rows):
+            raise ValueError("subset needs one value for each row, as from diagnostics().flagged")
         chosen = row_arguments.subset_rows(subset, rows, caller)
         kept = np.isin(np.arange(len(self.all_rows)), self.selected)
         options = replace(options, **old.arguments)

@@ -35,18 +35,31 @@ def find_replicates(x: Columns, y: Array) -> Index | None:
         near = np.quantile(different, 0.05) / 400
         if not near or n > 50 * x.width:
             return None
-        order = np.lexsort(
-            [x.times(ratio(np.cos(np.arange(x.width) ** 2.0), sd)[:, None], 0 * sd)[:, 0], key]
-        )
+        order = np.lexsort([_fingerprints(x, sd), key])
         tied[tied] = distances(np.flatnonzero(tied)) < near
+    if not tied.any() or _is_designed(_fingerprints(x, sd), key):
+        return None
     codes = np.empty(n, np.intp)
     codes[order] = np.append(0, np.cumsum(~tied))
-    return in_order_of_appearance(codes) if tied.any() else None
+    return in_order_of_appearance(codes)
 
 
 def in_order_of_appearance(codes: Index) -> Index:
     """Renumber codes 0, 1, ... by the row in which each first appears."""
     return np.asarray(np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes])
+
+
+def _fingerprints(x: Columns, sd: Array) -> Array:
+    """Return a number for each row that only its copies share."""
+    mix = ratio(np.cos(np.arange(x.width) ** 2.0), sd)
+    return x.map(lambda block: np.sum(block * mix, axis=1), 0 * sd)
+
+
+def _is_designed(fingerprints: Array, key: Array) -> bool:
+    """Say whether equal predictors often have unequal responses, so that copies are just chance."""
+    order = np.lexsort([key, fingerprints])
+    same_x, same_y = np.diff(fingerprints[order]) == 0, np.diff(key[order]) == 0
+    return bool(np.sum(same_x & ~same_y) > np.sum(same_x & same_y) / 10 + 2)
 
 
 def _spread(positions: Index) -> Index:

@@ -105,11 +105,15 @@ class Design:
     def encode(self, table: Table, responses: bool = False, needed: Mask | None = None) -> Columns:
         """Return new rows' right side (less the intercept) or responses, with NaN for gaps.
 
-        If only some predictors are ``needed``, the others may be given as 0.
+        If only some predictors or responses are ``needed``, the others may be given as 0.
         """
         side: Sequence[Block] = self.responses if responses else self.right
         if needed is not None:
-            side = [*self.fixed, *only(self.predictors, needed)]
+            side = (
+                [*only(side, needed)]
+                if responses
+                else [*self.fixed, *only(self.predictors, needed)]
+            )
         variables, complaints = variables_in(side), list[str]()
         refuse_reach((variable.source for variable in variables), "neighbours")
         table.match_columns(self.array_columns)

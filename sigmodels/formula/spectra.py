@@ -122,7 +122,10 @@ def as_spectra(values: Any, name: str) -> Array:
     """Refuse anything but a block of columns."""
     x = np.asarray(values, dtype=float)
     if x.ndim != 2 or x.shape[1] < 2:
-        raise ValueError(f"{name}() takes a block of columns, as in {name}(nm900 + ... + nm1700)")
+        raise ValueError(
+            f"{name}() takes a block of columns, as in {name}(nm900 + ... + nm1700); outside a "
+            "formula, an array with a row for each spectrum"
+        )
     return x
 
 

@@ -55,6 +55,13 @@ class Covariance:
         terms, signs = np.concatenate([self.terms, terms]), np.append(self.signs, signs)
         return replace(self, terms=terms, signs=signs)
 
+    def times(self, factors: Array) -> "Covariance":
+        """Multiply each response's variances by a factor."""
+        sd = np.sqrt(factors)[:, None]
+        return replace(
+            self, sd=self.sd * sd, null_sd=self.null_sd * sd[:, 0], terms=self.terms * sd
+        )
+
     def variances(self, x: Array | None = None) -> Array:
         """Return the (n, r) variances of x b for (n, p) rows x, or of b itself."""
         along = (self.basis.T if x is None else x @ self.basis.T) ** 2
@@ -105,7 +112,7 @@ class Covariance:
         if self.null_sd.any():
             parts.append((contrasts - times(along, self.basis)) * self.null_sd[:, None])
         mixed = psd_root(self.correlation).T @ np.concatenate(parts, axis=2)
-        terms = contrasts.reshape(c, r * p) @ self.terms.reshape(-1, r * p).T
+        terms = contrasts.reshape(c, r * p) @ self.terms.reshape(len(self.terms), r * p).T
         root = np.hstack([mixed.reshape(c, -1), terms[:, self.signs > 0]])
         less = terms[:, self.signs < 0]
         return psd_root(root @ root.T - less @ less.T) if less.size else root

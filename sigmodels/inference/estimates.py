@@ -9,7 +9,7 @@ from sigmodels.inference.covariance import psd_root
 from sigmodels.inference.distributions import ScaledF, hotelling_lawley
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.linear_model import LinearModel
-from sigmodels.inference.sandwich import Precision
+from sigmodels.inference.sandwich import MOST_CORRECTION, Precision
 from sigmodels.linalg.arrays import Array, Mask, ratio, squares
 from sigmodels.options import ROBUST
 
@@ -31,8 +31,8 @@ class Estimates:
     factors, dfs : (k,) arrays
         Each one's t statistic is distributed as sqrt(factor) times t on these degrees of freedom.
     precision : callable, optional
-        Gives the like for any (q, k) contrasts. A saved model has to take the worst among the
-        parameters in them.
+        Gives the like for any (q, k) contrasts. A saved model takes the least degrees of
+        freedom and the greatest factor among the parameters in them.
     """
 
     kind: str
@@ -58,9 +58,9 @@ class Estimates:
             return sandwich.precision(a @ sandwich.standardized(a))
 
         a = sandwich.dependence.u @ duals
-        return cls(
-            kind, centre, sandwich.root(a, sandwich.resid), *sandwich.corrections(a), precision
-        )
+        factors, dfs = sandwich.corrections(a)
+        centre[:, factors > MOST_CORRECTION] = np.nan
+        return cls(kind, centre, sandwich.root(a, sandwich.resid), factors, dfs, precision)
 
     @classmethod
     def none(cls, kind: str, r: int) -> "Estimates":
@@ -128,6 +128,8 @@ class Estimates:
             mixes = int(np.clip(contrasts.any(axis=(0, 2)).sum(), 1, rank))
             return hotelling_lawley(mixes, rank / mixes, df)
         found = Precision(factor, df, df, 1) if self.precision is None else self.precision(rows)
+        if found.factor > MOST_CORRECTION:
+            return ScaledF(np.nan, rank, np.nan)
         size = max(rank, min(found.q, len(contrasts)))  # few clusters leave it of lower rank
         if size > max(found.df_wishart(size / found.q), 1):
             raise ValueError(

@@ -9,7 +9,7 @@ from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.distributions import ScaledF
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.noise import NoiseModel, Yardstick
-from sigmodels.inference.sandwich import Sandwich
+from sigmodels.inference.sandwich import MOST_CORRECTION, Sandwich
 from sigmodels.linalg.arrays import Array, Index, Mask, ratio, squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
@@ -146,7 +146,7 @@ class LinearModel:
             precision, effects = self.sandwich.precision(a := a @ turn), turn.T @ effects
         for view in views:
             mix, null = self._yardstick(view, q)
-            if not mix.size:
+            if not mix.size or (self.sandwich is not None and precision.factor > MOST_CORRECTION):
                 found.append(UNTESTED)
             elif self.sandwich is None:
                 found.append(Test.of(float(np.sum((effects @ mix) ** 2)), null))

@@ -115,6 +115,7 @@ class Model:
             "scale": {0.0: "none", 0.5: "pareto", 1.0: "unit variance"}[self.fits.data.power],
             "scale_chosen": options.scale == "auto",
             "groups": "none" if groups is None else {"count": groups.n_groups, "origin": origin},
+            "groups_column": options.groups if isinstance(options.groups, str) else "",
             "response_cov": options.response_cov_kind,
             "noise_variance": float(options.noise_variance or 0) or "estimated",
         }

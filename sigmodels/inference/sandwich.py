@@ -21,6 +21,10 @@ from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.tolerances import UNSEEN
 
+# Residuals that show less than 1 / this of a contrast's variance say nothing of it, as for a factor
+# whose levels are the clusters.
+MOST_CORRECTION = 50.0
+
 
 class Precision(NamedTuple):
     """How well the covariance of q contrasts is estimated, under the working model.

@@ -87,7 +87,8 @@ def header(result: Members, title: str | None) -> TextTable:
         rows[-4][1] = f"{columns}, of rank {result.rank}; {treated[0]}, and weighted band by band"
         for block, part in result.band_weights.groupby("block", sort=False):
             views = "; ".join(part.view.unique())
-            rows.insert(-3, ["Spectrum", f"with x for {block}, the likeliest views are {views}"])
+            named = "the block, x," if block == "." else f"x = {block}"
+            rows.insert(-3, ["Spectrum", f"the likeliest views of {named} are {views}"])
     if settings["recalibrated"]:
         rows.append(["Recalibrated", settings["recalibrated"]])
     if settings["noise_variance"] != "estimated":
@@ -148,17 +149,19 @@ def _sparsity(result: Members) -> str:
 def validation_header(validated: Validated) -> TextTable:
     """Say what was tested on what."""
     result, rows = validated.result, len(validated.observed)
-    settings = result.settings
+    settings, used = result.settings, rows - validated.skipped
+    scans = f"; the tests count them as {validated.samples:.0f} samples"
     lost = f", {validated.skipped} dropped for missing values" * bool(validated.skipped)
+    count = f"{result.ncomp} direction" + "s" * (result.ncomp != 1)
     lines = [
         [
             "Model",
-            f"{settings['title']}; {result.ncomp} directions, from {result.nobs} rows",
+            f"{settings['title']}; {count}, from {result.nobs} rows",
         ],
         ["Formula", textwrap.shorten(result.model.formula, 240, placeholder=" [...]")],
         *[["Recalibrated", result.settings["recalibrated"]]]
         * bool(result.settings["recalibrated"]),
-        ["Test rows", f"{rows - validated.skipped} used{lost}"],
+        ["Test rows", f"{used} used{lost}" + scans * (validated.samples < used - 0.5)],
     ]
     return TextTable("Validation", None, lines)
 
@@ -276,11 +279,17 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
             "Where the rows cannot tell one predictor's effect from the others', no interval would "
             "hold its level, and none is given. To estimate one effect, put its term in fixed()."
         )
+    if result.cov_type == "cluster" and blank[result.k_constant : result.model.k_fixed].any():
+        yield "A term that only tells single groups apart has no robust test, and is left blank."
     if not blank.all() and result.shrinks:
+        cause = "Shrinking biases a coefficient"
+        if len(terms) == result.model.k_fixed:
+            cause = "The coefficients are fitted to every row, but tested on groups"
+        opposed = " Where they differ in sign, or the coefficient is 0, p is 1."
         yield (
-            "Shrinking biases a coefficient. So each interval holds both the coefficient and the "
-            "exact interval of an unbiased estimate, and rmse includes the distance between them."
-            + " Where they differ in sign, or the coefficient is 0, p is 1."
+            f"{cause}. So each interval holds both the coefficient and the exact interval of an "
+            "unbiased estimate, and rmse includes the distance between them."
+            + opposed
             * bool((result.pvalues.to_numpy() == 1).any())
         )
     outside = (limits == params.reshape(len(terms), -1, 1)).any(axis=(1, 2)) & (

@@ -48,15 +48,20 @@ def glance(result: Members) -> pd.DataFrame:
 
 
 def augment(
-    result: Members, new: NewRows | None, alpha: float, weights: Any, dropped: Collection[str]
+    result: Members,
+    new: tuple[NewRows, NewRows | None] | None,
+    alpha: float,
+    weights: Any,
+    dropped: Collection[str],
 ) -> pd.DataFrame:
     """Return a row for each response and row of the data, under the data's index."""
 
     def rows(one: Members) -> pd.DataFrame:
         if new is not None:
-            own = new.frame.loc[:, ~new.frame.columns.map(name_of).isin(dropped)]
-            parts = [own, one.get_prediction(new, weights).summary_frame(alpha)]
-            parts += [] if new.partial else [one.diagnostics(new, alpha)[DIAGNOSTICS]]
+            needed, whole = new
+            own = needed.frame.loc[:, ~needed.frame.columns.map(name_of).isin(dropped)]
+            parts = [own, one.get_prediction(needed, weights).summary_frame(alpha)]
+            parts += [] if whole is None else [one.diagnostics(whole, alpha)[DIAGNOSTICS]]
             return pd.concat(parts, axis=1)
         diagnostics = one.diagnostics(None, alpha)[DIAGNOSTICS]
         fit = {

@@ -84,7 +84,7 @@ class Diagnostics(View):
 
     def predictors(self, new: Any = None) -> pd.DataFrame:
         """Return the shrunk predictors, as the formula makes them, of new or training rows."""
-        x, index, *_ = self._new_rows(new)
+        x, index, _ = self._new_rows(new)
         values = x.read(slice(0, len(x)))[:, x.width - len(self._predictors) :]
         return pd.DataFrame(values, index.copy(), self._predictors.copy())
 
@@ -191,7 +191,7 @@ class Diagnostics(View):
         if statistic not in ("t2", "q"):
             raise ValueError(f'statistic must be "t2" or "q", not {statistic!r}')
         equation, latent = self._model.equation, self._model.latent
-        x, index, *_ = self._new_rows(new)
+        x, index, _ = self._new_rows(new)
 
         def shares(_: Array, centred: Array) -> Array:
             scaled = centred / equation.x_scale
@@ -218,5 +218,5 @@ class Diagnostics(View):
     def _project(self, new: Any) -> tuple[Array, Array, pd.Index]:
         if new is None:
             return *self._rows.projection, self._rows.index
-        x, index, *_ = self._new_rows(new)
+        x, index, _ = self._new_rows(new)
         return *project(x, self._model.equation, self._model.latent), index

@@ -76,6 +76,7 @@ class Tests(View):
     def test_against(self, small: "Tests") -> pd.DataFrame:
         """Test what this model adds to a smaller one of the same rows, as ``sg.anova`` does."""
         terms = [name for name in self._model_terms if name not in small._model_terms]
+        terms[:0] = ["Intercept"] * (self._about.design.intercept > small._about.design.intercept)
         name = " + ".join(map(str, terms if len(terms) <= 6 else [terms[0], "...", terms[-1]]))
         if self._has_more_columns_than(small):
             added = Hypothesis(np.flatnonzero(~self._terms.isin(small._terms)))

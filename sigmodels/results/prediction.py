@@ -11,7 +11,7 @@ from sigmodels.formula.design import Design, refuse_reach, variables_in
 from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.equation import Equation
 from sigmodels.linalg.arrays import Array, Mask
-from sigmodels.results.view import NewRows, View
+from sigmodels.results.view import View
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
 
@@ -52,9 +52,7 @@ class Predictions(View):
         """Return the responses, as the formula makes them, of new rows or of the training rows."""
         if new is None:
             return self._by_response(self._rows.observed, self._rows.index)
-        table = Table.of(new.table if isinstance(new, NewRows) else new)
-        y = self._about.design.encode(table, responses=True)
-        return self._by_response(y.read(slice(0, len(y))), table.index)
+        return self._by_response(self._observed(table := Table.of(new)), table.index)
 
     def get_prediction(
         self, new: Any = None, weights: Any = None, *, exog: Any = None
@@ -70,7 +68,7 @@ class Predictions(View):
             were unequal and came neither from a column nor from a variance formula.
         """
         model, equation = self._model, self._model.equation
-        x, index, table, _ = self._new_rows(_either(new, exog), self._needed(intervals=True))
+        x, index, table = self._new_rows(_either(new, exog), self._needed(intervals=True))
         if table is None and weights is None:
             precisions = self._live_rows.precisions
         else:

@@ -1,15 +1,15 @@
 """How well a model predicts rows that it has not seen, by the figures of ISO 12099."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.distributions import ScaledF, t_pvalue
+from sigmodels.inference.distributions import ScaledF
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.recalibration import Line
-from sigmodels.inference.wald import t_statistics
 from sigmodels.results.members import Members
+from sigmodels.results.reference_rows import ReferenceRows
 
 FURTHER = 5  # counts past one that was chosen, whose errors are shown too
 
@@ -31,20 +31,29 @@ class Validated:
         For each row and response.
     skipped : int
         The rows that lack every reference value, or a predictor.
+    samples : float
+        How many independent samples the rows are worth; the tests count these.
     alpha, limit : float
         The levels of the intervals and tests, and of the T2 and Q limits.
     """
 
-    def __init__(self, result: Members, new: Any, alpha: float, limit: float, weights: Any) -> None:
+    def __init__(
+        self, result: Members, new: Any, alpha: float, limit: float, weights: Any, groups: Any
+    ) -> None:
         self.result, self.alpha, self.limit = result, alpha, limit
-        self._new = new = result._fullest_rows(new)
-        prediction, responses = result.get_prediction(new, weights), result.responses
+        self._rows = rows = ReferenceRows.of(result, new, groups)
+        labels, shown = rows.needed.labels, result._shown
+        prediction = result.get_prediction(rows.needed, weights)
 
         def framed(values: Any) -> pd.DataFrame:
-            return pd.DataFrame(np.reshape(values, (len(new.labels), -1)), new.labels, responses)
+            return pd.DataFrame(
+                np.reshape(values, (len(labels), len(shown))), labels, result.responses
+            )
 
-        self.observed = framed(result.observed(new).to_numpy())
-        self.predicted = framed(prediction.predicted_mean.to_numpy())
+        self.observed, self.predicted = (
+            framed(rows.observed[:, shown]),
+            framed(rows.predicted[:, shown]),
+        )
         errors = self.predicted - self.observed
         known, n = errors.notna(), errors.count()
         if n.min() < 2:
@@ -52,15 +61,12 @@ class Validated:
                 f"{n.idxmin()!r} has a reference value and a prediction in {n.min()} of the "
                 f"{len(errors)} new rows; at least 2 are needed"
             )
-        limits = prediction.conf_int(obs=True, alpha=alpha).to_numpy()
-        inside = framed(
-            (limits[:, ::2] <= self.observed) & (self.observed <= limits[:, 1::2]).to_numpy()
-        )
-        self.flagged = framed(np.full(known.shape, np.nan))
-        if not new.partial:
-            flags = result.diagnostics(new, limit).to_numpy()[:, 5::6].astype(bool)
-            self.flagged = framed(np.broadcast_to(flags, known.shape))
-        line = Line.of(self.predicted.to_numpy(), self.observed.to_numpy(), 1.0 * known.to_numpy())
+        limits, y = prediction.conf_int(obs=True, alpha=alpha).to_numpy(), self.observed.to_numpy()
+        inside, flags = framed((limits[:, ::2] <= y) & (y <= limits[:, 1::2])), np.nan * y
+        if rows.whole is not None:
+            found = result.diagnostics(rows.whole, limit).to_numpy(float)
+            flags[:] = found[:, 5::6] + 0 * found[:, 3::6]  # NaN where Q is
+        self.flagged, line = framed(flags), rows.line(1.0 * rows.known)
         observed, sep = self.observed[known], errors.std()
         self.table = pd.DataFrame(
             {
@@ -68,27 +74,19 @@ class Validated:
                 "rmsep": np.sqrt((errors**2).mean()),
                 "bias": errors.mean(),
                 "sep": sep,
-                "slope": np.where(line.spread > 0, line.slope, np.nan),
+                "slope": np.where(line.spread > 0, line.slope, np.nan)[shown],
                 "rpd": observed.std() / sep,
                 "r2": 1 - (errors**2).mean() / observed.var(ddof=0),
                 "coverage": inside.sum() / n,
-                "flagged": self.flagged.where(known).astype(float).mean(),
+                "flagged": self.flagged.where(known).mean(),
             }
         ).rename_axis("response")
         expected = (framed(prediction.se_obs.to_numpy())[known] ** 2).mean()
-        df = result._model.observations.df[result._shown]
-        self.pvalues = pd.DataFrame(
-            {
-                "bias": t_pvalue(
-                    t_statistics(errors.mean().to_numpy(), (sep / np.sqrt(n)).to_numpy()),
-                    n.to_numpy() - 1,
-                ),
-                "slope": line.slope_pvalue,
-                "sep": [ScaledF(1, m - 1, d).sf(f) for f, m, d in zip(sep**2 / expected, n, df)],
-            },
-            self.table.index,
-        )
-        self.skipped = int((~known.any(axis=1)).sum())
+        nulls = map(partial(ScaledF, 1), line.n[shown] - 1, result._model.observations.df[shown])
+        pvalues = {"bias": line.bias_pvalue[shown], "slope": line.slope_pvalue[shown]}
+        pvalues["sep"] = np.array([null.sf(f) for null, f in zip(nulls, sep**2 / expected)])
+        self.pvalues = pd.DataFrame(pvalues, self.table.index)
+        self.skipped, self.samples = int((~known.any(axis=1)).sum()), float(line.n[shown].max())
 
     @property
     def rmsep(self) -> pd.DataFrame:
@@ -101,15 +99,15 @@ class Validated:
         if model.is_live:
             options, fits = model.options, model.fits
             last = model.fit.count + FURTHER * (options.ncomp is None)
-            last = fits.at(
-                min(max(options.max_ncomp or last, model.fit.count), fits.ols.max_rank)
-            ).count
-            equations = {k: Equation.of(fits.at(k), fits.data.rows) for k in range(last + 1)}
-        observed, found = self.observed.where(self.predicted.notna()), {}
+            last = min(max(options.max_ncomp or last, model.fit.count), fits.ols.max_rank)
+            counts = range(fits.at(last).count + 1)
+            equations = {k: Equation.of(fits.at(k), fits.data.rows) for k in counts}
+        rows, shown, found = self._rows, self.result._shown, {}
         for count, equation in equations.items():
-            used = equation.coef.any(axis=0)
-            if self._new.partial and (used > model.equation.coef.any(axis=0)).any():
-                continue  # a sparse model was given only its own columns
-            errors = observed - equation.predict(self._new.x)[:, self.result._shown]
-            found[count] = np.sqrt((errors**2).mean())
-        return pd.DataFrame(found).T.rename_axis("ncomp")
+            more = (equation.coef.any(axis=0) > model.equation.coef.any(axis=0)).any()
+            if (
+                new := rows.whole if more else rows.needed
+            ) is not None:  # a sparse model may lack them
+                errors = pd.DataFrame(equation.predict(new.x) - rows.observed).where(rows.known)
+                found[count] = np.sqrt((errors**2).mean()).to_numpy()[shown]
+        return pd.DataFrame(found, self.result.responses).T.rename_axis("ncomp")

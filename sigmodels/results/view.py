@@ -20,15 +20,11 @@ from sigmodels.tables.table import Table
 
 
 class NewRows(NamedTuple):
-    """Encoded rows, their labels, and their table unless they are the training rows.
-
-    If ``partial``, predictors that a sparse model does not need have been given as 0.
-    """
+    """Encoded rows, their labels, and their table unless they are the training rows."""
 
     x: Columns
     labels: pd.Index
     table: Table | None
-    partial: bool = False
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -105,7 +101,7 @@ class View:
         table = Table.of(new)
         x = (design := self._about.design).encode(table, needed=needed)
         screen(x, design.labels[design.intercept :], table)
-        return NewRows(x, table.index, table, needed is not None)
+        return NewRows(x, table.index, table)
 
     def _needed(self, intervals: bool) -> Mask | None:
         """Return the predictors that a sparse model needs of new rows; None if that is all."""
@@ -117,11 +113,19 @@ class View:
             needed = needed | model.means.involved | model.observations.involved
         return None if needed.all() else np.asarray(needed)
 
-    def _fullest_rows(self, new: Any) -> NewRows:
-        """Encode all the predictors if the data has their columns, and else those for intervals."""
-        table, design = Table.of(new), self._about.design
-        whole = all(name in table for name in design.columns_read)
-        return self._new_rows(table, None if whole else self._needed(intervals=True))
+    def _needed_and_whole(self, new: Any) -> tuple[NewRows, NewRows | None]:
+        """Encode the predictors that intervals need; and all of them, if the data has them."""
+        needed = self._new_rows(table := Table.of(new), mask := self._needed(intervals=True))
+        if mask is None:
+            return needed, needed
+        has_all = all(name in table for name in self._about.design.columns_read)
+        return needed, self._new_rows(table) if has_all else None
+
+    def _observed(self, table: Table) -> Array:
+        """Return new rows' (n, r) responses, with NaN for those that are not in view."""
+        shown = np.isin(np.arange(len(self._model.equation.coef)), self._shown)
+        y = self._about.design.encode(table, responses=True, needed=shown)
+        return np.where(shown, y.read(slice(0, len(y))), np.nan)
 
     def _per_response(self, values: Array) -> Any:
         """Label (r,) values."""

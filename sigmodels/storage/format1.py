@@ -51,6 +51,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
         "scale_chosen": False,
     }
     method |= {"tested_ncomp": "none", "tuning": "", "groups": "none", "recalibrated": ""}
+    method["groups_column"] = ""
     method["sparse"] = about["title"] == "Forward Stepwise Regression"
     mse = (
         np.nan * estimate["y_mean"] if validation is None else validation["mse"][estimate["count"]]

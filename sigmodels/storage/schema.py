@@ -95,6 +95,7 @@ SCHEMA = {
         "tuning": str,
         "sparse": bool,
         "recalibrated": str,
+        "groups_column": str,
         "scale": {"none", "pareto", "unit variance"},
         "scale_chosen": bool,
         "groups": ({"none"}, {"count": int, "origin": {"given", "found", "fold"}}),

@@ -78,6 +78,9 @@ def test_new_rows_need_only_the_columns_used(fit, n, tmp_path):
             close(model.get_prediction(new).summary_frame(), expected)
         partial, whole = (model.validate(each).table for each in (data[[*used, "y1"]], data))
         pd.testing.assert_frame_equal(partial, whole.assign(flagged=np.nan))
+        dead = data.assign(x59=np.nan)
+        pd.testing.assert_frame_equal(model.validate(dead).table, partial)
+        close(model.augment(dead)["mean"], expected["mean"])
         assert "q" not in model.augment(data[used])
         with pytest.raises(ValueError, match="no column 'x3'"):
             model.predict(data.drop(columns="x3"))

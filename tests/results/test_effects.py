@@ -216,6 +216,30 @@ def test_the_mixed_model_with_nothing_to_shrink_is_least_squares():
     close(res.bse[1:], res.ols.bse[1:])
 
 
+def test_a_plain_analysis_of_variance():
+    res, theirs = sg.sr("y1 ~ g + h", trial()), smf.ols("y1 ~ g + h", trial()).fit()
+    pd.testing.assert_frame_equal(
+        *(each.t_test_pairwise("g").result_frame for each in (res, theirs))
+    )
+    close(res.f_test("g[T.b], h[T.v]").pvalue, theirs.f_test("g[T.b], h[T.v]").pvalue)
+
+
+def test_chance_copies_in_a_factorial_are_not_replicates():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(rng.choice(["a", "b"], (120, 4)), columns=list("ghkm"))
+        data["y"] = np.round(rng.normal(0, 5, 120) + 20 * (seed % 2) * (data.g == "a"))
+        assert sg.sr("y ~ .", data).settings["groups"] == "none"
+
+
+def test_a_factor_whose_levels_are_the_clusters_has_no_robust_test():
+    res = sg.sr("y1 ~ fixed(C(k) + w)", trial(), groups="k")
+    assert res.pvalues.filter(like="C(k)").isna().mean() > 0.5 and np.isfinite(res.pvalues["w"])
+    alone = sg.sr("y1 ~ g", trial(), groups="g")
+    assert alone.pvalues.isna().all() and alone.anova().pvalue.isna().all()
+    assert np.isnan(alone.t_test("g[T.b]").pvalue) and "no robust test" in str(alone.summary())
+
+
 def departures(data, **options):
     found = sg.sr("y1 ~ fixed(t) + x1 + x2", data, **options).findings().departures
     return {each["kind"]: each for each in found}

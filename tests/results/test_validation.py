@@ -79,11 +79,12 @@ def test_a_recalibration_is_the_regression_on_the_predictions(p, kind, tmp_path)
     else:
         line = sm.OLS(few.y1 - x.y1, x.const).fit()
         expected = line.get_prediction(new.const).summary_frame().add(new.y1, axis=0)
-    found, kept = model.get_prediction(test).summary_frame(), ["mean", "obs_ci_lower"]
+    found = model.get_prediction(test).summary_frame()
     close(found["mean"], expected["mean"])
-    close(found[kept], expected[kept], 0.01)
+    widths = [(each["mean"] - each.obs_ci_lower) for each in (found, expected)]
+    assert 0.9 < widths[0].mean() / widths[1].mean() < 1.15
     close(model.predict(test), sm.add_constant(arrays(test)[0]) @ model.params)
-    assert "from 12 rows, for bias" in str(model.summary()) and model.bse.isna().all()
+    assert "from 12 samples, for bias" in str(model.summary()) and model.bse.isna().all()
 
 
 def test_a_slope_is_corrected_only_on_good_evidence():
@@ -95,6 +96,42 @@ def test_a_slope_is_corrected_only_on_good_evidence():
     close(res.recalibrate(test).recalibrate(test).params, res.recalibrate(test).params)
     with pytest.raises(ValueError, match="at least 3"):
         res.recalibrate(test[:2])
+
+
+def test_a_slope_is_not_taken_from_a_narrow_range():
+    train, _ = parted(n=200)
+    narrow = collinear(600)[200:].sort_values("y1")[190:220]
+    res = sg.sr("y1 ~ .", train)
+    assert res.validate(narrow).pvalues.slope["y1"] < 1e-6
+    close(res.recalibrate(narrow).params[1:], res.params[1:])
+
+
+def test_after_recalibration_an_odd_row_is_still_less_certain_and_teaches_nothing():
+    train, test = parted(40, n=30)
+    res, spiked = sg.sr("y1 ~ .", train), test.assign(x7=test.x7 + 300 * (test.index == 31))
+    with pytest.warns(UserWarning, match="row 31 are far"):
+        corrected = res.recalibrate(spiked)
+    close(corrected.params, res.recalibrate(test.drop(index=31)).params)
+    se = corrected.get_prediction(spiked).se_obs
+    assert se[31] > 5 * se.median() and corrected.diagnostics(spiked, 0.001).flagged.sum() == 1
+
+
+@pytest.mark.parametrize(("samples", "labelled"), [(4, False), (12, False), (12, True)])
+def test_scans_of_one_sample_count_once(samples, labelled):
+    train, test = (each.assign(id=each.index) for each in parted())
+    res = sg.sr("y1 ~ . - id", train, groups="id" if labelled else None)
+    once, scans = test[:samples], pd.concat([test[:samples]] * 5)
+    scans = scans.assign(y1=scans.y1 + labelled * 1e-9 * np.arange(len(scans)))
+    close(*(res.validate(each).pvalues[["bias", "slope"]] for each in (scans, once)), 1e-4)
+    close(*(res.recalibrate(e).get_prediction(test).summary_frame() for e in (scans, once)), 0.02)
+    assert res.validate(scans, groups=False).samples == 5 * samples
+
+
+def test_one_response_needs_only_its_own_reference_values():
+    train, test = parted(r=2)
+    res, own = sg.sr("y1 + y2 ~ .", train), test.drop(columns="y2")
+    close(res["y1"].validate(own).table, res.validate(test).table.loc["y1"])
+    close(res["y1"].recalibrate(own).predict(own), res.recalibrate(test).predict(own).y1)
 
 
 def test_fits_of_different_rows_are_compared_on_the_test_rows_that_all_can_predict():
@@ -213,9 +250,7 @@ def test_the_plots_show_the_numbers():
     assert f"{res.directions.x_explained[1]:.1%}" in ax.get_xlabel()
     close(res.plot("scores", new=test, color=test.fat).collections[0].get_array(), test.fat)
     tuned = sg.sr("fat ~ spectrum(x001 + ... + x100)", train, ncomp=2, cv=3)
-    close(
-        np.hstack([line.get_ydata() for line in tuned.plot("bands").lines]),
-        tuned.band_weights.weight,
-    )
+    own = tuned.band_weights.query("view == 'snv(x)'").weight
+    close(tuned.plot("bands").lines[1].get_ydata(), 0.9 * own / own.max() - 1)
     assert len(tuned.plot().axes) == 8 and isinstance(tuned.predictors(), pd.DataFrame)
     plt.close("all")

@@ -36,7 +36,9 @@ def plot(
     kinds = [draw.__name__ for draw in OVERVIEW[: None if one.has_rows else 4]]
     if hasattr(one, "band_weights"):
         kinds[kinds.index("loadings")] = "bands"
-    if not with_cv:
+    if not len(one.model.exog_std):  # nothing is shrunk, so there are no directions
+        kinds = [each for each in kinds if each in ("coefficients", "predicted", "residuals")]
+    elif not with_cv:
         kinds.remove("cv")  # it would need the data again
     height = (len(kinds) + 1) // 2
     figure = plt.figure(figsize=(10, 3 * height), layout="constrained")

@@ -71,8 +71,16 @@ def vip(result: Members, ax: Axes) -> None:
 
 def bands(result: Members, ax: Axes) -> None:
     """Draw where ``spectrum()`` looks: the weight of each view along the wavelengths."""
-    _curves(result, ax, result.band_weights.weight)
-    ax.set(ylabel="weight", title="Where the model looks", ylim=(0, None))
+    views = _views(result, result.band_weights.weight)
+    for row, (_, weights) in enumerate(views):
+        # Each view has a strip of its own, since a derivative's sd is on no common scale.
+        _, (line,) = _curve(ax, 0.9 * weights / (weights.max() or 1) - row, color=MAIN, linewidth=1)
+        ax.fill_between(
+            line.get_xdata(), -row, line.get_ydata(), color=MAIN, alpha=0.25, linewidth=0
+        )
+    names = ["x, as given" if view == "x" else str(view) for view, _ in views]
+    ax.set_yticks(0.3 - np.arange(len(views)), names, fontsize="x-small")
+    ax.set_title("Where the model looks")
     finish(ax)
 
 
@@ -171,7 +179,8 @@ def _along(labels: Sequence[Any] | pd.Index, ax: Axes) -> Array:
     varying = [j for j, column in enumerate(zip(*parts)) if len(set(column)) > 1]
     if len({len(part) for part in parts}) == 1 and len(varying) == 1 and varying[0] % 2:
         j = varying[0]
-        ax.set_xlabel(plain_text("".join([*parts[0][:j], "...", *parts[0][j + 1 :]]), 60))
+        around = "".join([*parts[0][:j], "...", *parts[0][j + 1 :]])
+        ax.set_xlabel("channel" if around == "..." else plain_text(around, 60))
         return np.array([float(part[j]) for part in parts])
     ax.set_xlabel("predictor")
     return at

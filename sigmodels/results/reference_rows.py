@@ -1,0 +1,72 @@
+"""New rows that have reference values, as a validation and a recalibration both read them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sigmodels.data.folds import fold_codes
+from sigmodels.data.replicates import LEAST_VALUES, find_replicates
+from sigmodels.inference.recalibration import Line
+from sigmodels.linalg.arrays import Array, Index, Mask
+from sigmodels.linalg.columns import Columns
+from sigmodels.results.view import NewRows, View
+from sigmodels.tables.row_arguments import per_row
+from sigmodels.tables.table import Table
+
+
+class ReferenceRows(NamedTuple):
+    """Some new rows.
+
+    Attributes
+    ----------
+    needed, whole : NewRows
+        With the predictors that intervals need; and with all of them, if the data has them.
+    predicted, observed : (n, r) arrays
+        NaN for a gap, and for the reference values of a response that is not in view.
+    groups : (n,) array
+        The sample that each row is a scan of.
+    """
+
+    needed: NewRows
+    whole: NewRows | None
+    predicted: Array
+    observed: Array
+    groups: Index
+
+    @classmethod
+    def of(cls, view: View, new: Any, groups: Any) -> "ReferenceRows":
+        """Read them. By default the ``groups`` are in the fit's column, or are looked for."""
+        table = Table.of(new)
+        needed, whole = view._needed_and_whole(table)
+        predicted, observed = view._model.equation.predict(needed.x), view._observed(table)
+        if groups is None and (column := view._model.settings["groups_column"]) in table:
+            groups = column or None
+        codes = np.arange(len(table))
+        if groups is None:
+            at = np.flatnonzero(~np.isnan(predicted + observed)[:, view._shown].any(axis=1))
+            found = _replicates(needed.x.read(at), observed[at][:, view._shown])
+            codes[at] = at if found is None else len(table) + found
+        elif groups is not False:
+            codes = fold_codes(per_row(groups, table, "groups"), "groups")[0]
+        return cls(needed, whole, predicted, observed, codes)
+
+    @property
+    def known(self) -> Mask:
+        """(n, r): whether there is both a reference value and a prediction."""
+        return ~np.isnan(self.predicted - self.observed)
+
+    def line(self, weights: Array) -> Line:
+        """Fit observed to predicted with (n, r) weights, counting samples and not their scans."""
+        sizes = np.array([np.bincount(self.groups, each) for each in (weights > 0).T])
+        samples = sizes.sum(axis=1) ** 2 / np.maximum(np.sum(sizes**2, axis=1), 1)  # by Kish
+        return Line.of(self.predicted, self.observed, weights, samples)
+
+
+def _replicates(x: Array, y: Array) -> Index | None:
+    """Look as a fit does. A few samples are too few for that, but their values will not tie."""
+    if len(y) < 2:
+        return None
+    values, codes = np.unique(y, axis=0, return_inverse=True)
+    if 3 <= len(values) < LEAST_VALUES and 2 * len(values) <= len(y) <= 10 * len(values):
+        return codes.ravel()
+    return find_replicates(Columns([x]), y)
