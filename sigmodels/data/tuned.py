@@ -12,7 +12,7 @@ from sigmodels.data.memory import InMemory
 from sigmodels.formula.design import refuse_repeats
 from sigmodels.formula.tuning import SpectrumTerm, spectrum_terms, with_views
 from sigmodels.formula.views import ALWAYS, View, candidates
-from sigmodels.inference.band_weights import Support, band_weights, support
+from sigmodels.inference.band_weights import Support, band_weights, row_weights, support
 from sigmodels.inference.groups import units_of, within_groups
 from sigmodels.linalg.arrays import (
     Array,
@@ -145,9 +145,19 @@ def _learned(
 ) -> Recipe:
     """Keep the kinds of view that are most likely on their own, and then weigh all their bands."""
     (z, x, y), terms = parts, spectrum_terms(data.design)
-    evidence, df = _as_evidence(data, z, train, rho)
-    y = evidence(y)
+    independent, df = _as_evidence(data, z, train, rho)
+    y, given = independent(y), independent(x)
     y = ratio(y, np.sqrt(column_squares(y)))[:, y.any(axis=0) | (not y.any())]
+    # Each other predictor may be in units of its own, and so may each spectrum.
+    sd, others = np.sqrt(column_squares(given)), np.ones(x.shape[1], bool)
+    for term in terms:
+        sd[term.columns], others[term.columns] = np.linalg.norm(sd[term.columns]), False
+    weights = 1 / np.where(sd > 0, sd, 1.0)
+    y = y * (trust := row_weights(given * weights, y, df))
+    weights *= support((given * weights * trust)[:, others], y, df).weight
+
+    def evidence(a: Array) -> Array:
+        return independent(a) * trust
 
     def supports(term: SpectrumTerm, views: list[View]) -> dict[View, Support]:
         def of(view: View) -> Support:
@@ -158,13 +168,6 @@ def _learned(
         return dict(zip(views, in_parallel(of, views, flops, "Trying views")))
 
     chosen, curves, start, known = list[list[View]](), list[slice](), list[Array](), 0
-    sd = np.sqrt(column_squares(whole := evidence(x)))
-    others = np.ones(len(sd), bool)
-    for term in terms:
-        others[term.columns] = False
-    # The other predictors may be in any units, so they start at equal variance.
-    weights = 1 / np.where(sd > 0, sd, 1.0)
-    weights *= support((whole * weights)[:, others], y, df).weight
     for term in terms:
         width = term.columns.stop - term.columns.start
         kinds = candidates(width)

@@ -17,6 +17,7 @@ from sigmodels.linalg.tolerances import LOST_IN_SQUARES
 STEPS = 5  # the likelihood would go on rising, but only by fitting noise
 SMOOTHING, LEAST_SMOOTHING = 0.015, 2.0  # its sd, as a share of the channels and in channels
 DAMPING = 0.35  # of a view's mean share of the fit: where a band has less, its weight moves little
+HUBER = 2.0  # sds; a row with a larger error counts for less
 
 
 class Support(NamedTuple):
@@ -32,6 +33,17 @@ def support(x: Array, y: Array, df: int) -> Support:
         return Support(-np.inf, 1.0)
     ridge, _, _ = _ridge(x, y, df)
     return Support(float(ridge.evidence.sum()), float(np.exp(-np.log(ridge.penalty).mean() / 2)))
+
+
+def row_weights(x: Array, y: Array, df: int) -> Array:
+    """Return (n, 1) factors, by Huber's rule, so that a few large errors do not steer the rest."""
+    if not x.any():
+        return np.ones((len(x), 1))
+    ridge, values, u = _ridge(x, y, df)
+    kept = values[:, None] / (values[:, None] + ridge.penalty)
+    errors = ratio(np.abs(y - u @ (kept * (u.T @ y))), np.sqrt((1 - u**2 @ kept).clip(0)))
+    sds = ratio(errors, np.median(errors, axis=0) / 0.6745).max(axis=1, keepdims=True)
+    return np.asarray(np.maximum(sds / HUBER, 1.0) ** -0.5)
 
 
 def band_weights(x: Array, y: Array, df: int, start: Array, curves: Sequence[slice]) -> Array:

@@ -53,6 +53,20 @@ def test_a_step_of_the_weights_is_mackays(monkeypatch):
     close(found, start * np.sqrt(u / g), 1e-6)
 
 
+def test_a_row_with_a_large_error_counts_for_less_in_the_learning():
+    data = spectra(30).assign(y=lambda d: d.y + (d.index == 4))
+    x, y = (
+        each - each.mean(axis=0) for each in (data.iloc[:, :60].to_numpy(), data[["y"]].to_numpy())
+    )
+    hat = (
+        x @ np.linalg.inv(x.T @ x + band_weights.support(x, y, 29).weight ** -2 * np.eye(60)) @ x.T
+    )
+    errors = np.abs(y - hat @ y)[:, 0] / np.sqrt(1 - hat.diagonal())
+    expected = np.minimum(2 * np.median(errors) / 0.6745 / errors, 1)
+    close(band_weights.row_weights(x, y, 29) ** 2, expected, 1e-6)
+    assert expected[4] < 0.5
+
+
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
