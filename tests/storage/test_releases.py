@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import sigmodels as sg
+from sigmodels.tables.table import COPY_ON_WRITE
 from tests.fixtures.release import cube, numbers
 from tests.support import ROOT
 
@@ -20,6 +21,8 @@ EXPECTED = json.loads(FILES["expected.json"])
 @pytest.mark.parametrize("name", EXPECTED)
 def test_what_0_1_0_stored_opens_whole(name, tmp_path):
     path, saved = tmp_path / name, name.endswith(".json")
+    if not (saved or COPY_ON_WRITE):
+        pytest.skip("pandas 2 cannot read what pandas 3 has pickled")
     path.write_bytes(FILES[name])
     data = pd.read_csv(io.BytesIO(FILES[f"{name[:4]}.csv"]), parse_dates=["day"])
     res = sg.load(path, {"cube": cube}) if saved else sg.upgrade(path)

@@ -22,7 +22,7 @@ from tests.support import ROOT, SHARED
 
 FOLDERS = ["inference"]
 TESTS = [  # the likeliest to fail come first
-    ["tests/inference", "tests/results/test_effects.py", "tests/methods"],
+    ["tests/inference", "tests/results", "tests/data/test_spectrum.py", "tests/methods"],
     ["tests/crossval", "tests/test_contract.py", "tests/data/test_inputs.py", "tests/reports"],
 ]
 NAMED = {

@@ -145,7 +145,7 @@ def test_writing_behind_pandas_back_never_changes_a_result(n, p, column, options
         lambda each: each.update(scale=not options).params,
     ):
         try:
-            close(read(res), read(expected))
+            close(read(res), read(expected), 1e-6)  # rho is found to about 1e-8
         except ValueError as error:
             assert "has changed" in str(error)
 
