@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import sigmodels as sg
+from sigmodels.inference.groups import within_groups
 from sigmodels.inference.monitoring import _moments
 from sigmodels.inference.wald import t_statistics
 from tests.support import close, collinear
@@ -35,3 +36,17 @@ def test_the_moments_of_q_are_unbiased_or_with_too_few_rows_plain(df):
     values = np.linalg.eigvalsh(draws @ draws.mT / df) if df < 3 else variances[None]
     close(found[:2] / [np.mean(np.sum(values**j, axis=1)) for j in (1, 2)], [1, 1], 0.08)
     close(found[2], np.mean(np.sum(values**3, axis=1)), 1e-9 if df < 3 else 2.0 / (df - 2))
+
+
+@pytest.mark.parametrize("rho", [0.4, 1])
+def test_whitening_within_weighted_groups(rho):
+    codes, root = np.array([0, 1, 0, 2, 1, 0]), np.sqrt(np.arange(1.0, 7))[:, None]
+    white = within_groups(np.eye(6), root, codes, rho)
+    sizes, unit = (
+        np.bincount(codes),
+        root[:, 0] / np.sqrt(np.bincount(codes, root[:, 0] ** 2))[codes],
+    )
+    covariance = (1 - rho) * np.eye(6) + rho * (codes[:, None] == codes) * np.outer(
+        unit, unit
+    ) * sizes[codes]
+    close(white @ covariance @ white.T, np.eye(3) if rho == 1 else (1 - rho) * np.eye(6))

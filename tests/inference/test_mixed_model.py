@@ -6,13 +6,16 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import linalg, optimize
+from scipy import linalg, optimize, stats
+from scipy.cluster import hierarchy
+from scipy.spatial import distance
 
 import sigmodels as sg
-from sigmodels.inference.controls import RandomEffect, forward_selection
+from sigmodels.inference import sets, terms
+from sigmodels.inference.controls import RandomEffect, best_predictors, forward_selection
 from sigmodels.inference.sets import significant_sets
 from tests.studies.designs import autoregressive
-from tests.support import close, dataset
+from tests.support import close, collinear, dataset
 
 
 def stepwise(x, y, margin=0.0, barred=()):
@@ -115,14 +118,14 @@ def test_the_tree_is_descended_while_the_adjusted_pvalue_allows():
     x = np.repeat(rng.normal(size=(50, 2)), 4, axis=1) + 0.1 * rng.normal(size=(50, 8))
     known = {tuple(range(8)): 0.004, (0, 1, 2, 3): 0.01, (4, 5, 6, 7): 0.0201, (5,): 0.001}
 
-    def sets(alpha, singles):
+    def found_at(alpha, singles):
         found = significant_sets(x, lambda g: known.get(tuple(g), 1.0), np.array(singles), alpha)
         return {tuple(members): pytest.approx(pvalue) for members, pvalue in found}
 
-    assert sets(0.05, []) == {(0, 1, 2, 3): 0.01 * 2 / 0.8}
-    assert sets(0.05, [5, 6]) == {(0, 1, 2, 3): 0.025, (5,): 0.001 * 8 / 0.2}
-    assert sets(0.02, [5]) == {tuple(range(8)): 0.005}
-    assert not sets(0.004, [5])
+    assert found_at(0.05, []) == {(0, 1, 2, 3): 0.01 * 2 / 0.8}
+    assert found_at(0.05, [5, 6]) == {(0, 1, 2, 3): 0.025, (5,): 0.001 * 8 / 0.2}
+    assert found_at(0.02, [5]) == {tuple(range(8)): 0.005}
+    assert not found_at(0.004, [5])
 
 
 def test_a_band_is_trimmed_wherever_the_tree_cuts_it():
@@ -165,3 +168,106 @@ def test_a_band_of_gasoline():
     data = x.assign(y=20 * mean / mean.std() + np.random.default_rng(0).normal(size=60))
     (members,) = sg.sr("y ~ .", data).significant_sets().predictors
     assert len(members) <= 30 and set(members) & set(x.columns[150:160])
+
+
+def test_the_best_predictors_are_sought_again_on_whitened_rows():
+    spectra = dataset("gasoline").filter(like="nm").to_numpy()[:, ::4]
+    x, one, rng = (
+        spectra - spectra.mean(axis=0),
+        np.ones((60, 1)) / 60**0.5,
+        np.random.default_rng(2),
+    )
+    y = x[:, [10, 50, 70]] @ [[900.0], [-900.0], [500.0]] + rng.normal(size=(60, 1)) / 10
+    y = y - y.mean()
+    effect = RandomEffect.of(x @ x.T, one, y)
+    picks = [stepwise(x, y, 2)[:7], stepwise(effect.whiten(x), effect.whiten(y), 2)[:7]]
+    left = effect._replace(penalty=RandomEffect.of(x @ x.T, np.c_[one, x[:, picks[1]]], y).penalty)
+    picks.append(stepwise(left.whiten(x), left.whiten(y), 2)[:7])
+    found = best_predictors(one, x, y, x @ x.T).tolist()
+    assert found == sorted({*picks[0], *picks[1], *picks[2]}) and len(found) > len(picks[0])
+
+
+def test_several_responses_and_a_factor_on_wide_data():
+    rng, x = wide(6)
+    g, y = np.resize(list("abc"), 60), x[:, :2] + rng.normal(size=(60, 2)) @ [[1, 0.5], [0, 1]]
+    res = sg.sr("y ~ g + x", {"x": x, "g": g, "y": y})
+    close(res.f_test("g[T.b], g[T.c]").pvalue, res.anova().pvalue["g"])
+    close(res["y[1]"].f_test("g[T.b], g[T.c]").pvalue, res["y[1]"].anova().pvalue["g"])
+    exact, known = res.t_test("g[T.b], g[T.c]"), res.bse.notna().to_numpy().ravel(order="F")
+    moved = res.params.to_numpy().ravel(order="F")[known] - exact.effect
+    matrix = res.cov_params().to_numpy()
+    close(matrix.diagonal()[known], exact.sd**2 + moved**2)
+    assert known.sum() == 4 and np.isfinite(matrix).sum() == 16
+    close(exact.pvalue, 2 * stats.t.sf(abs(exact.tvalue), res["y[1]"].anova().df_resid["g"]))
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "options", "exact"),
+    [
+        (40, 30, {}, True),
+        (40, 37, {}, False),
+        (19, 15, {}, True),
+        (20, 16, {}, False),
+        (40, 30, {"cov_type": "mixed"}, False),
+        (19, 30, {}, False),
+    ],
+)
+def test_sets_have_f_tests_unless_many_rows_leave_few_residuals(n, p, options, exact):
+    res = sg.sr("y1 ~ .", collinear(n, p), **options)
+    assert terms._sets_are_exact(res._model) == exact
+
+
+@pytest.mark.parametrize(("count", "tested"), [(20, True), (21, False)])
+def test_single_terms_of_wide_data_are_tested_if_they_are_few(count, tested):
+    singles = " + ".join(f"x{j}" for j in range(1, count))
+    res = sg.sr(f"y1 ~ fixed(x60) + {singles} + (x30 + ... + x59)", collinear(30, 60))
+    pvalues = res.anova().pvalue
+    assert pvalues.iloc[[0, -1]].notna().all() and (pvalues.iloc[1:-1].notna() == tested).all()
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "options", "quick"),
+    [
+        (60, 200, {}, True),
+        (60, 200, {"cov_type": "HC3"}, False),
+        (400, 450, {}, False),
+        (600, 100, {}, True),
+        (800, 500, {}, False),
+        (4000, 100, {"cov_type": "HC3"}, False),
+    ],
+)
+def test_a_summary_has_the_sets_if_they_are_quick(n, p, options, quick):
+    res = sg.sr("y1 ~ .", collinear(n, p), ncomp=1, scale=False, **options)
+    assert (res.findings().sets is not None) == quick
+
+
+def test_the_tree_is_wards_and_a_curve_is_cut_where_it_is_least():
+    _, x = wide(3, p=40)
+    unit, asked = x / np.linalg.norm(x, axis=0), []
+    distances = 1 - np.corrcoef(x.T) ** 2
+    cost = [distances[:k, :k].sum() / k + distances[k:, k:].sum() / (40 - k) for k in range(1, 40)]
+    assert len(sets._into_runs(unit)(np.arange(40))[0]) == 1 + np.argmin(cost)
+    order = np.random.default_rng(0).permutation(40)
+    assert (
+        sets.is_curve(unit)
+        and not sets.is_curve(unit[:, order])
+        and not sets.is_curve(unit[:, :20])
+    )
+    significant_sets(x[:, order], lambda g: asked.append(set(g)) or 0.0, np.zeros(0), 0.05)
+    condensed = distance.squareform(np.sqrt(distances[np.ix_(order, order)].clip(0)), checks=False)
+    nodes = hierarchy.to_tree(hierarchy.linkage(condensed, "ward"), True)[1]
+    assert sorted(map(sorted, asked)) == sorted(sorted(node.pre_order()) for node in nodes)
+
+
+def test_trimming_takes_thirds_and_then_eighths_and_shares_its_level():
+    def pvalue(run):
+        return 1e-3 * (1 + run[0] / 100) if 40 in run and 46 in run else 1.0
+
+    run, adjusted = sets._trimmed(tuple(range(90)), 1e-4, pvalue, 0.05)
+    assert (run[0], run[-1]) == (40, 46) and adjusted == pytest.approx(1.4e-3)
+    _, x = wide(0)
+    found = significant_sets(
+        x, lambda g: 1e-5 if {0, 1} <= {*g} or {88, 89} <= {*g} else 1, [], 0.05
+    )
+    assert [members.tolist() for members, _ in found] == [[0, 1], [88, 89]]
+    assert min(p for _, p in found) >= 1e-5 * 4 / 0.4 * (1 - 1e-9)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy import stats
+from scipy import signal, stats
 
 import sigmodels as sg
 from sigmodels.inference.dependence import Clusters, Lags
@@ -140,3 +140,77 @@ def test_shared_drift_is_not_an_effect_but_an_effect_is(p, kind):
         found.append([res.directions.pvalue[1], *res.anova().pvalue])
     rejected = np.array(found) < 0.05
     assert (rejected[:20].sum(axis=0) <= 4).all() and (rejected[20:].sum(axis=0) >= 3).all()
+
+
+def test_a_direction_of_wide_data_has_the_larger_of_two_score_tests():
+    data, larger = collinear(24, 50, noise=20), set()
+    for count in range(4):
+        res = sg.sr("y1 ~ .", data, ncomp=count, cov_type="HC0", scale=False)
+        u = np.linalg.qr(np.c_[np.ones(24), res.scores])[0]
+        x, e = arrays(data)[0], res.resid.to_numpy()[:, None]
+        sandwich = Sandwich(e, Clusters(u, np.ones(24), np.arange(24), 0.0))
+        robust = sandwich.score_pvalue(x - u @ u.T @ x, e)
+        plain = res.update(cov_type="auto").directions.pvalue[count + 1]
+        close(res.directions.pvalue[count + 1], max(robust, plain))
+        larger.add(robust > plain)
+    assert True in larger
+
+
+def test_several_responses_share_one_sandwich(tmp_path):
+    data = collinear(200, 3, 2)
+    (x, y), res = arrays(data), sg.sr("y1 + y2 ~ .", data, ncomp=3, cov_type="HC0")
+    dual = np.linalg.pinv(z := sm.add_constant(x))
+    root = np.vstack([dual * e for e in (y - z @ dual @ y).T])
+    close(res.cov_params(), root @ root.T)
+    b, at = (dual @ y).T.ravel(), [1, 5]
+    wald = b[at] @ np.linalg.solve((root @ root.T)[np.ix_(at, at)], b[at])
+    close([res.f_test("x1").fvalue, res.anova().statistic["x1"]], [wald / 2] * 2)
+    close(res.f_test("x1").pvalue, res.anova().pvalue["x1"])
+    one = res["y1"].t_test("x1")
+    df = 3 / (2 / one.df_denom + 1 / one.df_denom)
+    scaled = wald / one.dist_args[2][0] ** 2 * (df - 1) / (2 * df)
+    close(np.log(res.f_test("x1").pvalue), stats.f.logsf(scaled, 2, df - 1), 1e-6)
+
+    # A stored model takes the least degrees of freedom and the greatest factor.
+    res.save(tmp_path / "model.json")
+    each, loaded = res["y1"].t_test("x1, x2"), sg.load(tmp_path / "model.json")["y1"]
+    both = loaded.t_test("x1 - x2")
+    close([both.df_denom, *both.dist_args[2]], [each.df_denom.min(), each.dist_args[2].max()])
+
+
+def test_a_mean_has_the_usual_factor_and_the_least_degrees_of_freedom():
+    data = collinear(40, 3)
+    res = sg.sr("y1 ~ .", data, ncomp=3, cov_type="HC0")
+    each, found = res.t_test(np.eye(4)), res.get_prediction(data)
+    plain = res.ols.get_prediction().se_mean
+    close(found.se_mean**2, plain**2 * np.median(each.dist_args[2] ** 2))
+    half = found.conf_int()[1] - found.predicted_mean
+    close(half, stats.t.isf(0.025, each.df_denom.min()) * found.se_mean)
+    # With directions left out, the distance from ridge is added as it is without a sandwich.
+    robust, usual = (res.update(ncomp=2, cov_type=kind) for kind in ("HC0", "auto"))
+    classical = res.update(cov_type="auto").get_prediction(data).se_mean ** 2
+    close(
+        np.median(robust.get_prediction(data).se_mean ** 2 - found.se_mean**2),
+        np.median(usual.get_prediction(data).se_mean ** 2 - classical),
+    )
+
+
+def test_few_clusters_cannot_test_many_restrictions_by_wald():
+    res = sg.sr("y1 ~ .", collinear(60, 8), groups=np.arange(60) // 10)
+    with pytest.raises(ValueError, match="cannot test 8 restrictions"):
+        res.f_test(np.eye(9)[1:])
+    assert 0 < res.f_test(np.eye(9)[1:3]).pvalue < 1
+
+
+def test_the_working_correlation_is_estimated_from_the_residuals():
+    data, groups = collinear(120, 2, noise=0), np.arange(120) // 6
+    e = np.random.default_rng(3).normal(size=(2, 120))
+    for options, errors, rho in [
+        ({"groups": groups}, e[0] + e[1][groups], 0.5),
+        ({"cov_type": "HAC"}, signal.lfilter([1], [1, -0.6], e[0]), 0.6),
+    ]:
+        res = sg.sr("y1 ~ .", data.assign(y1=data.y1 + errors), **options)
+        own = res._model.fits.linear_model.sandwich.dependence
+        close(own.rho, rho, 0.25)
+    assert own.length == 1 + _usual_lags(120, own.rho) and own.codes.max() == 119 // own.length
+    close(res.ols.bse, res.t_test(np.eye(3)).sd)
