@@ -5,10 +5,12 @@ import pytest
 from scipy import stats
 
 import sigmodels as sg
+from sigmodels.inference.band_weights import support
 from sigmodels.inference.groups import within_groups
 from sigmodels.inference.monitoring import _moments
+from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.wald import t_statistics
-from tests.support import close, collinear
+from tests.support import arrays, close, collinear
 
 
 def test_a_standard_error_of_zero():
@@ -50,3 +52,43 @@ def test_whitening_within_weighted_groups(rho):
         unit, unit
     ) * sizes[codes]
     close(white @ covariance @ white.T, np.eye(3) if rho == 1 else (1 - rho) * np.eye(6))
+
+
+def test_one_strong_column_among_many_is_found_with_residuals_too():
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(300, 150))
+    res = sg.sr("y ~ x", {"x": x, "y": 0.45 * x[:, 7] + rng.normal(size=300)})
+    assert res.f_pvalue > 0.05 and res.significant_sets().predictors.tolist() == [["x[7]"]]
+
+
+def test_what_dependent_predictors_determine_does_not_depend_on_their_scaling():
+    data = collinear(30, 3).assign(x4=lambda d: d.x1 - 5 * d.x2)
+    found = sg.sr("y1 ~ .", data, scale=True).t_test("x1 + x4, x2 - 5 * x4, x1 - x4")
+    close(found.effect[:2], sg.sr("y1 ~ x1 + x2 + x3", data).ols.params[["x1", "x2"]])
+    assert np.isnan(found.effect[2])
+
+
+def test_the_posterior_of_one_response_does_not_depend_on_another():
+    data, options = collinear(20, 30, 2), {"ncomp": 0, "cov_type": "posterior", "scale": False}
+    both, one = (sg.sr(each, data, **options) for each in ("y1 + y2 ~ .", "y2 ~ . - y1"))
+    close(both.bse.y2, one.bse)
+
+
+def test_the_support_for_a_few_columns_is_that_of_ridge_regression():
+    data = collinear(40, 4)
+    x, y = (each - each.mean(axis=0) for each in arrays(data))
+    ridge = sg.sr("y1 ~ .", data, scale=False)._model.fits.ridge
+    close(support(x, y, 39), [*ridge.evidence, *ridge.penalty**-0.5])
+
+
+def test_a_known_variance_keeps_the_normal_when_p_is_estimated():
+    noise = NoiseModel(np.eye(1), 1.0, extra_variance=0.5)
+    assert noise.reduced_df(np.inf, 1) == np.inf and noise.reduced_df(12, 1) == 3
+    assert NoiseModel(np.eye(1), None, extra_variance=50.0).reduced_df(12, 1) == 1
+
+
+def test_a_factor_too_large_for_memory_is_refused():
+    data = {"y": np.arange(6.0), "x": np.random.default_rng(0).normal(size=(6, 30_000))}
+    covariance = sg.sr("y ~ x", data, ncomp=1, cov_type="posterior")._model.coefficients.covariance
+    with pytest.raises(ValueError, match="the covariance's factor"):
+        covariance.root(np.broadcast_to(0.0, (10**7, 1, 30_000)), None)
