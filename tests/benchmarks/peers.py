@@ -193,7 +193,8 @@ def main():
 
 
 def ours(data, **options):
-    res = sg.sr("y0 ~ .", data, **options)
+    # The peers scale nothing, so nor do the jobs that are like for like.
+    res = sg.sr("y0 ~ .", data, **options | ({"scale": False} if options else {}))
     assert len(res.params)  # have the labelled coefficients made
     return res
 
