@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sigmodels as sg
+from sigmodels.sklearn import METHODS as FIT_FUNCTIONS
 from tests.support import (
     METHODS,
     ar1_matrix,
@@ -208,21 +209,7 @@ def test_the_size_of_the_weights_changes_nothing(seed, size):
     close(other, one, 1e-6)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "sr",
-        "pls",
-        "pcr",
-        "restricted",
-        "stepwise",
-        "continuum",
-        "sr_factors",
-        "envelope",
-        "ridge",
-        "sparse_pls",
-    ],
-)
+@pytest.mark.parametrize("name", FIT_FUNCTIONS)
 def test_help_shows_every_argument(name):
     function = getattr(sg, name)
     shown = inspect.signature(function).parameters

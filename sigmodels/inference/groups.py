@@ -117,10 +117,8 @@ def within_groups(a: Array, constant: Array, codes: Index, rho: float) -> Array:
 
     ``constant`` is the (n, 1) column along which a mean is taken.
     """
-    sizes, unit = (
-        np.bincount(codes),
-        constant / np.sqrt(np.bincount(codes, squares(constant)))[codes, None],
-    )
+    sizes = np.bincount(codes)
+    unit = constant / np.sqrt(np.bincount(codes, squares(constant)))[codes, None]
     totals = np.zeros((len(sizes), a.shape[1]))
     np.add.at(totals, codes, unit * a)
     if rho == 1:

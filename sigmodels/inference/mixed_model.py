@@ -79,20 +79,20 @@ class MixedModel:
         which is its ridge fit to them all, is controlled for as well.
         """
         (n, f), u, lead = self.z.shape, self._off_z[0], int(self.data.rows.intercept)
-        constant, terms, kernel = u[:, :lead], u[:, lead:], self.x @ self.x.T
+        constant, terms, kernel = u[:, :lead], u[:, lead:], self._whole_kernel
         picked = forward_selection(_off(constant, self.x), terms, (n - f) // 6)
         controls = self.x[:, np.union1d(picked, self._best(None))]
-        model, gain_for_y = self._controlled(controls, kernel)
+        model, gain_for_y = self._controlled(controls)
         if not 0 < f - lead <= (n - f) // 8:
             return model
         gain = RandomEffect.of(kernel, np.hstack([constant, controls]), terms).gain
         smooth = RandomEffect.of(kernel, constant, terms).predict
         controls = np.hstack([controls, propensity := smooth(terms)])
-        guarded, _ = self._controlled(controls, kernel)
+        guarded, _ = self._controlled(controls)
         if max(gain, gain_for_y) <= SOME_GAIN and _widening(guarded, model, lead) > DEAR:
             return model
         if gain > SOME_GAIN:  # smoothing it again allows for error in its own penalty
-            model, _ = self._controlled(np.hstack([controls, smooth(propensity)]), kernel)
+            model, _ = self._controlled(np.hstack([controls, smooth(propensity)]))
         return model if gain > SOME_GAIN and _widening(model, guarded, lead) <= DEAR else guarded
 
     def test(self, columns: Index, view: int | None) -> Test:
@@ -155,12 +155,12 @@ class MixedModel:
         best = min(found, key=lambda each: each.pvalue)
         return best._replace(pvalue=float(np.minimum(len(pvalues) * np.min(pvalues), 1.0)))
 
-    def _controlled(self, controls: Array, kernel: Array) -> tuple[LinearModel, float]:
+    def _controlled(self, controls: Array) -> tuple[LinearModel, float]:
         """Regress on Z and some controls by GLS; and return the random effect's gain too."""
         off = _off(self._off_z[0], controls)
         # Each control keeps its own share of Z, so that Z's coefficients keep their meaning.
         columns = np.hstack([self.z, controls @ np.linalg.lstsq(off, orthonormal_basis(off))[0]])
-        effect = RandomEffect.of(kernel, columns, self._off_z[2])
+        effect = RandomEffect.of(self._whole_kernel, columns, self._off_z[2])
         whiten = self._spectrum._replace(penalty=effect.penalty).whiten
         u, triangle = np.linalg.qr(whiten(columns))
         duals = np.linalg.inv(triangle)[: self.z.shape[1]].T
@@ -182,8 +182,12 @@ class MixedModel:
         return self._off_z[1] @ self._off_z[1].T
 
     @lazy
+    def _whole_kernel(self) -> Array:
+        return self.x @ self.x.T
+
+    @lazy
     def _spectrum(self) -> RandomEffect:
-        return RandomEffect.of(self.x @ self.x.T, self.z[:, :0], self.y)
+        return RandomEffect.of(self._whole_kernel, self.z[:, :0], self.y)
 
 
 def _widening(model: LinearModel, before: LinearModel, lead: int) -> float:
