@@ -2,7 +2,10 @@
 
 from sigmodels import datasets
 from sigmodels.comparison import anova, compare
-from sigmodels.fitted import Results, _unpickle, load, upgrade  # noqa: F401
+from sigmodels.fitted.families import ClassResults, GeneralizedResults
+from sigmodels.fitted.loading import load, upgrade
+from sigmodels.fitted.results import Results, _unpickle  # noqa: F401
+from sigmodels.fitted.separate import SeparateResults, side_by_side  # noqa: F401
 from sigmodels.fitting import (
     continuum,
     envelope,
@@ -19,7 +22,10 @@ from sigmodels.formula.spectra import detrend, msc, normalize, savgol, snv
 from sigmodels.version import __version__
 
 __all__ = [
+    "ClassResults",
+    "GeneralizedResults",
     "Results",
+    "SeparateResults",
     "__version__",
     "anova",
     "compare",

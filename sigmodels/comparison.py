@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.fitted import Results
+from sigmodels.fitted.families import ClassResults
+from sigmodels.fitted.results import Results
 from sigmodels.tables.table import Table
 
 MEASURES = ["method", "ncomp", "df_model", "rsquared", "rmsecv", "q2"]
@@ -52,13 +53,26 @@ def compare(
         if cv is not None:
             raise ValueError("pass folds as cv, or a test set as new, but not both")
         table = _validated(results, new)
-        return table if len(first.responses) > 1 else table.droplevel("response")
+        return table if len(table) > len(results) else table.droplevel("response")
     if not all(result.can_update for result in results.values()):
         raise ValueError("a saved or pickled result cannot be cross-validated; pass new=, or refit")
     if not all(_same_rows(first, other) for other in results.values()):
         raise ValueError(
             "the fits must have the same rows and responses; look for rows dropped as missing, or "
             "pass a test set as new="
+        )
+    if (
+        len(
+            {
+                each.settings["family"]
+                for each in results.values()
+                if not isinstance(each, ClassResults)
+            }
+        )
+        > 1
+    ):
+        raise ValueError(
+            "each family has its own held-out error; compare these on a test set, as new="
         )
     folds = {} if cv is None else {"cv": cv}
     if first.has_rows:  # settle the folds once: a splitter may shuffle each time
@@ -70,7 +84,7 @@ def compare(
     table = pd.concat(
         {name: _measures(refit, alike) for name, refit in refits.items()}, names=["fit"]
     )
-    return table if len(first.responses) > 1 else table.droplevel("response")
+    return table if len(table) > len(results) else table.droplevel("response")
 
 
 def anova(*fits: Results) -> pd.DataFrame:
@@ -132,7 +146,10 @@ def _named(fits: Sequence[Any], named: Mapping[str, Results]) -> dict[Hashable, 
             )
     pairs.extend(named.items())
     if not pairs or not all(isinstance(fit, Results) for _, fit in pairs):
-        raise TypeError("pass the results of fit functions, such as compare(sr(...), pcr(...))")
+        raise TypeError(
+            "pass the results of fit functions, such as compare(sr(...), pcr(...)); of responses "
+            'that were fitted apart, one at a time, as res["y1"]'
+        )
     results = {
         number if name is None else name: fit for number, (name, fit) in enumerate(pairs, start=1)
     }
@@ -163,6 +180,8 @@ def _same_weighting(one: Results, other: Results) -> bool:
 
 def _measures(result: Results, whitened: bool) -> pd.DataFrame:
     table = result.glance().set_index("response")
+    if isinstance(result, ClassResults):
+        return table[["method", "ncomp", "log_loss", "accuracy", "brier"]]
     if whitened:
         table["rmsecv"], table["q2"] = (
             result.cv.rmsep.loc[result.ncomp],

@@ -1,21 +1,24 @@
 """The fit functions."""
 
 import inspect
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import wraps
 from numbers import Real
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.caller import callers_names
 from sigmodels.data.chunks import InChunks, in_chunks
-from sigmodels.data.memory import InMemory, in_memory
+from sigmodels.data.memory import InMemory
+from sigmodels.data.preparation import in_memory, read, responses_apart
 from sigmodels.data.sources import source_of
 from sigmodels.data.tuned import tuned
-from sigmodels.fitted import Results, fit_model
+from sigmodels.fitted.families import kind_of
+from sigmodels.fitted.results import Data, Results
+from sigmodels.fitted.separate import side_by_side
 from sigmodels.formula.blocks import Product
 from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.sequence import Method
@@ -36,7 +39,6 @@ from sigmodels.tables.table import Table, positions_among
 
 Keywords = ParamSpec("Keywords")
 Own = TypeVar("Own", bound=Options)
-Data = InMemory | InChunks
 
 
 def _with_keywords_of(
@@ -69,20 +71,31 @@ def _fit(method: Callable[[Data], Method], formula: str, data: Any, options: Opt
     try:
         if (source := source_of(data)) is not None:
             data = in_chunks(formula, source, options, caller)  # which gathers them if they are few
-        if not isinstance(data, InChunks):
-            data = tuned(in_memory(formula, Table.of(data), options, caller))
-        elif spectrum_terms(data.design):
-            raise ValueError("spectrum() needs the data in memory")
+        if isinstance(data, InChunks):
+            if spectrum_terms(data.design):
+                raise ValueError("spectrum() needs the data in memory")
+            parts: list[Data] = [data]
+        else:
+            sources = responses_apart(
+                read(formula, Table.of(data), options, caller), options, caller
+            )
+            if sources[1:] and isinstance(options.cv, Iterator):
+                options = replace(options, cv=list(options.cv))
+            parts = [tuned(in_memory(each, options, caller)) for each in sources]
     except RecursionError:
         raise ValueError(
             "a term of the formula is too long; write a sum as np.sum(a + ... + z, axis=1)"
         ) from None
-    return fit_model(data, method(data), data.options)
+    results = [kind_of(part).of(part, method(part), part.options) for part in parts]
+    if len(results) == 1:
+        return results[0]
+    used = np.concatenate([part.used for part in parts if isinstance(part, InMemory)])
+    return cast(Results, side_by_side(results, len(np.unique(used))))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _OwnDefaults(Options):
-    fixes_factors = True
+    own_defaults = True
     scale: Scale = "auto"
 
 
@@ -99,7 +112,8 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
         As in patsy, plus ``y1 + y2`` on the left, ``.`` for all other columns, ``x1 + ... + x10``
         for a range, backticks around unusual names, and transforms of spectra such as ``snv()``.
         ``spectrum(block)`` learns its own. Terms in ``fixed()`` are not shrunk; nor, where
-        ``scale`` is "auto" by default, are the main effects of factors.
+        ``scale`` is "auto" by default, are the main effects of factors. A response that is a
+        factor makes it a discriminant analysis.
     data : DataFrame, mapping, Dask DataFrame or iterable of DataFrames
         A frame may be pandas', polars' or Arrow's. In a mapping of names to arrays, a 2-D or N-D
         array is one term.
@@ -127,7 +141,8 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
         Precisions, as in weighted least squares. A Series is aligned by its index.
     sigma : array, "ar1" or str, optional
         P in Var(e) = s^2 P: variances (or their column) or a matrix; or, to be estimated, "ar1"
-        or a formula such as ``"~ z"`` for the log variance.
+        or a formula such as ``"~ z"`` for the log variance. "ar1" runs within any ``groups``, and
+        may have ``weights`` too.
     noise_variance : float, optional
         s^2, if it is known. Tests then use the chi-square and the normal.
     response_cov : "auto", "pooled" or (r, r) array
@@ -142,12 +157,20 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
         As in statsmodels: ``groups`` for "cluster", ``maxlags`` for "HAC", ``use_correction``.
     subset : str, boolean array or index labels, optional
         The rows to use; as text, a condition such as ``"train == 1"``.
-    missing : {"drop", "raise"}
-        What to do about rows with gaps.
+    missing : {"drop", "raise", "impute"}
+        What to do about rows with missing values. "impute" fills the predictors' from the rest of
+        their row, in new rows too, and fits each response to every row that has it.
+    robust : bool
+        Whether to reject gross errors, in the responses or the predictors. See ``weights`` and
+        ``rejected`` in the result.
+    family : {"gaussian", "binomial", "poisson"}
+        The last two are generalised linear models, with logit and log links, and may have an
+        ``offset()``. The dispersion of counts and shares is estimated, unless ``noise_variance=1``.
 
     Returns
     -------
     Results
+        Or ``ClassResults``, ``GeneralizedResults`` or ``SeparateResults``.
 
     Examples
     --------

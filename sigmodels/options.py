@@ -13,6 +13,7 @@ Robust = Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
 CovType = Literal[
     "auto", "small_bias", "linearized", "classical", "mixed", "posterior", "jackknife", Robust
 ]
+Family = Literal["gaussian", "binomial", "poisson"]
 Scale = bool | Literal["auto", "pareto"]
 
 ROBUST = get_args(Robust)
@@ -33,7 +34,7 @@ REFITS = ("cv", "scale", "noise_variance", "response_cov", "cov_kwds")
 class Options:
     """The arguments of ``sigmodels.sr``, which describes them."""
 
-    fixes_factors: ClassVar[bool] = False
+    own_defaults: ClassVar[bool] = False  # or else those that give R's numbers
 
     ncomp: int | None = None
     select: Select = "auto"
@@ -49,7 +50,9 @@ class Options:
     cov_type: CovType = "auto"
     cov_kwds: Mapping[str, Any] | None = None
     subset: Any = None
-    missing: Literal["drop", "raise"] = "drop"
+    missing: Literal["drop", "raise", "impute"] = "drop"
+    robust: bool = False
+    family: Family = "gaussian"
 
     def __post_init__(self) -> None:
         for name in ("ncomp", "max_ncomp"):
@@ -62,12 +65,15 @@ class Options:
             raise ValueError(f"ncomp={self.ncomp} is more than max_ncomp={self.max_ncomp}")
         check_choice("select", self.select, get_args(Select))
         check_choice("cov_type", self.cov_type, get_args(CovType))
-        check_choice("missing", self.missing, ("drop", "raise"))
+        check_choice("missing", self.missing, ("drop", "raise", "impute"))
+        check_choice("family", self.family, get_args(Family))
+        if not isinstance(self.robust, bool | np.bool_):
+            raise TypeError(f"robust must be True or False, not {self.robust!r}")
         check_level(self.alpha)
         self._check_cov_kwds()
         if not isinstance(self.scale, bool | np.bool_):
             check_choice("scale", self.scale, ("auto", "pareto"), ", True or False")
-        if self.weights is not None and self.sigma is not None:
+        if self.weights is not None and self.sigma_kind not in (None, "ar1"):
             raise ValueError("weights and sigma both describe the errors' variances; give only one")
         if np.ndim(self.response_cov) != 2:
             check_choice("response_cov", self.response_cov, ("auto", "pooled"), ", or a matrix")
@@ -77,6 +83,16 @@ class Options:
             raise ValueError(
                 f"noise_variance must be one positive number, not {variance!r}; for responses that "
                 "differ, give their covariance as response_cov, with noise_variance=1"
+            )
+
+    def refuse_unless_normal(self, what: str) -> None:
+        """Refuse the options that are about normal errors, for ``what`` has none."""
+        if self.robust:
+            raise ValueError(f"robust=True judges errors by their sd, which {what} does not have")
+        if self.sigma is not None:
+            raise ValueError(
+                f"the variance of {what} follows from its mean, so there is no sigma; for rows "
+                'that are correlated use groups= or cov_type="HAC"'
             )
 
     def _check_cov_kwds(self) -> None:

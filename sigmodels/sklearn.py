@@ -1,15 +1,17 @@
-"""A scikit-learn estimator over the fit functions."""
+"""scikit-learn estimators over the fit functions."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sigmodels import fitting
 from sigmodels.linalg.arrays import Array
 from sigmodels.options import check_choice
 
 try:
-    from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+    from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -30,7 +32,56 @@ METHODS = (
 )
 
 
-class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class _Estimator(BaseEstimator):
+    """The arguments that both estimators have, and the call that they make."""
+
+    def __init__(
+        self,
+        method: str = "sr",
+        *,
+        ncomp: int | None = None,
+        select: str = "auto",
+        alpha: float = 0.10,
+        max_ncomp: int | None = None,
+        cv: Any = None,
+        scale: Any = None,
+        response_cov: Any = "auto",
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        self.method, self.ncomp, self.select, self.alpha = method, ncomp, select, alpha
+        self.max_ncomp, self.cv, self.scale = max_ncomp, cv, scale
+        self.response_cov, self.options = response_cov, options
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._finite == "allow-nan"
+        return tags
+
+    @property
+    def _finite(self) -> Any:
+        imputes = isinstance(self.options, dict) and self.options.get("missing") == "impute"
+        return "allow-nan" if imputes else True
+
+    def _fit(self, formula: str, X: Array, y: Any, precision: Any, groups: Any) -> Any:
+        check_choice("method", self.method, METHODS)
+        arguments = self.get_params(deep=False)
+        function, options = getattr(fitting, arguments.pop("method")), arguments.pop("options")
+        if self.scale is None:
+            del arguments["scale"]
+        weights = None if precision is None else np.asarray(precision)
+        groups = None if groups is None else np.asarray(groups)
+        self.results_ = function(
+            formula, {"X": X, "y": y}, weights=weights, groups=groups, **arguments, **options or {}
+        )
+        self.ncomp_ = self.results_.ncomp
+        return self.results_
+
+    def _checked(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return np.asarray(validate_data(self, X, reset=False, ensure_all_finite=self._finite))
+
+
+class SignificanceRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
     """Significance Regression, or another of the methods, for pipelines and grid searches.
 
     Parameters
@@ -57,23 +108,6 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     (100,)
     """
 
-    def __init__(
-        self,
-        method: str = "sr",
-        *,
-        ncomp: int | None = None,
-        select: str = "auto",
-        alpha: float = 0.10,
-        max_ncomp: int | None = None,
-        cv: Any = None,
-        scale: Any = None,
-        response_cov: Any = "auto",
-        options: dict[str, Any] | None = None,
-    ) -> None:
-        self.method, self.ncomp, self.select, self.alpha = method, ncomp, select, alpha
-        self.max_ncomp, self.cv, self.scale = max_ncomp, cv, scale
-        self.response_cov, self.options = response_cov, options
-
     def fit(
         self, X: Any, y: Any, precision: Any = None, groups: Any = None
     ) -> "SignificanceRegressor":
@@ -83,22 +117,73 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         ``sample_weight``, under which a weight of 2 would count in the tests as two rows.
         ``groups`` labels rows that belong together.
         """
-        check_choice("method", self.method, METHODS)
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=3)
-        arguments = self.get_params(deep=False)
-        function, options = getattr(fitting, arguments.pop("method")), arguments.pop("options")
-        if self.scale is None:
-            del arguments["scale"]
-        weights = None if precision is None else np.asarray(precision)
-        groups = None if groups is None else np.asarray(groups)
-        self.results_ = function(
-            "y ~ X", {"X": X, "y": y}, weights=weights, groups=groups, **arguments, **options or {}
+        X, y = validate_data(
+            self,
+            X,
+            y,
+            multi_output=True,
+            y_numeric=True,
+            ensure_min_samples=3,
+            ensure_all_finite=self._finite,
         )
-        params = self.results_.params.to_numpy().reshape(-1, *y.shape[1:])
-        self.intercept_, self.coef_, self.ncomp_ = params[0], params[1:].T, self.results_.ncomp
+        params = (
+            self._fit("y ~ X", X, y, precision, groups).params.to_numpy().reshape(-1, *y.shape[1:])
+        )
+        self.intercept_, self.coef_ = params[0], params[1:].T
         return self
 
     def predict(self, X: Any) -> Array:
         """Predict the responses."""
-        check_is_fitted(self)
-        return np.asarray(validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_)
+        X = self._checked(X)
+        if not (self.options or {}).keys().isdisjoint(("missing", "family")):
+            return np.asarray(self.results_.predict({"X": X})).reshape(-1, *self.coef_.shape[:-1])
+        return np.asarray(X @ self.coef_.T + self.intercept_)
+
+
+class SignificanceClassifier(ClassifierMixin, _Estimator):
+    """Discriminant analysis by Significance Regression, or by another of the methods.
+
+    Parameters
+    ----------
+    method, ncomp, select, alpha, max_ncomp, cv, scale, response_cov, options
+        As for ``SignificanceRegressor``.
+
+    Attributes
+    ----------
+    results_ : ClassResults
+        The fit, with its summary and its cross-validated confusion matrix.
+    classes_, ncomp_
+        The classes in order, and the number of directions kept.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> SignificanceClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def fit(
+        self, X: Any, y: Any, precision: Any = None, groups: Any = None
+    ) -> "SignificanceClassifier":
+        """Fit the model. ``precision`` and ``groups`` are as for the regressor."""
+        X, y = validate_data(self, X, y, ensure_min_samples=3, ensure_all_finite=self._finite)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class")
+        levels = pd.Categorical.from_codes(codes, self.classes_)
+        result = self._fit("C(y) ~ X", X, levels, precision, groups)
+        if len(result.classes) < len(self.classes_):
+            raise ValueError("a class has no row that can be used, or two differ only by spaces")
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each row's calibrated probability of each class."""
+        rows = {"X": self._checked(X)}
+        return np.asarray(self.results_.predict_proba(rows))
+
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest classes."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])

@@ -124,8 +124,8 @@ class FoldBatch(ABC):
         return np.vecdot(errors, self._held_out[:, None, None, :, 0]), squares(errors)
 
     def residuals(self, coef: Array) -> Array:
-        """Return the held-out errors of (B, 1, r, p) fits, a row each, fold after fold."""
-        return np.asarray(self._errors(coef)[:, 0].mT[self._is_row])
+        """Return the held-out errors of (B, J, r, p) fits as (J, n, r), fold after fold."""
+        return np.asarray(self._errors(coef).transpose(1, 0, 3, 2)[:, self._is_row])
 
     def _errors(self, coefs: Array) -> Array:
         batch, counts, r, p = coefs.shape
@@ -324,9 +324,10 @@ class LessGrams(Downdated):
         """Return the held-out errors, reading a block of rows at a time."""
         length = block_length(self.rows.width)
         pairs = zip(self._tests, self._contrasts(coef))
-        return np.vstack(
+        errors = np.vstack(
             [self.rows.read(rows) @ each.T for test, each in pairs for rows in blocks(test, length)]
         )
+        return errors.reshape(len(errors), *coef.shape[1:3]).swapaxes(0, 1)
 
     def _contrasts(self, coefs: Array) -> Array:
         """Return (B, J r, width) vectors whose product with a row is its error."""

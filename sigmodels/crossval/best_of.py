@@ -38,6 +38,15 @@ class BestOf(CrossValidation):
         parts = map(slice, self.folds.edges, self.folds.edges[1:])
         return self.folds.test_rows, np.vstack([errors[c][part] for c, part in zip(chosen, parts)])
 
+    def predictions(self, depth: int) -> Array:
+        """Return the (depth + 1, n, r) predictions of the rows held out, fold after fold."""
+        chosen = np.repeat(self._chosen(self._stacked(depth)[1]), self.folds.lengths, axis=0).T
+        counts = np.arange(len(chosen))
+        each = np.array(
+            [cv.predictions(depth).take(counts, 0, mode="clip") for cv in self._candidates]
+        )
+        return np.asarray(each[chosen, counts[:, None], np.arange(chosen.shape[1])])
+
     def coefs(self, count: int) -> Array:
         """Return each fold's (K, r, p) coefficients in original units."""
         chosen = self._chosen(self._stacked(count)[1])[:, -1]

@@ -16,10 +16,13 @@ from sigmodels.options import Options
 
 
 class Groups(NamedTuple):
-    """Each row's group, numbered from 0, and whether that was "given", "found" or its "fold"."""
+    """Each row's group, numbered from 0, and whether that was "given", "found" or its "fold".
+
+    Groups that were given with AR(1) errors are "series", whose rows are independent once whitened.
+    """
 
     codes: Index
-    origin: Literal["given", "found", "fold"]
+    origin: Literal["given", "found", "fold", "series"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +94,10 @@ class Dataset(ABC):
     def refitted(self, train: Index) -> Rows:
         """Return those, whitened."""
         return self.rows
+
+    def with_response(self, y: Array, weights: Array) -> "Dataset":
+        """Return the rows, scaled as they are, with another (n,) response and its precisions."""
+        raise NotImplementedError
 
     def by_fold(self) -> "Dataset":
         """Return the data with rows that can be held out."""

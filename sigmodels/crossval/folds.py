@@ -78,15 +78,26 @@ class Folds:
         return cls(rows, lengths, None, nobs.sum() - nobs, nobs, description)
 
     @classmethod
-    def of_runs(cls, n: int, k: int, dealt: bool, groups: Index | None) -> "Folds":
-        """Make k folds of whole groups, or rows: one run each, or short runs ``dealt`` round."""
+    def of_runs(
+        cls, n: int, k: int, dealt: bool, groups: Index | None, classes: Index | None = None
+    ) -> "Folds":
+        """Make k folds of whole groups, or rows: one run each, or short runs ``dealt`` round.
+
+        With ``classes``, each class is shared among the folds in that way.
+        """
         count = n if groups is None else int(groups.max()) + 1
-        lengths = run_lengths(count, n_runs(count, k, dealt))
-        codes = np.repeat(
-            np.arange(len(lengths), dtype=np.min_scalar_type(len(lengths))) % k, lengths
-        )
+        codes, dealt_so_far = np.empty(count, np.min_scalar_type(k)), 0
+        if classes is not None and groups is not None:
+            classes = classes[np.unique(groups, return_index=True)[1]]
+        for members in [slice(None)] if classes is None else _by_class(classes):
+            size = len(codes[members])
+            runs = np.arange(n_runs(size, k, dealt))
+            dealing = ((dealt_so_far + runs) % k).astype(codes.dtype)
+            codes[members] = np.repeat(dealing, run_lengths(size, len(runs)))
+            dealt_so_far += size  # so that no fold gets the longer run of every class
         codes = codes if groups is None else codes[groups]
         description = describe_runs(count, k, dealt, groups is not None)
+        description += ", stratified" * (classes is not None and k < count)
         return cls.partition(np.argsort(codes, kind="stable"), np.bincount(codes), description)
 
     @classmethod
@@ -148,6 +159,10 @@ def describe_runs(n: int, k: int, dealt: bool, grouped: bool = False) -> str:
 def run_lengths(n: int, k: int) -> Index:
     """Return the lengths of k runs of n rows, the longer ones first."""
     return n // k + (np.arange(k) < n % k)
+
+
+def _by_class(classes: Index) -> list[Selection]:
+    return [np.flatnonzero(classes == each) for each in np.unique(classes)]
 
 
 def _covers_once(parts: Sequence[Index], n: int) -> bool:

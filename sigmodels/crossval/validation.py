@@ -82,7 +82,16 @@ class CrossValidation:
     def residuals(self, count: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their whitened errors."""
         errors = self._each(lambda batch, path: batch.residuals(_coef(batch, path, count)))
-        return self.folds.test_rows, np.vstack(errors)
+        return self.folds.test_rows, np.hstack(errors)[0]
+
+    def predictions(self, depth: int) -> Array:
+        """Return the (depth + 1, n, r) predictions of the rows held out, fold after fold."""
+        counts = range(len(self.mse(depth)))
+        errors = self._each(lambda b, path: b.residuals(b.in_original_units(path.coefs(counts))))
+        rows, at = self._data.unwhitened, self.folds.test_rows
+        weights = self._data.constant[at]
+        observed = rows.read(at)[:, rows.y] + rows.shift[-rows.n_responses :]
+        return np.asarray(observed - np.hstack(errors) / weights)
 
     def coefs(self, count: int) -> Array:
         """Return each fold's (K, r, p) coefficients in original units."""

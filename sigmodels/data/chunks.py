@@ -13,7 +13,7 @@ from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds, describe_runs
 from sigmodels.data.digests import UNWEIGHTED, Digest, Digester
 from sigmodels.data.folds import fold_count, is_count, is_leave_one_out
-from sigmodels.data.selection import RowCounts, RowSelection
+from sigmodels.data.selection import RowCounts, RowSelection, refuse_offsets
 from sigmodels.data.sources import Frames, second_pass
 from sigmodels.data.weighting import Weighting, noise_model
 from sigmodels.formula.blocks import Block
@@ -157,6 +157,9 @@ def in_chunks(
     _refuse_subset_across_rows(options.subset or "True", named)
     selection = RowSelection(table := Table(head), options, caller)
     outline, _ = selection.survey(parse(text, table, caller, options.reserved), whole=False)
+    if any(left for _, left in outline.categorical or ()):
+        raise ValueError("classes are calibrated on held-out rows, so they need the data in memory")
+    refuse_offsets(outline.formula, options)
     for code in (v.source for v in outline.variables.values() if isinstance(v.source, Expression)):
         strict = reach_of(code.tree, code.context, remembered=False) == "all"
         refuse_reach([replace(code, reach="all") if strict else code], "row")
@@ -202,6 +205,13 @@ def _check(options: Options) -> None:
     _check_folds(options.cv)
     if options.groups is not None and options.groups is not False:
         raise ValueError("groups needs the data in memory; for folds of groups, name them as cv=")
+    asked = {
+        'missing="impute"': options.missing == "impute",
+        "robust=True": options.robust,
+        f'family="{options.family}"': options.family != "gaussian",
+    }
+    if (option := next((name for name, given in asked.items() if given), None)) is not None:
+        raise ValueError(f"{option} goes over the rows many times, so it needs the data in memory")
     if options.sigma_kind in ("matrix", "ar1", "formula"):
         raise ValueError(
             'a full, "ar1" or estimated sigma needs the data in memory; for data in parts, '

@@ -25,13 +25,19 @@ _FORMS = 'a number of folds, "loo", a column or array of labels, a splitter, or 
 
 
 def fold_maker(
-    cv: Any, table: Table, used: Index, columns: Columns, n_responses: int, groups: Groups | None
+    cv: Any,
+    table: Table,
+    used: Index,
+    columns: Columns,
+    n_responses: int,
+    groups: Groups | None,
+    classes: Index | None,
 ) -> Callable[[], Folds]:
     """Check ``cv`` now, and return what makes the folds of the ``used`` rows, which are [X | Y]."""
     n, cv, codes = len(used), as_pandas(cv), groups and groups.codes
     if is_count(cv):
         k = fold_count(cv, n) if codes is None else fold_count(cv, codes.max() + 1, "groups")
-        return partial(Folds.of_runs, n, k, cv is None, codes)
+        return partial(Folds.of_runs, n, k, cv is None, codes, classes)
     if isinstance(cv, Folds):
         folds = cv
     elif is_labels(cv):
@@ -39,13 +45,13 @@ def fold_maker(
     elif hasattr(cv, "test_fold"):  # a PredefinedSplit numbers the data's rows, not those used
         folds = Folds.from_splits(_renumbered(cv.split(), used, len(table)), n, type(cv).__name__)
     elif hasattr(cv, "split"):
-        splits = _split(cv, *columns.split(columns.width - n_responses), codes)
+        splits = _split(cv, *columns.split(columns.width - n_responses), codes, classes)
         folds = Folds.from_splits(_renumbered(splits, np.arange(n), n), n, type(cv).__name__)
     elif isinstance(cv, Iterable):
         folds = Folds.from_splits(_renumbered(cv, used, len(table)), n, "the caller")
     else:
         raise TypeError(f"cv must be {_FORMS}; got {cv!r}")
-    if groups is not None and groups.origin == "given" and folds.trains is None:
+    if groups is not None and groups.origin in ("given", "series") and folds.trains is None:
         fold = np.repeat(np.arange(len(folds)), folds.lengths)
         if (
             len(np.unique(groups.codes[folds.test_rows] * len(folds) + fold))
@@ -111,13 +117,17 @@ def fold_names(labels: list[Any]) -> list[str]:
     return [name_of(label if pd.isna(v) else v) for label, v in zip(labels, numbers)]
 
 
-def _split(splitter: Any, x: Columns, y: Columns, groups: Array | None) -> Iterator[Any]:
+def _split(
+    splitter: Any, x: Columns, y: Columns, groups: Array | None, classes: Index | None
+) -> Iterator[Any]:
     """Call a splitter as scikit-learn would."""
     every_row, responses = slice(0, len(x)), y.read(slice(0, len(y)))
     # scikit-learn's own splitters only count the rows of X, so it need not be copied for them.
     counts = type(splitter).__module__.startswith("sklearn.")
     predictors = np.broadcast_to(0.0, (len(x), x.width)) if counts else x.read(every_row)
     arguments = [predictors, responses[:, 0] if y.width == 1 else responses, groups]
+    if classes is not None:
+        arguments[1] = classes
     parameters = inspect.signature(splitter.split).parameters.values()
     takes = 3 if any(p.kind == p.VAR_POSITIONAL for p in parameters) else len(parameters)
     try:

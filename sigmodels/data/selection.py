@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.outline import Key, Outline, Values
 from sigmodels.formula.parser import Formula
-from sigmodels.formula.variable import Observed, gaps, observe
+from sigmodels.formula.variable import Observed, factor_response, gaps, observe
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.columns import Columns
 from sigmodels.options import Options
@@ -26,13 +27,16 @@ class RowCounts:
     """The numbers of rows used and left out.
 
     ``wasted`` counts those of the ``missing`` that had a response and a weight, and ``lacking``
-    each variable's gaps.
+    each variable's gaps. ``rejected`` are the gross errors, and ``filled`` those of the rows used
+    that had missing predictors.
     """
 
     used: int = 0
     outside_subset: int = 0
     missing: int = 0
     weightless: int = 0
+    rejected: int = 0
+    filled: int = 0
     wasted: int = 0
     lacking: Counter[str] = field(default_factory=Counter)
 
@@ -41,7 +45,10 @@ class RowCounts:
 
     def check(self, whole: bool = True) -> None:
         """Refuse too few rows; or, if these are the ``whole`` data, the loss of most of them."""
-        total, worst = self.used + self.missing + self.weightless, self.lacking.most_common(5)
+        total, worst = (
+            self.used + self.missing + self.weightless + self.rejected,
+            self.lacking.most_common(5),
+        )
         counts = ", ".join(f"{name!r} in {count}" for name, count in worst)
         name = worst[0][0] if worst else ""
         name = name if name.endswith(")") else cells.quoted(name)
@@ -55,8 +62,8 @@ class RowCounts:
         if whole and self.wasted > self.used:
             raise ValueError(
                 f"missing values would leave only {self.used} of {self.used + self.wasted} rows. "
-                f"Most are missing for {counts}. Leave such terms out, as with - {name}; fill "
-                "the gaps; fit each response on its own; or pick those few rows yourself, with "
+                f'Most are missing for {counts}. Keep the rows with missing="impute"; leave such '
+                f"terms out, as with - {name}; or pick those few rows yourself, with "
                 "data.dropna() or subset="
             )
 
@@ -72,11 +79,15 @@ class RowSelection:
         Where its rows are in the whole table.
     precisions : (n,) array or None
         Their weights.
+    trust : (n,) array or None
+        Their robust weights, which are given for the whole table.
     """
 
-    def __init__(self, whole: Table, options: Options, caller: Mapping[str, Any]) -> None:
+    def __init__(
+        self, whole: Table, options: Options, caller: Mapping[str, Any], trust: Array | None = None
+    ) -> None:
         self.whole, self._raises = whole, options.missing == "raise"
-        self._fixes_factors = options.fixes_factors
+        self._fixes_factors, self._imputes = options.own_defaults, options.missing == "impute"
         self.table, self.positions = whole, np.arange(len(whole))
         if options.subset is not None:
             chosen = row_arguments.subset_rows(options.subset, whole, caller)
@@ -84,6 +95,7 @@ class RowSelection:
             self.table = whole.take(self.positions)
         self._lost, self._lacking = np.zeros(len(self.table), bool), Counter[str]()
         self._answered, self._wanted = self._lost.copy(), ~self._lost
+        self._described = self._lost.copy()
         self.precisions: Array | None = None
         if options.weights is not None or options.sigma_kind == "variances":
             argument = "sigma" if options.weights is None else "weights"
@@ -91,6 +103,9 @@ class RowSelection:
             self.precisions = given[self.positions]
             self._drop(np.isnan(self.precisions), {argument: np.isnan(self.precisions).sum()})
             self._wanted = self.precisions != 0
+        self.trust = None if trust is None else trust[self.positions]
+        if self.trust is not None:
+            self._wanted &= self.trust > 0
 
     @property
     def usable(self) -> Mask:
@@ -101,19 +116,29 @@ class RowSelection:
     def row_counts(self) -> RowCounts:
         """The rows so far left out."""
         used, missing = int(self.usable.sum()), int(self._lost.sum())
+        rejected = 0 if self.trust is None else int(np.sum(self.trust == 0))
         return RowCounts(
             used=used,
             outside_subset=max(len(self.whole) - len(self.table), 0),
             missing=missing,
-            weightless=len(self.table) - used - missing,
+            weightless=len(self.table) - used - missing - rejected,
+            rejected=rejected,
             wasted=int(np.sum(self._lost & self._wanted & self._answered)) if missing else 0,
             lacking=self._lacking.copy(),
         )
 
     def outline(self, formula: Formula) -> Outline:
         """Tell the kinds of a formula's terms."""
-        fixes_factors = self._fixes_factors and bool(formula.responses)
-        return Outline.of(formula, self.table, self.usable, fixes_factors)
+        whole = bool(formula.responses)  # and not that of a variance
+        return Outline.of(
+            formula, self.table, self.usable, self._fixes_factors and whole, self._imputes and whole
+        )
+
+    def lacks_some_responses(self, formula: Formula) -> bool:
+        """Say whether any row has some of a formula's responses, but not all."""
+        outline, usable = self.outline(replace(formula, terms=[], offsets=[])), self.usable
+        self.screen(outline)
+        return bool((usable & self._lost & self._answered).any())
 
     def survey(self, formula: Formula, whole: bool = True) -> tuple[Outline, Values]:
         """Read a formula's variables for the first time, and let its transforms learn."""
@@ -122,6 +147,8 @@ class RowSelection:
     def study(self, outline: Outline, whole: bool = True) -> tuple[Outline, Values]:
         """Do the same for a formula that has been outlined."""
         values = self.screen(outline)
+        if outline.imputes:
+            self._drop(~self._described, {"every predictor": np.sum(~self._described)})
         self.row_counts.check(whole)
         if learners := outline.learners:
             rows = [(self.table, self.usable)]
@@ -138,14 +165,18 @@ class RowSelection:
             if names := outline.plain_columns(left):
                 columns = Columns(self.table.numeric(names))
                 rows, counts = screen(columns, names, self.table)
-                self._drop(rows, {names[j]: counts[j] for j in np.flatnonzero(counts)})
-                if left:
-                    self._note_answers(rows, columns.read(np.flatnonzero(rows)))
+                lacking = {names[j]: counts[j] for j in np.flatnonzero(counts)}
+                self._note(
+                    outline,
+                    left,
+                    rows,
+                    lacking,
+                    columns.read(np.flatnonzero(rows)) if left or outline.imputes else None,
+                )
         learners = outline.learners
         for (_, left), expression in learners.items():
             rows = expression.gaps_before_learning(self.table)
-            self._drop(rows, {expression.name: rows.sum()})
-            self._answered |= left & ~rows
+            self._note(outline, left, rows, {expression.name: rows.sum()}, None)
         return {k: self._evaluate(outline, k, None) for k in outline.variables if k not in learners}
 
     def evaluate_learners(self, outline: Outline) -> Values:
@@ -163,22 +194,48 @@ class RowSelection:
     def _evaluate(self, outline: Outline, key: Key, rows: Mask | None) -> Array | Observed:
         variable, (_, left) = outline.variables[key], key
         if outline.categorical is None:
-            categorical = False if left else None
-            value = observe(variable.source, self.table, rows, categorical, self.refuse_undefined)
+            value = observe(variable.source, self.table, rows, None, self.refuse_undefined)
+            if left and isinstance(value, Observed):
+                if not value.declared and all(isinstance(each, bool) for each in value.found):
+                    value = np.append(np.array(value.found, float), np.nan)[value.codes]
+                elif outline.formula.responses != [key[0]]:
+                    raise factor_response(variable.name)
+                elif not value.declared:
+                    found = pd.Series(value.found, dtype=object).reindex(value.codes)
+                    cells.refuse_identifier(found, variable.name)
         else:
             value = variable.values(self.table, self.refuse_undefined, rows)
         lost = gaps(value) if rows is None else gaps(value) & rows
         if lost.all() and outline.categorical is None and isinstance(variable.source, Expression):
             _refuse_valueless(variable.source, self.table)
-        self._drop(lost, {variable.name: lost.sum()})
-        if left and not isinstance(value, Observed):
-            self._note_answers(lost, value[lost])
+        known = None if isinstance(value, Observed) else value[lost]
+        count = lost.sum()
+        if (
+            outline.imputes and not left and known is not None
+        ):  # an array may have a gap in each row
+            count = np.isnan(known).all(axis=tuple(range(1, known.ndim))).sum()
+        self._note(outline, left, lost, {variable.name: count}, known)
         return value
 
-    def _note_answers(self, incomplete: Mask, values: Array) -> None:
-        """Note the rows that have any of some responses, given the ``incomplete`` rows' values."""
-        self._answered |= ~incomplete
-        self._answered[incomplete] |= ~np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+    def _note(
+        self,
+        outline: Outline,
+        left: bool,
+        rows: Mask,
+        counts: Mapping[str, Any],
+        values: Array | None,
+    ) -> None:
+        """Drop the rows that have gaps among these values, unless those are to be filled."""
+        has_some = ~rows
+        if values is not None:
+            has_some[rows] = ~np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+        if left:
+            self._answered |= has_some
+        elif outline.imputes:
+            self._described |= has_some
+            self._lacking |= Counter({name: int(count) for name, count in counts.items()})
+            return
+        self._drop(rows, counts)
 
     def _drop(self, rows: Mask, counts: Mapping[str, Any]) -> None:
         if not rows.any():
@@ -187,7 +244,7 @@ class RowSelection:
             row = cells.label_of(self.table.index, int(rows.argmax()))
             raise ValueError(
                 f"{max(counts, key=counts.__getitem__)!r} has missing values, and row {row} is the "
-                'first with one; use missing="drop" to leave such rows out'
+                'first with one; use missing="drop" to leave such rows out, or "impute"'
             )
         self._lost |= rows
         self._lacking |= Counter({name: int(count) for name, count in counts.items()})
@@ -198,4 +255,13 @@ def _refuse_valueless(expression: Expression, table: Table) -> None:
         raise ValueError(
             f"{expression.name} has no value in any row. It is given whole columns, gaps "
             "included, so use functions that skip gaps, such as x.median() or np.nanmedian(x)"
+        )
+
+
+def refuse_offsets(formula: Formula, options: Options) -> None:
+    """Refuse ``offset()`` in a linear model, where it is plainer on the left."""
+    if formula.offsets and options.family == "gaussian":
+        raise ValueError(
+            'offset() is for family="poisson" or "binomial"; otherwise take it from the response, '
+            f"as in I(y - {formula.offsets[0].name}) ~"
         )

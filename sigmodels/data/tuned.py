@@ -9,7 +9,7 @@ import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.data.memory import InMemory
-from sigmodels.formula.design import refuse_repeats
+from sigmodels.formula.design import Design, refuse_repeats
 from sigmodels.formula.tuning import SpectrumTerm, spectrum_terms, with_views
 from sigmodels.formula.views import ALWAYS, View, candidates
 from sigmodels.inference.band_weights import Support, band_weights, row_weights, support
@@ -71,11 +71,7 @@ class Tuned(InMemory):
     @lazy
     def untuned(self) -> tuple[Dataset, Index]:
         """The data as it came, and where its predictors are among these."""
-        at = np.arange(self.rows.n_predictors)
-        for term in reversed(spectrum_terms(self.design)):
-            width = (term.columns.stop - term.columns.start) // len(term.views)
-            at = np.delete(at, slice(term.columns.start + width, term.columns.stop))
-        return self.given, at
+        return self.given, _as_given(self.design)
 
     def relearned(self, train: Index) -> Rows:
         """Return all the rows, with the views and weights that some of them teach."""
@@ -109,6 +105,11 @@ def tuned(data: InMemory) -> InMemory:
     """Return the data with any ``spectrum()`` terms learned from all its rows."""
     if not (terms := spectrum_terms(data.design)):
         return data
+    if data.options.family != "gaussian":
+        raise ValueError(
+            "spectrum() learns from a linear model, so it takes no family; for classes, make the "
+            "response a factor"
+        )
     if data.power:
         raise ValueError("spectrum() learns its own scaling; leave out scale=")
     n, width = len(data.used), (len(ALWAYS) + CHOSEN_KINDS) * data.columns.width
@@ -118,9 +119,22 @@ def tuned(data: InMemory) -> InMemory:
     recipe = with_suited_blas(partial(_learned, data, (z, x, y), np.arange(n), rho), n, x.shape[1])
     design = with_views(data.design, recipe.views)
     refuse_repeats(design.labels)
+    if design.imputer is not None:
+        design = replace(
+            design, imputed=np.append(np.arange(z.shape[1]), z.shape[1] + _as_given(design))
+        )
     parts = {each.name: getattr(data, each.name) for each in fields(data)}
     parts.update(design=design, columns=Columns([z, _expanded(x, terms, recipe.views), y]))
     return Tuned(**parts, given=data, recipe=recipe, rho=rho)
+
+
+def _as_given(design: Design) -> Index:
+    """Return where the predictors are that have not been made by a view."""
+    at = np.arange(len(design.x_labels))
+    for term in reversed(spectrum_terms(design)):
+        width = (term.columns.stop - term.columns.start) // len(term.views)
+        at = np.delete(at, slice(term.columns.start + width, term.columns.stop))
+    return at
 
 
 def _parts(data: InMemory, columns: Columns) -> tuple[Array, Array, Array]:

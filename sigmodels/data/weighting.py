@@ -31,6 +31,10 @@ class Weighting:
         For a variance formula: its encoding, and the covariates at which the variance is s^2.
     labels, estimates, standard_errors
         The parameters of P that were estimated.
+    block_slopes : list of arrays
+        For each block that is filled before it is transformed, the responses' slopes on it.
+    rejected : list of int
+        The positions in the data of the rows that ``robust=True`` left out.
     """
 
     kind: Literal["none", "weights", "variances", "matrix", "ar1", "formula"] = "none"
@@ -41,6 +45,8 @@ class Weighting:
     labels: list[str] = field(default_factory=list)
     estimates: Array = field(default_factory=lambda: np.zeros(0))
     standard_errors: Array = field(default_factory=lambda: np.zeros(0))
+    block_slopes: list[Array] = field(default_factory=list)
+    rejected: list[int] = field(default_factory=list)
 
     @classmethod
     def given(cls, options: Options, precisions: Array | None) -> "Weighting":
@@ -61,7 +67,7 @@ class Weighting:
                 [weights] * len(table) if scalar else weights, table, "weights"
             )
         if self.column is not None:
-            argument = "weights" if self.kind == "weights" else "sigma"
+            argument = "sigma" if self.kind == "variances" else "weights"
             return row_arguments.precisions(self.column, table, argument)
         if self.design is not None:
             z = self.design.encode(table)
@@ -73,6 +79,17 @@ class Weighting:
                 "weight (1 / variance, on the same scale): pass weights= as an array or a number"
             )
         return np.full(len(table), self.constant)
+
+    def filling_variances(self, design: Design, table: Table, params: Array) -> Array:
+        """Return the (n, r) variances that new rows' predictions gain from their filled cells."""
+        variances = np.zeros((len(table), len(params)))
+        for (imputer, block), slopes in zip(design.filled_blocks(table), self.block_slopes):
+            gaps = np.isnan(block)
+            variances += imputer.variances(gaps & ~gaps.all(axis=1, keepdims=True), slopes)
+        if design.imputer is not None:
+            slopes = params[:, design.imputed + design.intercept]
+            variances += design.imputer.variances(design.gaps(table), slopes)
+        return variances
 
 
 def noise_model(options: Options, responses: Sequence[Hashable]) -> NoiseModel:

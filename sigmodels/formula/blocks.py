@@ -56,6 +56,15 @@ class Product:
         ]
         return cls(list(variables), [coding], _joined(names))
 
+    @classmethod
+    def of_classes(cls, variable: Variable) -> "Product":
+        """Return a response's indicators, named for its levels; of two, only the second's."""
+        levels = variable.levels or []
+        if len(levels) < 2:
+            raise ValueError(f"the response {variable.name} has only the class {levels[0]!r}")
+        first = int(len(levels) == 2)
+        return cls([variable], [[np.eye(len(levels))[:, first:]]], levels[first:])
+
     @property
     def categorical(self) -> bool:
         """Whether any of its variables has levels."""

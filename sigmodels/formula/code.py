@@ -45,6 +45,8 @@ class CodeReader:
         The columns of each range of terms, by how it was written.
     fixed : set
         The terms met inside ``fixed()``.
+    offsets : list of Expression
+        The code met inside ``offset()``.
     """
 
     def __init__(self, table: Table, caller: Mapping[str, Any]) -> None:
@@ -55,6 +57,7 @@ class CodeReader:
         self.named: set[str] = set()
         self.ranges: dict[str, Collection[str]] = {}
         self.fixed: set[Any] = set()
+        self.offsets: list[Expression] = []
         self._keys: dict[str | tuple[str, ...], str] = {}
         self._inputs: dict[str, tuple[str | list[str], str]] = {}
         self._expressions: dict[str, Expression] = {}

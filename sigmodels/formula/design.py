@@ -13,10 +13,12 @@ from sigmodels.formula.blocks import Block, Plain, Product, Unread, Values, code
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.reach import Reach
 from sigmodels.formula.variable import Variable
+from sigmodels.inference.imputation import Imputer
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
 from sigmodels.tables import cells
+from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
 
 
@@ -26,7 +28,8 @@ class Design:
 
     The right side is the intercept, the other ``fixed`` terms, and the ``predictors`` that a method
     restricts. ``array_columns`` names the columns of each term that was given as a DataFrame, and
-    ``ranges`` those that are tested as one term.
+    ``ranges`` those that are tested as one term. The ``offsets`` are added to the prediction as
+    they are. An ``imputer`` fills the gaps in the right side's ``imputed`` columns.
     """
 
     formula: str
@@ -36,6 +39,9 @@ class Design:
     intercept: bool
     array_columns: dict[str, list[str]] = field(default_factory=dict)
     ranges: Mapping[str, Collection[str]] = field(default_factory=dict)
+    offsets: list[Block] = field(default_factory=list)
+    imputer: Imputer | None = None
+    imputed: Index = field(default_factory=lambda: np.zeros(0, np.intp))
 
     @property
     def right(self) -> list[Block]:
@@ -64,6 +70,11 @@ class Design:
         return [label for block in self.responses for label in block.labels]
 
     @property
+    def classes(self) -> list[Any] | None:
+        """The levels of the response, if it is a factor."""
+        return next((v.levels for v in variables_in(self.responses)), None)
+
+    @property
     def x_shape(self) -> tuple[int, ...]:
         """The shape of one row's predictors: an N-way array's, if that is all there is."""
         return _shape(self.predictors)
@@ -76,7 +87,7 @@ class Design:
     @property
     def variables(self) -> list[Variable]:
         """The variables of all terms that are not plain columns."""
-        return variables_in([*self.right, *self.responses])
+        return variables_in([*self.right, *self.responses, *self.offsets])
 
     @property
     def expressions(self) -> list[Expression]:
@@ -86,16 +97,7 @@ class Design:
     @lazy
     def columns_read(self) -> list[str]:
         """The names of the data's columns that the predictors come from."""
-        sources = [variable.source for variable in variables_in(self.predictors)]
-        return [
-            *(
-                name
-                for block in self.predictors
-                if isinstance(block, Plain)
-                for name in block.names
-            ),
-            *(name for s in sources for name in ([s] if isinstance(s, str) else s.columns)),
-        ]
+        return columns_in(self.predictors)
 
     def require_predictors(self) -> None:
         """Refuse a design that has none."""
@@ -114,17 +116,55 @@ class Design:
                 if responses
                 else [*self.fixed, *only(self.predictors, needed)]
             )
+        columns, undefined = self._encoded(side, table)
+        if responses or self.imputer is None:
+            return columns
+        screen(columns, self.labels[self.intercept :], table)
+        filled = self.filled(columns.read(slice(0, len(table))))
+        filled[undefined] = np.nan
+        return Columns([filled])
+
+    def offset(self, table: Table) -> Array:
+        """Return new rows' (n,) total of the offsets."""
+        return self._encoded(self.offsets, table)[0].read(slice(0, len(table))).sum(axis=1)
+
+    def filled(self, right: Array) -> Array:
+        """Fill, in place, the gaps in some rows of the right side."""
+        assert self.imputer is not None
+        right[:, self.imputed] = self.imputer.fill(right[:, self.imputed])
+        return right
+
+    def gaps(self, table: Table) -> Mask:
+        """Return which of the ``imputed`` cells of new rows are missing."""
+        columns, _ = self._encoded(self.right, table, warns=False)
+        return np.isnan(columns.read(slice(0, len(table)))[:, self.imputed])
+
+    def filled_blocks(self, table: Table) -> list[tuple[Imputer, Array]]:
+        """Return each block that is filled before it is transformed, once, with its imputer."""
+        found = {}
+        for expression in (e for e in self.expressions if e.imputers):
+            for key, block in expression.blocks(table).items():
+                imputer = expression.imputers[key]
+                found[str(expression.inputs[key])] = imputer, block.reshape(-1, len(imputer.centre))
+        return list(found.values())
+
+    def _encoded(
+        self, side: Sequence[Block], table: Table, warns: bool = True
+    ) -> tuple[Columns, Mask]:
+        """Return some terms' columns, and the rows for which a transform has no value."""
         variables, complaints = variables_in(side), list[str]()
         refuse_reach((variable.source for variable in variables), "neighbours")
         table.match_columns(self.array_columns)
+        lost = np.zeros(len(table), bool)
 
         def undefined(rows: Index, why: str) -> None:
             complaints.append(f"{why} in {cells.rows_named(table.index, rows)}")
+            lost[rows] = True
 
         values = {variable: variable.values(table, undefined) for variable in variables}
-        if complaints:
+        if complaints and warns:
             warn_caller(f"{'; '.join(complaints)}. NaN is given there")
-        return Columns(assemble(side, table, values, None) or [np.empty((len(table), 0))])
+        return Columns(assemble(side, table, values, None) or [np.empty((len(table), 0))]), lost
 
 
 def refuse_reach(sources: Iterable[str | Expression], allowed: Reach) -> None:
@@ -140,6 +180,15 @@ def refuse_reach(sources: Iterable[str | Expression], allowed: Reach) -> None:
 def variables_in(side: Iterable[Block]) -> list[Variable]:
     """Return each variable once."""
     return list({v: 0 for block in side if isinstance(block, Product) for v in block.variables})
+
+
+def columns_in(side: Sequence[Block]) -> list[str]:
+    """Return the names of the data's columns that some terms come from."""
+    sources = [variable.source for variable in variables_in(side)]
+    return [
+        *(name for block in side if isinstance(block, Plain) for name in block.names),
+        *(name for s in sources for name in ([s] if isinstance(s, str) else s.columns)),
+    ]
 
 
 def assemble(side: Iterable[Block], table: Table, values: Values, rows: Mask | None) -> list[Array]:

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
@@ -16,7 +17,8 @@ from sigmodels.formula.names import KNOWN
 from sigmodels.formula.program import NoRows, Program, take
 from sigmodels.formula.reach import Reach
 from sigmodels.formula.spectra import ScatterCorrection
-from sigmodels.linalg.arrays import Index, Mask
+from sigmodels.inference.imputation import Imputer
+from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
 from sigmodels.tables import cells
@@ -48,6 +50,8 @@ class Expression:
         Where the code works on one block: a label for each of its columns.
     reach : {"row", "neighbours", "all"}
         The rows that a row's value depends on.
+    imputers : dict
+        For the placeholder of each block whose missing cells are filled before the code runs.
     """
 
     code: str
@@ -58,6 +62,7 @@ class Expression:
     learned: list[stateful.State] = field(default_factory=list)
     block_labels: list[str] = field(default_factory=list)
     reach: Reach = "row"
+    imputers: dict[str, Imputer] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -86,6 +91,29 @@ class Expression:
         Splines keep their knots: a row held out might lie outside a fold's.
         """
         return not {stateful.Standardize, ScatterCorrection}.isdisjoint(self.program.classes)
+
+    def blocks(self, table: Table) -> dict[str, Array]:
+        """Return a copy of each input of several columns, with its gaps."""
+        table.require(self.columns)
+        found = {}
+        for key, name in self.inputs.items():
+            if not isinstance(name, str):
+                found[key] = Columns(table.numeric(name)).read(slice(0, len(table)))
+            elif name in table.arrays:
+                found[key] = table.arrays[name].copy()  # the caller's function may write to it
+        return found
+
+    def fills(self, table: Table) -> bool:
+        """Say whether any of its blocks has a gap."""
+        return any(np.isnan(block).any() for block in self.blocks(table).values())
+
+    def imputing(self, table: Table, rows: Mask) -> "Expression":
+        """Learn from some rows to fill its blocks, since one gap would spoil a whole spectrum."""
+        if self.program.sees_gaps or not (blocks := self.blocks(table)):
+            return self
+        self._columns(table)  # which refuses an infinite value
+        imputers = {k: Imputer.of(v[rows].reshape(rows.sum(), -1)) for k, v in blocks.items()}
+        return replace(self, imputers=imputers)
 
     def evaluate(self, table: Table, rows: Mask | None, undefined: Report) -> tuple[Any, Index]:
         """Return the value in those ``rows`` that have one, and their positions."""
@@ -159,18 +187,19 @@ class Expression:
 
     def _columns(self, table: Table) -> tuple[dict[str, Any], Mask]:
         """Return the inputs, and which rows have all of them."""
-        table.require(self.columns)
-        values: dict[str, Any] = {}
+        blocks, values = self.blocks(table), dict[str, Any]()
         complete = np.ones(len(table), bool)
         for key, name in self.inputs.items():
             value: Any
-            if not isinstance(name, str):
-                value = Columns(table.numeric(name)).read(slice(0, len(table)))
-                complete &= ~screen(Columns([value]), name, table)[0]
-            elif name in table.arrays:
-                value = table.arrays[name].copy()  # the caller's function may write to it
-                complete &= ~screen_array(value, name, table)
+            if key in blocks:
+                flat = blocks[key].reshape(len(table), math.prod(blocks[key].shape[1:]))
+                labels = [name] * flat.shape[1] if isinstance(name, str) else name
+                gaps = screen(Columns([flat]), labels, table)[0]
+                if key in self.imputers and gaps.any():
+                    gaps = np.isnan((flat := self.imputers[key].fill(flat))[:, 0])
+                value, complete = flat.reshape(blocks[key].shape), complete & ~gaps
             else:
+                assert isinstance(name, str)
                 value = cells.composed(table.column(name)).reset_index(drop=True)
                 exact = self.numeric.get(key) == "integer" and value.dtype == np.int64
                 if key in self.numeric and not exact:

@@ -26,6 +26,7 @@ KNOWN: dict[str, Any] = {
 _FROM_R = {
     "factor": "C(g)",
     "fixed": "it around whole terms, as in fixed(np.log(x))",
+    "offset": "it as a term of its own, as in y ~ x + offset(np.log(t))",
     "poly": "x + I(x**2)",
     "ns": "cr(x, df=3)",
     "relevel": "C(g, Treatment(level))",

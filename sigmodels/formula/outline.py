@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.formula.blocks import Block, refuse_if_too_wide
+from sigmodels.formula.blocks import Block, Product, refuse_if_too_wide
 from sigmodels.formula.design import Design, arrange, assemble, refuse_repeats
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.fixed import with_fixed_settled
 from sigmodels.formula.parser import Factor, Formula, Term, columns_of, factors_of
 from sigmodels.formula.settling import settled
-from sigmodels.formula.variable import Observed, Variable, factor_response
+from sigmodels.formula.variable import Observed, Variable
 from sigmodels.linalg.arrays import Array, Mask
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.compress import compress
@@ -44,6 +44,8 @@ class Outline:
         been evaluated.
     fixes_factors : bool
         Whether their main effects are to be fixed, where they can be.
+    imputes : bool
+        Whether gaps on the right side are to be filled.
     """
 
     formula: Formula
@@ -53,24 +55,34 @@ class Outline:
     variables: dict[Key, Variable] = field(default_factory=dict)
     categorical: dict[Key, Observed] | None = None
     fixes_factors: bool = False
+    imputes: bool = False
 
     @classmethod
     def of(
-        cls, formula: Formula, table: Table, rows: Mask, fixes_factors: bool = False
+        cls,
+        formula: Formula,
+        table: Table,
+        rows: Mask,
+        fixes_factors: bool = False,
+        imputes: bool = False,
     ) -> "Outline":
         """Tell the plain terms from the others, and refuse a column that ``.`` took by mistake."""
         unusual, special = table.unusual(), set[Term]()
         keys: dict[Key, None] = {}
-        for terms, left in ((formula.terms, False), (formula.responses, True)):
+        for terms, left in ((formula.terms, False), ([*formula.responses, *formula.offsets], True)):
             for term in [term for term in terms if type(term) is not str or term in unusual]:
                 if not _is_plain(term, table, left):
                     special.add(term)
                     keys.update(dict.fromkeys((factor, left) for factor in factors_of(term)))
         _refuse_strays(formula, [factor for factor, _ in keys], table, unusual)
-        variables = {
-            (f, left): Variable(f if isinstance(f, str) else settled(f, table, rows))
-            for f, left in keys
-        }
+
+        def source(factor: Factor, left: bool) -> Factor:
+            if isinstance(factor, str):
+                return factor
+            code = factor.imputing(table, rows) if imputes and not left else factor
+            return settled(code, table, rows)
+
+        variables = {key: Variable(source(*key)) for key in keys}
         return cls(
             formula,
             table.labels,
@@ -79,6 +91,7 @@ class Outline:
             variables,
             None,
             fixes_factors,
+            imputes,
         )
 
     def plain_columns(self, left: bool) -> list[Any]:
@@ -127,7 +140,11 @@ class Outline:
             )
 
         def root_of(blocks: Sequence[Block]) -> Array:
-            z = Rows.of(columns_for(blocks), 0, 1, design.intercept)
+            columns = columns_for(blocks)
+            if self.imputes and columns.width:
+                own = columns.read(slice(0, len(columns)))
+                columns = Columns([pd.DataFrame(own).fillna(pd.DataFrame(own).mean()).to_numpy()])
+            z = Rows.of(columns, 0, 1, design.intercept)
             return compress(z.read, z.width, [slice(0, z.length)]).root
 
         if not saturated:
@@ -140,8 +157,13 @@ class Outline:
         formula, variables, contrasts = self.formula, dict(self.variables), {}
         for key, observed in (self.categorical or {}).items():
             levels = observed.arrange(met[key], variables[key].name)
-            variables[key] = replace(variables[key], levels=levels)
-            contrasts[variables[key]] = observed.contrast
+            if key[1]:  # a class that was never met cannot be predicted
+                variables[key] = replace(
+                    variables[key], levels=[v for v in levels if v in met[key]]
+                )
+            else:
+                variables[key] = replace(variables[key], levels=levels)
+                contrasts[variables[key]] = observed.contrast
 
         def side(written: list[Any], left: bool) -> tuple[list[Block], list[Block]]:
             terms = written
@@ -153,13 +175,18 @@ class Outline:
                 for term in (t for t in terms if isinstance(t, tuple)):
                     if term[1:] or term[0].levels is not None:
                         refuse_if_too_wide(term, n_rows)
+            if left and any(isinstance(t, tuple) and t[0].levels is not None for t in terms):
+                return [], [Product.of_classes(terms[0][0])]
             if left:
                 return arrange(terms, self.labels, {}, formula.intercept, saturated)
             fixed = formula.fixed and {t for t, w in zip(terms, written) if w in formula.fixed}
             return arrange(terms, self.labels, contrasts, formula.intercept, saturated, fixed)
 
         sides = side(formula.responses, True)[1], *side(formula.terms, False)
-        design = Design(formula.text, *sides, formula.intercept, self._frames_read, formula.ranges)
+        offsets: list[Block] = [Product.saturated([variables[f, True]]) for f in formula.offsets]
+        design = Design(
+            formula.text, *sides, formula.intercept, self._frames_read, formula.ranges, offsets
+        )
         if not saturated and (variables or "Intercept" in self.labels):
             refuse_repeats(design.labels)
         return design, variables
@@ -175,9 +202,7 @@ def _is_plain(term: Term, table: Table, response: bool) -> bool:
         return False
     column = table.column(term)
     numeric = cells.holds_numbers(column, term)
-    if response and not numeric and pd.api.types.infer_dtype(column, skipna=True) != "boolean":
-        raise factor_response(term)
-    return response or numeric
+    return numeric or (response and pd.api.types.infer_dtype(column, skipna=True) == "boolean")
 
 
 def _refuse_strays(

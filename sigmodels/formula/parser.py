@@ -46,6 +46,8 @@ class Formula:
         The terms inside ``fixed()``.
     ranges : dict
         For each range of terms, those of its columns that are not also written out.
+    offsets : list of Expression
+        The terms inside ``offset()``, whose coefficient is 1.
     """
 
     text: str
@@ -55,6 +57,7 @@ class Formula:
     unnamed: Collection[str]
     fixed: set[Term]
     ranges: Mapping[str, Collection[str]]
+    offsets: list[Expression]
 
 
 def factors_of(term: Term) -> tuple[Factor, ...]:
@@ -90,7 +93,7 @@ def parse(
     reader.dot, reader.ranged, reader.ranges = table.labels.copy(), set(), {}
     for name in (*columns_of(responses), *reserved):
         reader.dot.pop(name, None)
-    terms, intercept = _sum(reader, sides[1])
+    terms, intercept = _sum(reader, sides[1], whole=not one_sided)
     _refuse_leaks(responses, terms, reader.ranged)
     unnamed = reader.dot if reader.used_dot else {}
     for name in reader.named | reader.ranged if unnamed else ():
@@ -105,7 +108,14 @@ def parse(
     }
     with_intercept = intercept is not False
     return Formula(
-        text, list(responses), list(terms), with_intercept, unnamed, reader.fixed, ranges
+        text,
+        list(responses),
+        list(terms),
+        with_intercept,
+        unnamed,
+        reader.fixed,
+        ranges,
+        reader.offsets,
     )
 
 
@@ -148,8 +158,8 @@ def _with_powers(tokens: list[Token]) -> list[Token]:
     ]
 
 
-def _sum(reader: CodeReader, tokens: list[Token]) -> tuple[Terms, bool | None]:
-    """Return the terms of a sum, and what it says of the intercept, if anything."""
+def _sum(reader: CodeReader, tokens: list[Token], whole: bool = False) -> tuple[Terms, bool | None]:
+    """Return the terms of a sum, or of the ``whole`` right side, and any word on the intercept."""
     terms: Terms = {}
     intercept = None
     summands = list(reader.summands(tokens))
@@ -162,6 +172,9 @@ def _sum(reader: CodeReader, tokens: list[Token]) -> tuple[Terms, bool | None]:
         elif words in (["0"], ["1"]):
             _refuse_if_a_column(reader, summand, summands)
             intercept = (words == ["1"]) != minus
+            continue
+        elif whole and not minus and words[:-1] == ["offset"] and isinstance(words[1], Group):
+            reader.offsets.append(reader.expression(words[1].tokens))
             continue
         elif not words and i:
             raise ValueError(f"the formula lacks a term after {summand.sign}")

@@ -25,6 +25,7 @@ _ELEMENTWISE = {"abs", "round", "clip", "astype", "between", "replace", "to_nump
 _ELEMENTWISE |= {"fillna", "nan_to_num", "combine_first", *_GAP_TESTS, *_CHOICES}
 _LOOKUPS = {"isin", "map", "digitize", "interp"}  # elementwise in their first argument only
 _LAGS = {"shift", "diff", "pct_change", "ffill"}
+_WINDOWS = {"mean", "median", "sum", "min", "max", "std", "var"}
 _STATISTICS = {"mean", "median", "mode", "std", "var", "quantile", "percentile", "rank"}
 _OVER_ROWS = {
     *_STATISTICS,
@@ -50,6 +51,31 @@ def reach_of(tree: ast.AST, context: Context, remembered: bool = True) -> Reach:
 def has_lag(tree: ast.AST) -> bool:
     """Say whether some code looks at neighbouring rows."""
     return any(_lagged(node) for node in _calls(tree))
+
+
+def lag_depth(tree: ast.AST, context: Context) -> tuple[int, list[str]]:
+    """Return a bound on how many rows back some code looks, and the columns that it groups by."""
+    depth, keys = 0, set[str]()
+    for node in _calls(tree):
+        if _name(node) == "groupby":
+            keys.update(*map(_inputs, node.args))
+        elif _name(node) in (*_LAGS, "rolling") and reads_columns(node.func):
+            given = [*node.args, *(k.value for k in node.keywords if k.arg != "center")]
+            code = compile(ast.Expression(given[0]), "<formula>", "eval") if given else "1"
+            depth += abs(int(eval(code, {**KNOWN, **context})))
+    return depth, sorted(keys)
+
+
+def lag_methods(tree: ast.AST) -> set[ast.AST]:
+    """Return the methods of columns that make up the lags and windows in some code."""
+    found = set[ast.AST]()
+    for node in filter(_lagged, _calls(tree)):
+        method: Any = node.func
+        if _name(node) in _LAGS | _WINDOWS:
+            found.add(method)
+        if isinstance(method.value, ast.Call) and _name(method.value) in ("rolling", "groupby"):
+            found.add(method.value.func)
+    return found
 
 
 def summarises(tree: ast.AST, context: Context) -> bool:

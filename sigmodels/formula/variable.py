@@ -209,8 +209,7 @@ def _finite(values: Array, name: str, table: Table) -> Array:
 
 
 def factor_response(name: str) -> ValueError:
-    """Return the error for a response that is a factor."""
+    """Return the error for a factor among several responses, or as an offset."""
     return ValueError(
-        f"the response {name} is a factor, and a response should hold numbers; for classes, "
-        "make a 0/1 column for each with pd.get_dummies"
+        f"{name} is a factor, so it must be the only response; fit the classes on their own"
     )

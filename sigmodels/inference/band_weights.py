@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmodels.inference.ridge import Ridge
-from sigmodels.linalg.arrays import Array, column_squares, ratio, squares
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES
+from sigmodels.inference.ridge import ridge_of_columns
+from sigmodels.linalg.arrays import Array, ratio
 
 STEPS = 5  # the likelihood would go on rising, but only by fitting noise
 SMOOTHING, LEAST_SMOOTHING = 0.015, 2.0  # its sd, as a share of the channels and in channels
@@ -31,7 +30,7 @@ def support(x: Array, y: Array, df: int) -> Support:
     """Weigh (n, p) columns for (n, r) responses of unit length, both with ``df`` dimensions."""
     if not x.any():
         return Support(-np.inf, 1.0)
-    ridge, _, _ = _ridge(x, y, df)
+    ridge, _, _ = ridge_of_columns(x, y, df)
     return Support(float(ridge.evidence.sum()), float(np.exp(-np.log(ridge.penalty).mean() / 2)))
 
 
@@ -39,7 +38,7 @@ def row_weights(x: Array, y: Array, df: int) -> Array:
     """Return (n, 1) factors, by Huber's rule, so that a few large errors do not steer the rest."""
     if not x.any():
         return np.ones((len(x), 1))
-    ridge, values, u = _ridge(x, y, df)
+    ridge, values, u = ridge_of_columns(x, y, df)
     kept = values[:, None] / (values[:, None] + ridge.penalty)
     errors = ratio(np.abs(y - u @ (kept * (u.T @ y))), np.sqrt((1 - u**2 @ kept).clip(0)))
     sds = ratio(errors, np.median(errors, axis=0) / 0.6745).max(axis=1, keepdims=True)
@@ -54,7 +53,7 @@ def band_weights(x: Array, y: Array, df: int, start: Array, curves: Sequence[sli
     for curve in curves:
         others[curve] = False
     for _ in range(STEPS if x.any() else 0):
-        ridge, values, u = _ridge(weighted := x * weights, y, df)
+        ridge, values, u = ridge_of_columns(weighted := x * weights, y, df)
         along, precisions = u.T @ weighted, 1 / (values + ridge.penalty[:, None])
         coef = (y.T @ u * precisions) @ along
         # At the best weight, b^2 over its prior variance equals the column's share of the fit.
@@ -67,15 +66,3 @@ def band_weights(x: Array, y: Array, df: int, start: Array, curves: Sequence[sli
             both[:, others] = both[:, others].mean(axis=1, keepdims=True)
         weights = weights * np.sqrt(np.clip(ratio(*both), 1e-3, 1e3))
     return weights
-
-
-def _ridge(x: Array, y: Array, df: int) -> tuple[Ridge, Array, Array]:
-    """Return the ridge model, and the eigenvalues and eigenvectors of X X'."""
-    tall = x.shape[1] < len(x)
-    values, vectors = np.linalg.eigh(x.T @ x if tall else x @ x.T)
-    rank = min(np.sum(values > LOST_IN_SQUARES * values[-1] / 10), df)
-    values, vectors = values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
-    u = x @ vectors / np.sqrt(values) if tall else vectors
-    z = u.T @ y
-    rest = column_squares(y - u @ z) * (rank < df)
-    return Ridge.along(values, z, rest, df - rank, squares(y.T)), values, u

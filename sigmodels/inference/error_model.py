@@ -32,20 +32,25 @@ class ErrorEstimates:
     extra_variance: float
 
 
-def estimate_ar1(rows: Rows, gaps: Index, power: float) -> tuple[Autoregressive, ErrorEstimates]:
-    """Estimate rho in P = rho^|s - t|, where row t comes ``gaps[t]`` steps after the one before."""
+def estimate_ar1(
+    rows: Rows, gaps: Index, power: float, previous: Index | None = None
+) -> tuple[Autoregressive, ErrorEstimates]:
+    """Estimate rho in P = rho^|s - t|, where row t comes ``gaps[t]`` steps after ``previous[t]``.
+
+    By default that is the row before. A gap of 0 begins a series.
+    """
     from scipy.optimize import minimize_scalar
 
     likelihood = Likelihood(rows, power)
     rows, q = likelihood.rows, rows.width
+    before = np.maximum(np.arange(len(gaps)) - 1, 0) if previous is None else previous
 
     def carry(rho: float, steps: Index) -> Array:
         return np.asarray(rho**steps * (steps > 0))
 
     # Whitening mixes each row with the one before, so such pairs can be compressed once for all.
     def pairs(at: Selection) -> Array:
-        numbers = np.arange(at.start, at.stop) if isinstance(at, slice) else at
-        return np.hstack([rows.read(at), rows.read(np.maximum(numbers - 1, 0))])
+        return np.hstack([rows.read(at), rows.read(before[at])])
 
     adjacent, apart = np.flatnonzero(gaps == 1), np.flatnonzero(gaps != 1)
     most = compress(pairs, 2 * q, [adjacent]).root if len(adjacent) > 2 * q else pairs(adjacent)
@@ -69,7 +74,7 @@ def estimate_ar1(rows: Rows, gaps: Index, power: float) -> tuple[Autoregressive,
     curvature = (deviance(rho + step) - 2 * deviance(rho) + deviance(rho - step)) / step**2
     error = np.sqrt([2 / curvature if curvature > 2 else (1 - rho**2) / rows.nobs])
     cost = likelihood.cost(problem_at, np.array([rho]), error[None])
-    return Autoregressive(carry(rho, gaps)), ErrorEstimates(np.array([rho]), error, *cost)
+    return Autoregressive(carry(rho, gaps), before), ErrorEstimates(np.array([rho]), error, *cost)
 
 
 def estimate_log_variance(rows: Rows, z: Array, power: float) -> tuple[Independent, ErrorEstimates]:

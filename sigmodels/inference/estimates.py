@@ -69,8 +69,8 @@ class Estimates:
 
     @property
     def use_t(self) -> bool:
-        """True."""
-        return True
+        """Whether the error variance has been estimated."""
+        return bool(np.isfinite(self.dfs).all())
 
     @property
     def df(self) -> Array:

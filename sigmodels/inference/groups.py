@@ -131,6 +131,8 @@ def units_of(data: Dataset) -> Units | None:
     """Return independent rows; or None if there are no groups that could matter."""
     if data.groups is None or (codes := data.groups.codes).max() + 1 == len(codes):
         return None
+    if data.groups.origin == "series":
+        return None
     if data.groups.origin == "found" and len(codes) - codes.max() - 1 <= STRAY * data.ols.df_resid:
         return None
     parted = Equicorrelated(data.rows, data.constant, codes, data.power)

@@ -25,6 +25,7 @@ from sigmodels.inference.selection import optimism
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
 from sigmodels.linalg.arrays import Array, Index, ratio, squares, stack
+from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.path.fit import Fit
 
 # With this many rows for each dimension, all of the estimation error is 5% of the noise.
@@ -56,12 +57,25 @@ def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncer
         # Where the fit does better than ridge, the distance between them is partly ridge's error.
         distance = distance * np.sqrt(np.minimum(ratio(measured, ridge.variance), 1.0))[:, None]
         df = np.minimum(df, _satterthwaite(rows, studentized, fits))
-    precisions = ols.svd.s**2 + _penalty(fits)[:, None]
+    return about_ridge(ols, fit.coef, variance, _penalty(fits), df, distance)
+
+
+def about_ridge(
+    ols: LeastSquares,
+    coef: Array,
+    variance: Array,
+    penalty: Array,
+    df: Array,
+    distance: Array | None = None,
+) -> Uncertainty:
+    """Return ridge's posterior covariance, plus the distance of some coefficients from ridge's."""
+    precisions = ols.svd.s**2 + penalty[:, None]
     covariance = replace(
         Covariance.kronecker(np.diag(variance), ols.svd.axes, precisions**-0.5),
-        null_sd=np.sqrt(variance / _penalty(fits)) * (ols.rank < fit.coef.shape[1]),
+        null_sd=np.sqrt(ratio(variance, penalty)) * (ols.rank < coef.shape[1]),
     )
-    return Uncertainty.of("auto", fit.coef, covariance.plus(distance), np.diag(variance), df, False)
+    distance = _distance(ols, coef, penalty) if distance is None else distance
+    return Uncertainty.of("auto", coef, covariance.plus(distance), np.diag(variance), df, False)
 
 
 def for_sparse_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncertainty:
@@ -117,8 +131,12 @@ def _penalty(fits: FitSequence) -> Array:
 
 
 def _distance_from_ridge(fits: FitSequence, fit: Fit) -> Array:
-    s, axes, z = fits.ols.svd
-    return np.asarray(fit.coef - (z.T * s / (s**2 + _penalty(fits)[:, None])) @ axes)[None]
+    return _distance(fits.ols, fit.coef, _penalty(fits))
+
+
+def _distance(ols: LeastSquares, coef: Array, penalty: Array) -> Array:
+    s, axes, z = ols.svd
+    return np.asarray(coef - (z.T * s / (s**2 + penalty[:, None])) @ axes)[None]
 
 
 def _held_out(fits: FitSequence, fit: Fit) -> tuple[Index, Array]:

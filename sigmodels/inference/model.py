@@ -71,20 +71,40 @@ class Model:
 
     def __init__(self, fits: FitSequence, options: Options) -> None:
         self.fits, self.options = fits, options
-        self.selection, count = _selection(fits, options), options.ncomp
+        self.selection = self._selection()
         self.findings: dict[str, Any] = {"terms": {}, "sets": {}}
         self._tested: int | None = None
-        if self.selection == "guarded":
-            count, self._tested = selection.guarded(fits, options)
-            self.selection = "test" if count == self._tested else "nearest"
-        elif count is None:
-            count = fits.method.selectors[self.selection](fits, options)
-        self.fit = fits.at(min(count, fits.ols.max_rank))
+        self.fit = fits.at(min(self._count(), fits.ols.max_rank))
         self.equation = Equation.of(self.fit, fits.data.rows)
         if options.cov_type != "auto":
             COVARIANCES[options.cov_type].check(fits, self.fit)
         if self.selection in ("cv", "onesigma"):
             self.validation = self._validated(options.max_ncomp, 0)
+
+    def _selection(self) -> str:
+        fits, options = self.fits, self.options
+        if options.select not in ("auto", *fits.method.selectors):
+            raise ValueError(f'select="{options.select}" is for envelope; use select="test"')
+        if options.ncomp is not None:
+            return "fixed"
+        select = fits.method.default_selector if options.select == "auto" else options.select
+        if options.select == "auto" and options.cv is not None and select != "all":
+            return "cv"
+        if select == "test or cv":
+            return "test" if selection.can_test(fits) else "cv"
+        return select
+
+    def _count(self) -> int:
+        if self.options.ncomp is not None:
+            return self.options.ncomp
+        if self.selection != "guarded":
+            return self.fits.method.selectors[self.selection](self.fits, self.options)
+        count, self._tested = self._guarded()
+        self.selection = "test" if count == self._tested else "nearest"
+        return count
+
+    def _guarded(self) -> tuple[int, int | None]:
+        return selection.guarded(self.fits, self.options)
 
     @classmethod
     def stored(cls, **parts: Any) -> "Model":
@@ -92,6 +112,10 @@ class Model:
         model = cls.__new__(cls)
         vars(model).update(parts)
         return model
+
+    def equation_at(self, count: int) -> Equation:
+        """Return the equation with any number of directions."""
+        return Equation.of(self.fits.at(count), self.fits.data.rows)
 
     @property
     def is_live(self) -> bool:
@@ -101,8 +125,12 @@ class Model:
     @lazy
     def settings(self) -> dict[str, Any]:
         """How it was made, in plain values."""
+        return self._settings()
+
+    def _settings(self) -> dict[str, Any]:
         options, groups = self.options, self.fits.units
-        origin = self.fits.data.groups and self.fits.data.groups.origin
+        given = self.fits.data.groups
+        origin, count = given and given.origin, given and int(given.codes.max()) + 1
         return {
             "title": self.fits.method.title,
             "selection": self.selection,
@@ -112,9 +140,14 @@ class Model:
             "tuning": self.fits.method.tuning(self.fit.count),
             "sparse": self.fits.method.sparse,
             "recalibrated": "",
+            "family": options.family,
+            "robust": bool(options.robust),
+            "imputes": options.missing == "impute",
             "scale": {0.0: "none", 0.5: "pareto", 1.0: "unit variance"}[self.fits.data.power],
             "scale_chosen": options.scale == "auto",
-            "groups": "none" if groups is None else {"count": groups.n_groups, "origin": origin},
+            "groups": {"count": count, "origin": origin}
+            if groups or origin == "series"
+            else "none",
             "groups_column": options.groups if isinstance(options.groups, str) else "",
             "response_cov": options.response_cov_kind,
             "noise_variance": float(options.noise_variance or 0) or "estimated",
@@ -203,7 +236,9 @@ class Model:
         With a given count, so does the default if they are only a few repeated rows, so that it
         stays least squares' own. Columns that were tuned to y are no evidence at all.
         """
-        fits = self.fits.before_tuning or self.fits
+        return self._independent(self.fits.before_tuning or self.fits)
+
+    def _independent(self, fits: FitSequence) -> FitSequence:
         units = fits.units
         if units is None or fits.robust or self.options.cov_type not in ("auto", "mixed"):
             return fits
@@ -291,19 +326,6 @@ class Model:
             short = max(fits.at(min(wanted, fits.ols.max_rank)).count + 1 - len(mse), 0)
             mse, se = (np.pad(each, [(0, short), (0, 0)], mode="edge") for each in (mse, se))
         return Validation(mse, se, fits.cv.folds.description)
-
-
-def _selection(fits: FitSequence, options: Options) -> str:
-    if options.select not in ("auto", *fits.method.selectors):
-        raise ValueError(f'select="{options.select}" is for envelope; use select="test"')
-    if options.ncomp is not None:
-        return "fixed"
-    select = fits.method.default_selector if options.select == "auto" else options.select
-    if options.select == "auto" and options.cv is not None and select != "all":
-        return "cv"
-    if select == "test or cv":
-        return "test" if selection.can_test(fits) else "cv"
-    return select
 
 
 def _x_explained(fits: list[Fit]) -> Array:

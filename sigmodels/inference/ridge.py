@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from sigmodels.linalg.arrays import Array, squares
+from sigmodels.linalg.arrays import Array, column_squares, squares
 from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.tolerances import LOST_IN_SQUARES
 
 GRID_POINTS = 80
 
@@ -89,6 +90,18 @@ class Ridge:
     def mean(self, values: Array) -> Array:
         """Average (L, ...) values over each response's posterior, giving (r, ...)."""
         return np.tensordot(self.probabilities, values, axes=(0, 0))
+
+
+def ridge_of_columns(x: Array, y: Array, df: int) -> tuple[Ridge, Array, Array]:
+    """Return the model of columns with ``df`` dimensions, and X X' as eigenvalues and vectors."""
+    tall = x.shape[1] < len(x)
+    values, vectors = np.linalg.eigh(x.T @ x if tall else x @ x.T)
+    rank = min(np.sum(values > LOST_IN_SQUARES * values[-1] / 10), df)
+    values, vectors = values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+    u = x @ vectors / np.sqrt(values) if tall else vectors
+    z = u.T @ y
+    rest = column_squares(y - u @ z) * (rank < df)
+    return Ridge.along(values, z, rest, df - rank, squares(y.T)), values, u
 
 
 def least_noise(ols: LeastSquares) -> Array:

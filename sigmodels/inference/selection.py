@@ -81,7 +81,7 @@ def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
 
 def can_test(fits: FitSequence) -> bool:
     """Say whether the directions' tests have a good estimate of the error variance behind them."""
-    if fits.data.untuned is not None:
+    if fits.data.untuned is not None or (fits.data.options.family != "gaussian" and fits.ols.wide):
         return False
     return fits.noise.variance is not None or fits.independent.ols.residual_support == "enough"
 

@@ -119,6 +119,11 @@ class FitSequence:
         self._verdicts: dict[int, Verdict] = {}
         self._sensitivity: dict[int, Sensitivity] = {}  # only the latest: one can be large
 
+    @property
+    def given(self) -> Dataset:
+        """The data with the user's own responses."""
+        return self.data
+
     def test(self, number: int) -> Verdict:
         """Test direction ``number``, counting from 1."""
         if self.data.untuned is not None or self.method.test is held_out_test:

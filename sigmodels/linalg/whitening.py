@@ -10,8 +10,8 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from sigmodels.linalg.arrays import Array, squares
-from sigmodels.linalg.columns import Selection
+from sigmodels.linalg.arrays import Array, Index, squares
+from sigmodels.linalg.columns import Selection, as_slice
 
 Reader = Callable[[Selection], Array]
 
@@ -55,9 +55,10 @@ class Independent:
 
 @dataclass(frozen=True)
 class Autoregressive:
-    """Errors of unit variance; ``carry[t]`` is the correlation of row t with row t - 1."""
+    """Errors of unit variance; ``carry[t]`` is the correlation of row t with ``previous[t]``."""
 
     carry: Array
+    previous: Index
 
     @property
     def sd(self) -> Array:
@@ -71,14 +72,9 @@ class Autoregressive:
 
     def whiten(self, read: Reader) -> Reader:
         """Take from each row what the row before predicts of it (Prais and Winsten)."""
-        numbers = np.arange(len(self.carry))
 
         def innovations(rows: Selection) -> Array:
-            if isinstance(rows, slice) and rows.start > 0:
-                before = read(slice(rows.start - 1, rows.stop - 1))
-            else:
-                before = read(np.maximum(numbers[rows] - 1, 0))
-            return read(rows) - self.carry[rows, None] * before
+            return read(rows) - self.carry[rows, None] * read(as_slice(self.previous[rows]))
 
         return Independent(self.sd).whiten(innovations)
 
@@ -103,3 +99,34 @@ class Dense:
         """Solve for all rows at once; they are small beside P itself."""
         white = solve_triangular(self.root, read(slice(0, len(self.root))), lower=True)
         return lambda rows: np.array(white[rows])
+
+
+@dataclass(frozen=True)
+class Rescaled:
+    """Errors of some other form, each multiplied by the sd that it has in ``rows``."""
+
+    rows: Independent
+    form: Whitener
+
+    @property
+    def sd(self) -> Array:
+        """The diagonal of the root."""
+        return self.rows.sd * self.form.sd
+
+    @property
+    def variances(self) -> Array:
+        """The diagonal of P."""
+        return self.rows.variances * self.form.variances
+
+    def whiten(self, read: Reader) -> Reader:
+        """Even out the variances first."""
+        return self.form.whiten(self.rows.whiten(read))
+
+
+def rescaled(form: Whitener | None, sd: Array | None) -> Whitener | None:
+    """Return the whitener of errors that have been multiplied by ``sd``."""
+    if sd is None:
+        return form
+    if form is None or isinstance(form, Independent):
+        return Independent(sd if form is None else sd * form.sd)
+    return Rescaled(Independent(sd), form)

@@ -43,6 +43,24 @@ _DEPARTURES = {
     ),
     "outlier": "The error of {row} is {size:.1f} sds. Check it, or leave it out with subset=.",
 }
+LEFT_SIDES = {
+    "gaussian": "{}",
+    "binomial": "log odds of {}",
+    "poisson": "log mean of {}",
+    "logistic": "log odds of {}",
+    "indicators": "indicator of {}",
+}
+_FAMILIES = {
+    "binomial": "binomial, with the logit link",
+    "poisson": "Poisson, with the log link",
+    "logistic": "2 classes, by a binomial model",
+    "indicators": "{} classes, by regression on their indicators; calibrated on held-out rows",
+}
+CLASS_FIGURES = (
+    "Sensitivity is the share of a class that was found, and precision the share of those taken "
+    "for it that are it. Log loss is the mean of -log(probability of the true class); the Brier "
+    "score is the mean of the probabilities' squared errors, summed over the classes."
+)
 
 
 def header(result: Members, title: str | None) -> TextTable:
@@ -52,6 +70,7 @@ def header(result: Members, title: str | None) -> TextTable:
     lost = {
         "dropped for missing values": counts.missing,
         "dropped for zero weight": counts.weightless,
+        "rejected as gross errors": counts.rejected,
         "outside the subset": counts.outside_subset,
     }
     counted = [f"{n} {cause}" for cause, n in lost.items() if n] or ["0 dropped"]
@@ -76,7 +95,9 @@ def header(result: Members, title: str | None) -> TextTable:
         ],
         ["Covariance", _COVARIANCES.get(result.cov_type, result.cov_type)],
     ]
-    if (groups := settings["groups"]) != "none":
+    if (groups := settings["groups"]) != "none" and groups["origin"] == "series":
+        rows.insert(2, ["Groups", f"{groups['count']}, each a series of its own"])
+    elif groups != "none":
         origin = {
             "given": "as given",
             "fold": "from the labels of the folds",
@@ -93,14 +114,33 @@ def header(result: Members, title: str | None) -> TextTable:
         rows.append(["Recalibrated", settings["recalibrated"]])
     if settings["noise_variance"] != "estimated":
         rows.append(["Error variance", f"known to be {settings['noise_variance']:g}"])
-    if model.k_responses > 1:
+    if settings["family"] != "gaussian":
+        count = max(model.k_responses, 2)
+        rows.insert(2, ["Response", _FAMILIES[settings["family"]].format(count)])
+    elif model.k_responses > 1:
         how = {
             "auto": "errors have their own variances, and may correlate",
             "pooled": "one error variance for all",
             "matrix": "error covariance given, up to a factor",
         }
         rows.insert(3, ["Responses", f"{model.k_responses}; {how[settings['response_cov']]}"])
+    if settings["robust"]:
+        rows.insert(2, ["Gross errors", _rejected(result)])
+    if settings["imputes"]:
+        filling = "each missing predictor is filled from the rest of its row, in new rows too"
+        rows.insert(2, ["Missing values", f"in {counts.filled} of the rows used; {filling}"])
     return TextTable(settings["title"] if title is None else str(title), None, rows)
+
+
+def _rejected(result: Members) -> str:
+    """Name the rows; a saved model, which holds no labels, gives their positions."""
+    if not (positions := result.weighting.rejected):
+        return "no row was rejected"
+    names, what = (
+        (result.rejected, "row") if result.has_rows else (positions, "the row at position")
+    )
+    what = what.replace("row", "rows").replace("position", "positions") if positions[1:] else what
+    return f"rejected {what} {listed(names, 30)}"
 
 
 def _weighting(result: Members) -> str:
@@ -112,7 +152,8 @@ def _weighting(result: Members) -> str:
         "weights": f"weights {source}",
         "variances": f"GLS, with variances {source}",
         "matrix": "GLS, with the error covariance given",
-        "ar1": "GLS, with AR(1) errors estimated",
+        "ar1": "GLS, with AR(1) errors estimated"
+        + f", and weights {source}" * (weighting.constant != 1),
         "formula": f"GLS, with log variance {formula} estimated",
     }[weighting.kind]
 
@@ -126,9 +167,16 @@ def _selection(result: Members) -> str:
         why = f"the test's {tested} should predict clearly worse"
         why = "the rows are too few for the F test" if tested == "none" else why
         why = "no F test allows for learned weights" if hasattr(result, "band_weights") else why
+        if result.settings["family"] != "gaussian":
+            return "the fewest that come near the fit of ridge regression"
         return f"chosen as the fit nearest to ridge regression, since {why}"
     if selection in ("cv", "onesigma"):
-        rule = "least RMSECV" if selection == "cv" else "the one-sigma rule on RMSECV"
+        error = {
+            "gaussian": "RMSECV",
+            "binomial": "held-out deviance",
+            "poisson": "held-out deviance",
+        }.get(result.settings["family"], "held-out log loss")
+        rule = f"least {error}" if selection == "cv" else f"the one-sigma rule on {error}"
         return f"chosen by {rule} ({result.cv.folds})"
     return {
         "fixed": "as given",
@@ -146,12 +194,13 @@ def _sparsity(result: Members) -> str:
     return f"; {used} predictors used, at {result.settings['tuning']}"
 
 
-def validation_header(validated: Validated) -> TextTable:
+def validation_header(
+    result: Members, rows: int, skipped: int, samples: float = np.inf
+) -> TextTable:
     """Say what was tested on what."""
-    result, rows = validated.result, len(validated.observed)
-    settings, used = result.settings, rows - validated.skipped
-    scans = f"; the tests count them as {validated.samples:.0f} samples"
-    lost = f", {validated.skipped} dropped for missing values" * bool(validated.skipped)
+    settings, used = result.settings, rows - skipped
+    scans = f"; the tests count them as {samples:.0f} samples"
+    lost = f", {skipped} dropped for missing values" * bool(skipped)
     count = f"{result.ncomp} direction" + "s" * (result.ncomp != 1)
     lines = [
         [
@@ -161,7 +210,7 @@ def validation_header(validated: Validated) -> TextTable:
         ["Formula", textwrap.shorten(result.model.formula, 240, placeholder=" [...]")],
         *[["Recalibrated", result.settings["recalibrated"]]]
         * bool(result.settings["recalibrated"]),
-        ["Test rows", f"{used} used{lost}" + scans * (validated.samples < used - 0.5)],
+        ["Test rows", f"{used} used{lost}" + scans * (samples < used - 0.5)],
     ]
     return TextTable("Validation", None, lines)
 
@@ -205,6 +254,8 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
         result.model.k_fixed - result.k_constant,
         np.count_nonzero(result.model.exog_std),
     )
+    family = result.settings["family"]
+    yield CLASS_FIGURES * (family in ("indicators", "logistic"))
     if len(result.directions):
         yield (
             f"Directions: {result.direction_test}. {_tau(result.direction_test)} Shares explained "
@@ -236,6 +287,20 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
         yield "Only the coefficients and the expected error are those after recalibration."
     else:
         yield from _on_coefficients(result, alpha)
+    if result.row_counts.filled and family == "gaussian":
+        yield (
+            "A filled row counts for less, and a new one has a wider interval, by what its missing "
+            "values would have said. This assumes that being missing says nothing more of the "
+            "response."
+        )
+    if result.settings["robust"]:
+        yield (
+            "A row is rejected if the others predict it with an error of about 5 sds or more, and "
+            "counts for less from 3.5. The figures and intervals are for rows with no such error."
+        )
+    if family != "gaussian":
+        yield from _on_families(result, family)
+        return
     if result.cov_type == "classical" and 0 < (
         df := result.nobs - result.k_constant - result.rank
     ) < min(5, result.nobs / 20):
@@ -255,6 +320,21 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
     elif result.weighting.kind != "none":
         errors = "normal errors that follow the weighting above"
     yield f"Tests and intervals assume a linear model with {_ERRORS.get(result.cov_type, errors)}."
+
+
+def _on_families(result: Members, family: str) -> Iterator[str]:
+    if family == "indicators":
+        yield "Tests of terms and coefficients assume normal classes with one covariance."
+        return
+    if family != "logistic" and result.scale != 1:
+        yield (
+            "The dispersion is the variance over what the family alone gives. Tests and intervals "
+            "allow for it."
+        )
+    yield (
+        "Tests and intervals of coefficients are Wald's, about the maximum likelihood estimate; "
+        "or about Firth's, where that is infinite or events are few."
+    ) * bool(np.isfinite(result.bse).any())
 
 
 def _tau(test: str) -> str:
@@ -277,7 +357,9 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
     if blank[result.model.k_fixed :].any():
         yield (
             "Where the rows cannot tell one predictor's effect from the others', no interval would "
-            "hold its level, and none is given. To estimate one effect, put its term in fixed()."
+            "hold its level, and none is given."
+            + " To estimate one effect, put its term in fixed()."
+            * (result.settings["family"] in ("gaussian", "indicators"))
         )
     if result.cov_type == "cluster" and blank[result.k_constant : result.model.k_fixed].any():
         yield "A term that only tells single groups apart has no robust test, and is left blank."

@@ -1,7 +1,7 @@
 """The summary: how the model was fitted, what matters, the equation, and what they assume."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,11 +10,14 @@ import pandas as pd
 
 from sigmodels.reports import prose
 from sigmodels.reports.text import Report, TextTable
+from sigmodels.results.classes import ClassesValidated, ClassMembers
+from sigmodels.results.generalized import GeneralizedMembers
 from sigmodels.results.members import Members
 from sigmodels.results.validation import Validated
 
 MOST_RESPONSES = 6
 MOST_DIRECTIONS = 30
+MOST_CLASSES = 10  # for a column each
 LONGEST_EQUATION = 12
 
 Writer = Callable[[float], str]
@@ -39,7 +42,7 @@ def summarise(
     tables = [
         prose.header(result, title),
         *prose.checks(findings, None if everything else MOST_RESPONSES),
-        _fit(result, r if everything else 5 * MOST_RESPONSES, write),
+        *_fit(result, r if everything else 5 * MOST_RESPONSES, write),
         *_error_model(result, write),
         *fixed,
         *_directions(result.directions, everything, write),
@@ -55,7 +58,35 @@ def summarise(
         notes.append(
             f"Listed are {', for '.join(what)}. For all, use summary(max_terms=None) or tidy()."
         )
-    return Report(tables, [f"[{i}] {note}" for i, note in enumerate(notes, start=1)])
+    return Report(tables, notes)
+
+
+def joined(reports: Sequence[Any]) -> Report:
+    """Put reports one after another, with each note once."""
+    notes = dict.fromkeys(note for report in reports for note in report.notes)
+    return Report([table for report in reports for table in report.tables], list(notes))
+
+
+def overview(results: Sequence[Members]) -> Report:
+    """List the fits of responses that have their own rows."""
+    rows = [[str(r.responses[0]), str(r.nobs), str(r.ncomp), f"{r.rsquared:.4f}"] for r in results]
+    title = "Responses, each fitted to every row that has it"
+    return Report([TextTable(title, ["", "rows", "directions", "R-squared"], rows)], [])
+
+
+def summarise_classes(validated: ClassesValidated, digits: int) -> Report:
+    """Build the report on the classes of a test set."""
+    row = validated.table.iloc[0]
+    figures = [f"{row.n:.0f}", f"{row.accuracy:.1%}", f"{row.balanced_accuracy:.1%}"]
+    figures += [number(row.log_loss, digits), number(row.brier, digits)]
+    figures += ["" if math.isnan(row.flagged) else f"{row.flagged:.1%}"]
+    names = ["", "n", "accuracy", "balanced accuracy", "log loss", "Brier score", "flagged"]
+    tables = [
+        prose.validation_header(validated.result, len(validated.observed), validated.skipped),
+        TextTable("Figures", names, [[validated.result.observed_name, *figures]]),
+        _confusion("Confusion matrix", validated.confusion),
+    ]
+    return Report(tables, [prose.CLASS_FIGURES])
 
 
 def summarise_validation(validated: Validated, digits: int) -> Report:
@@ -77,14 +108,16 @@ def summarise_validation(validated: Validated, digits: int) -> Report:
 
     counts = [f"{k} (kept)" if k == result.ncomp else k for k in errors.index]
     tables = [
-        prose.validation_header(validated),
+        prose.validation_header(
+            result, len(validated.observed), validated.skipped, validated.samples
+        ),
         tabled("Errors", pd.DataFrame(columns)),
         tabled("P-values", validated.pvalues.map(probability).rename(columns=names)),
         *[tabled("RMSEP by number of directions", errors.map(write).set_axis(counts))]
         * (len(errors) > 1),
     ]
     notes = prose.validation_notes(validated)
-    return Report(tables, [f"[{i}] {note}" for i, note in enumerate(notes, start=1)])
+    return Report(tables, list(notes))
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -103,7 +136,48 @@ def probability(p: float) -> str:
     )
 
 
-def _fit(result: Members, most: int, write: Writer) -> TextTable:
+def _fit(result: Members, most: int, write: Writer) -> list[TextTable]:
+    if isinstance(result, ClassMembers):
+        cv = result.cv
+        names = ["", "accuracy", "log loss", "log loss with no directions", "Brier score"]
+        losses = map(write, [cv.log_loss[result.ncomp], cv.log_loss[0], cv.brier])
+        figures = [[result.observed_name, f"{cv.accuracy:.1%}", *losses]]
+        return [
+            TextTable(f"Cross-validated fit ({cv.folds})", names, figures),
+            _confusion("Cross-validated confusion matrix", result.confusion),
+        ]
+    if isinstance(result, GeneralizedMembers):
+        names = ["", "deviance", "null deviance", "explained", "dispersion", "df model", "df resid"]
+        cells = [str(result.responses[0]), write(result.deviance), write(result.null_deviance)]
+        cells += [f"{result.rsquared:.1%}", write(result.scale)]
+        return [
+            TextTable("Fit", names, [[*cells, f"{result.df_model:.1f}", f"{result.df_resid:.1f}"]])
+        ]
+    return [_linear_fit(result, most, write)]
+
+
+def _confusion(title: str, counts: pd.DataFrame) -> TextTable:
+    """Give the predicted classes by number, so that long names take no room across the page."""
+    right, k = np.diagonal(counts), len(counts)
+    shares = [
+        [
+            "" if not total else f"{hit / total:.1%}"
+            for hit, total in zip(right, counts.sum(axis=axis))
+        ]
+        for axis in (1, 0)
+    ]
+    shown = counts.to_numpy()[:, : k * (k <= MOST_CLASSES)]
+    rows = [
+        [f"{i + 1}: {name}", str(total), *map(str, row), *own]
+        for i, (name, total, row, *own) in enumerate(
+            zip(counts.index, counts.sum(axis=1), shown, *shares)
+        )
+    ]
+    taken = [f"as {j + 1}" for j in range(shown.shape[1])]
+    return TextTable(title, ["", "rows", *taken, "sensitivity", "precision"], rows)
+
+
+def _linear_fit(result: Members, most: int, write: Writer) -> TextTable:
     df_resid = np.ravel(result.df_resid)
     estimable = (df_resid >= 1) | (result.settings["noise_variance"] != "estimated")
     columns = {
@@ -228,5 +302,7 @@ def _equation(result: Members, listed: int, write: Writer) -> Iterator[TextTable
             for i, (term, b) in enumerate(zip(terms, column.tolist()))
             if b
         ]
-        rows.append([str(response), "= " + (" ".join(parts).removeprefix("+ ") or "0")])
+        left = prose.LEFT_SIDES[result.settings["family"]].format(response)
+        rows.append([left, "= " + (" ".join(parts).removeprefix("+ ") or "0")])
+        rows[-1][1] += " + offset" * result.model.has_offset
     yield TextTable("Equation", None, rows)

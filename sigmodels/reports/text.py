@@ -155,8 +155,8 @@ class Report(Summary):
 
     def __init__(self, tables: list[TextTable], notes: list[str]) -> None:
         super().__init__()
-        self.tables = tables
-        self.extra_txt = "\n".join(notes)
+        self.tables, self.notes = tables, notes
+        self.extra_txt = "\n".join(f"[{i}] {note}" for i, note in enumerate(notes, start=1))
 
     def as_text(self) -> str:
         """Return the summary as text, no wider than 100 columns."""

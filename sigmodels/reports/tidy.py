@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from sigmodels.results.classes import ClassMembers
 from sigmodels.results.members import Members
 from sigmodels.results.view import NewRows
 from sigmodels.tables.table import name_of
@@ -38,6 +39,14 @@ def tidy(result: Members, alpha: float) -> pd.DataFrame:
 
 def glance(result: Members) -> pd.DataFrame:
     """Return a row for each response."""
+    if isinstance(result, ClassMembers):
+        cv, own = result.cv, {"response": result.observed_name, "method": result.settings["title"]}
+        figures = {
+            "log_loss": cv.log_loss[result.ncomp],
+            "accuracy": cv.accuracy,
+            "brier": cv.brier,
+        }
+        return pd.DataFrame([{**own, "nobs": result.nobs, "ncomp": result.ncomp, **figures}])
 
     def rows(one: Members) -> pd.DataFrame:
         return pd.DataFrame(
@@ -55,11 +64,13 @@ def augment(
     dropped: Collection[str],
 ) -> pd.DataFrame:
     """Return a row for each response and row of the data, under the data's index."""
+    if isinstance(result, ClassMembers):
+        return _with_classes(result, new, dropped)
 
     def rows(one: Members) -> pd.DataFrame:
         if new is not None:
             needed, whole = new
-            own = needed.frame.loc[:, ~needed.frame.columns.map(name_of).isin(dropped)]
+            own = _own_columns(needed, dropped)
             parts = [own, one.get_prediction(needed, weights).summary_frame(alpha)]
             parts += [] if whole is None else [one.diagnostics(whole, alpha)[DIAGNOSTICS]]
             return pd.concat(parts, axis=1)
@@ -76,6 +87,23 @@ def augment(
         return pd.concat([pd.DataFrame(columns, diagnostics.index), diagnostics], axis=1)
 
     return _long(result, rows)
+
+
+def _own_columns(rows: NewRows, dropped: Collection[str]) -> pd.DataFrame:
+    return rows.frame.loc[:, ~rows.frame.columns.map(name_of).isin(dropped)]
+
+
+def _with_classes(
+    result: ClassMembers, new: tuple[NewRows, NewRows | None] | None, dropped: Collection[str]
+) -> pd.DataFrame:
+    """Return each row with its likeliest class, and its probability of each."""
+    rows = None if new is None else new[0]
+    own = result.observed().rename("observed") if rows is None else _own_columns(rows, dropped)
+    chances = result.predict_proba(rows).add_prefix("probability_")
+    frame = pd.concat([own, result.predict(rows).rename("predicted"), chances], axis=1)
+    if len(taken := frame.columns[frame.columns.duplicated()]):
+        raise ValueError(f"the data already has a column {taken[0]!r}; rename it")
+    return frame
 
 
 def _long(result: Members, rows: Callable[[Members], pd.DataFrame]) -> pd.DataFrame:

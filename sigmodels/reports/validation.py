@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from sigmodels.results.classes import ClassesValidated
 from sigmodels.results.validation import Validated
 
 if TYPE_CHECKING:
@@ -26,6 +27,28 @@ class Validation(Validated):
 
     def __repr__(self) -> str:
         return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return str(self.summary().as_html())
+
+
+class ClassesValidation(ClassesValidated):
+    """The like for classes."""
+
+    def summary(self, digits: int = 4) -> "Summary":
+        """Report the figures and the confusion matrix."""
+        from sigmodels.reports.summary import summarise_classes
+
+        return summarise_classes(self, digits)
+
+    def plot(self, ax: "Axes | None" = None) -> Any:
+        """Draw the confusion matrix."""
+        from sigmodels.reports.plots import plot_confusion
+
+        return plot_confusion(self, ax)
+
+    def __repr__(self) -> str:
+        return f"{self.table}\n\n{self.confusion}"
 
     def _repr_html_(self) -> str:
         return str(self.summary().as_html())

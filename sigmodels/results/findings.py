@@ -207,8 +207,11 @@ class Tests(View):
     def _departures(self) -> list[dict[str, Any]]:
         known, rows = self._model.findings, self._observations
         if "departures" not in known:
+            normal = self._model.settings["family"] == "gaussian"
             correlated = self._about.weighting.kind in ("ar1", "matrix")
-            known["departures"] = list(departures(self._model, rows, correlated)) if rows else []
+            known["departures"] = (
+                list(departures(self._model, rows, correlated)) if rows and normal else []
+            )
         return list(known["departures"])
 
 

@@ -11,15 +11,15 @@ from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
 from sigmodels.results.diagnostics import Diagnostics
 from sigmodels.results.findings import Tests
+from sigmodels.results.forecast import Forecasts
 from sigmodels.results.hypotheses import Hypotheses
 from sigmodels.results.least_squares import Ordinary
-from sigmodels.results.prediction import Predictions
 from sigmodels.results.statistics import Statistics
 from sigmodels.results.view import View
 from sigmodels.tables.table import name_of
 
 
-class Members(Statistics, Hypotheses, Tests, Predictions, Diagnostics, Ordinary):
+class Members(Statistics, Hypotheses, Tests, Forecasts, Diagnostics, Ordinary):
     """A result, without its reports."""
 
     def __getitem__(self, response: Hashable) -> Self:
@@ -53,8 +53,20 @@ class Members(Statistics, Hypotheses, Tests, Predictions, Diagnostics, Ordinary)
 
     @property
     def row_counts(self) -> RowCounts:
-        """The numbers of rows ``used``, ``missing``, ``weightless`` and ``outside_subset``."""
+        """The numbers of rows ``used``, ``missing``, ``rejected``, ``filled`` and so on."""
         return self._about.row_counts
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each row's weight under ``robust=True``, from 1 down to 0 for one that was rejected."""
+        rows = self._rows
+        index, values = getattr(rows, "robust_weights", (rows.index, 1.0))  # 0.1.0 kept none
+        return pd.Series(values, index.copy(), name="weight", copy=True)
+
+    @property
+    def rejected(self) -> pd.Index:
+        """The labels of the rows that were rejected as gross errors."""
+        return (weights := self.weights).index[weights == 0]
 
     @property
     def weighting(self) -> Weighting:
@@ -94,6 +106,7 @@ class Specification:
         self.response_names = [view._about.design.y_labels[j] for j in view._shown]
         self.endog_names = self.response_names if view._shown[1:] else self.response_names[0]
         self.k_constant = int(view._about.design.intercept)
+        self.has_offset = bool(view._about.design.offsets)
         self.k_fixed = len(view._about.design.z_labels)
 
     if not TYPE_CHECKING:

@@ -1,11 +1,12 @@
 """What a fit says of each of its own rows."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sigmodels.data.memory import InMemory
 from sigmodels.inference.equation import Equation
+from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.latent import Latent
 from sigmodels.inference.model import Model
 from sigmodels.linalg.arrays import Array, Index, squares
@@ -13,6 +14,7 @@ from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
 
 STORED = ["index", "observed", "fitted", "whitened_resid", "projection", "leverage"]
+STORED += ["linear", "robust_weights"]
 
 
 def project(x: Columns, equation: Equation, latent: Latent) -> tuple[Array, Array]:
@@ -47,8 +49,12 @@ class Observations:
     def stored(cls, parts: dict[str, Any]) -> "Observations":
         """Return the rows as a pickle keeps them: the results for each, but not the predictors."""
         rows = cls.__new__(cls)
-        vars(rows).update({name: parts[name] for name in STORED})
+        vars(rows).update({name: parts[name] for name in STORED if name in parts})
         return rows
+
+    def kept(self) -> dict[str, Any]:
+        """Return what a pickle keeps."""
+        return {name: getattr(self, name) for name in STORED if hasattr(self, name)}
 
     @property
     def x(self) -> Columns:
@@ -63,9 +69,26 @@ class Observations:
         return self._y.read(slice(0, len(self._y)))
 
     @lazy
+    def linear(self) -> Array:
+        """(n, r) values of the equation."""
+        return self._model.equation.predict(self.x)
+
+    @lazy
     def fitted(self) -> Array:
         """(n, r) fitted values."""
-        return self._model.equation.predict(self.x)
+        return self.linear
+
+    @property
+    def offset(self) -> Array:
+        """(n,) totals of the offsets."""
+        return np.zeros(len(self.index)) if self._data.offset is None else self._data.offset
+
+    @lazy
+    def robust_weights(self) -> tuple[Any, Array]:
+        """The labels of the rows that were screened for gross errors, and their weights."""
+        if (screening := self._data.screening) is None:
+            return self.index, np.ones(len(self.index))
+        return self._data.all_rows[screening.used], screening.weights
 
     @property
     def precisions(self) -> Array:
@@ -99,3 +122,23 @@ class Observations:
         order = np.argsort(rows, kind="stable")
         rows, errors = rows[order], errors[order]
         return rows, errors if self.whitener is None else errors * self.whitener.sd[rows, None]
+
+
+class GeneralizedObservations(Observations):
+    """The rows of a binomial or Poisson model. They are whitened as in its working problem."""
+
+    def __init__(self, data: InMemory, model: GeneralizedModel) -> None:
+        super().__init__(data, model)
+        self._outcomes = model.fits.problem.outcomes
+        self.whiten = cast(InMemory, model.fits.data).whiten
+
+    @lazy
+    def fitted(self) -> Array:
+        """(n, 1) means."""
+        return self._outcomes.mean(self.linear + self.offset[:, None])
+
+    @lazy
+    def whitened_resid(self) -> Array:
+        """(n, 1) Pearson residuals."""
+        score, weights = self._outcomes.scores(self.linear[:, 0] + self.offset)
+        return np.asarray(score / np.sqrt(weights))[:, None]

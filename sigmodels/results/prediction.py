@@ -1,5 +1,6 @@
 """Predictions, and their intervals."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,10 @@ from sigmodels.data.sources import is_dask
 from sigmodels.formula.design import Design, refuse_reach, variables_in
 from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.equation import Equation
+from sigmodels.inference.generalized.families import FAMILIES
 from sigmodels.linalg.arrays import Array, Mask
-from sigmodels.results.view import View
+from sigmodels.linalg.columns import Columns
+from sigmodels.results.view import NewRows, View
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
 
@@ -34,19 +37,20 @@ class Predictions(View):
         Returns
         -------
         Series or DataFrame
-            A row for each row given, with NaN where it has a gap. For Dask, a lazy one.
+            A row for each row given, with NaN for a gap that is not filled. For Dask, a lazy one.
         """
         if (new := _either(new, exog)) is None:
             return self._by_response(self._rows.fitted, self._rows.index)
         design, equation, needed = self._about.design, self._model.equation, self._needed(False)
+        predict = partial(_predict, design, equation, needed, self._family)
         if is_dask(new):
             refuse_reach((v.source for v in variables_in(design.right)), "row")
-            work = partial(_predict_part, design, equation, needed, self._shown)
+            work = partial(_predict_part, predict, design, self._shown)
             return new.map_partitions(
                 work, meta=self._by_response(np.empty((0, len(equation.coef))), new._meta.index)
             )
         table = Table.of(new)
-        return self._by_response(_predict(design, equation, needed, table), table.index)
+        return self._by_response(predict(table), table.index)
 
     def observed(self, new: Any = None) -> Any:
         """Return the responses, as the formula makes them, of new rows or of the training rows."""
@@ -67,14 +71,24 @@ class Predictions(View):
             The new rows' precisions, on the scale of the fit's. They are needed where the fit's
             were unequal and came neither from a column nor from a variance formula.
         """
-        model, equation = self._model, self._model.equation
-        x, index, table = self._new_rows(_either(new, exog), self._needed(intervals=True))
-        if table is None and weights is None:
+        rows = self._new_rows(_either(new, exog), self._needed(intervals=True))
+        if rows.table is None and weights is None:
             precisions = self._live_rows.precisions
         else:
-            table = Table(pd.DataFrame(index=index)) if table is None else table
+            table = Table(pd.DataFrame(index=rows.labels)) if rows.table is None else rows.table
             precisions = self._about.weighting.of_new_rows(table, weights)
-        means, observations = model.means, model.observations
+        moments = self._moments(rows.x)
+        if rows.table is not None:
+            moments[1:] += self._filling_variances(rows.table)
+        return self._prediction(rows, precisions, moments)
+
+    def _moments(self, x: Columns) -> Array:
+        """Return the (3, n, r) predictions, and their variances as means and as observations."""
+        equation, means, observations = (
+            self._model.equation,
+            self._model.means,
+            self._model.observations,
+        )
 
         def moments(z: Array, centred: Array) -> Array:
             own = means.mean_variances(equation, z, centred)
@@ -83,11 +97,19 @@ class Predictions(View):
             )
             return np.stack([centred @ equation.coef.T + z @ equation.y_on_fixed, own, new], axis=1)
 
-        size = means.cost + observations.cost
-        mean, mean_variance, variance = equation.map(x, moments, 2 * size).swapaxes(0, 1)
+        return equation.map(x, moments, 2 * (means.cost + observations.cost)).swapaxes(0, 1)
+
+    def _filling_variances(self, table: Table) -> Array | float:
+        if not self._model.settings["imputes"]:
+            return 0.0
+        about = self._about
+        return about.weighting.filling_variances(about.design, table, self._model.equation.params())
+
+    def _prediction(self, rows: NewRows, precisions: Array, moments: Array) -> "Prediction":
+        mean, of_mean, variance = moments
         with np.errstate(divide="ignore"):
-            variance = variance + observations.noise / precisions[:, None]
-        return Prediction(self, index, mean, np.sqrt(mean_variance), np.sqrt(variance))
+            variance = variance + self._model.observations.noise / precisions[:, None]
+        return Prediction(self, rows.labels, mean, np.sqrt(of_mean), np.sqrt(variance))
 
 
 class Prediction:
@@ -139,22 +161,27 @@ def _either(new: Any, exog: Any) -> Any:
     return exog if new is None else new
 
 
-def _predict(design: Design, equation: Equation, needed: Mask | None, table: Table) -> Array:
+def on_response_scale(design: Design, family: str, linear: Array, table: Table) -> Array:
+    """Return the means that go with some rows' (n, r) linear predictors."""
+    if family not in FAMILIES:
+        return linear
+    return FAMILIES[family].mean(linear + (design.offset(table)[:, None] if design.offsets else 0))
+
+
+def _predict(
+    design: Design, equation: Equation, needed: Mask | None, family: str, table: Table
+) -> Array:
     x = design.encode(table, needed=needed)
     with np.errstate(invalid="ignore"):
         predicted = equation.predict(x)
-    if not np.isfinite(predicted).all():
-        screen(
-            x, design.labels[design.intercept :], table
-        )  # an infinite value is an error; a gap is not
-    return predicted
+    if not np.isfinite(predicted).all():  # an infinite value is an error; a gap is not
+        screen(x, design.labels[design.intercept :], table)
+    return on_response_scale(design, family, predicted, table)
 
 
 def _predict_part(
-    design: Design, equation: Equation, needed: Mask | None, shown: list[int], part: pd.DataFrame
+    predict: Callable[[Table], Array], design: Design, shown: list[int], part: pd.DataFrame
 ) -> Any:
     names = [design.y_labels[j] for j in shown]
-    frame = pd.DataFrame(
-        _predict(design, equation, needed, Table(part))[:, shown], part.index, names
-    )
+    frame = pd.DataFrame(predict(Table(part))[:, shown], part.index, names)
     return frame if len(shown) > 1 else frame.iloc[:, 0]

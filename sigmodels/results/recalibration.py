@@ -21,6 +21,8 @@ GROSS = 3.0  # times the 0.1% limit of T2 or Q, as it stands for the other new r
 def recalibrate(result: Members, new: Any, kind: str, weights: Any, groups: Any) -> Model:
     """Return the model of ``Results.recalibrate``. Responses not in view stay as they are."""
     check_choice("kind", kind, ("auto", "bias", "slope"))
+    if result.settings["family"] != "gaussian":
+        raise ValueError("recalibrate() corrects a linear model; fit again with the new rows added")
     model, rows, shown = result._model, ReferenceRows.of(result, new, groups), result._shown
     if not model.equation.intercept:
         raise ValueError("a model with no intercept has no bias to correct")

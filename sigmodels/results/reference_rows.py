@@ -9,6 +9,7 @@ from sigmodels.data.replicates import LEAST_VALUES, find_replicates
 from sigmodels.inference.recalibration import Line
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.columns import Columns
+from sigmodels.results.prediction import on_response_scale
 from sigmodels.results.view import NewRows, View
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table
@@ -38,15 +39,16 @@ class ReferenceRows(NamedTuple):
         """Read them. By default the ``groups`` are in the fit's column, or are looked for."""
         table = Table.of(new)
         needed, whole = view._needed_and_whole(table)
-        predicted, observed = view._model.equation.predict(needed.x), view._observed(table)
+        linear, observed = view._model.equation.predict(needed.x), view._observed(table)
+        predicted = on_response_scale(view._about.design, view._family, linear, table)
         if groups is None and (column := view._model.settings["groups_column"]) in table:
             groups = column or None
         codes = np.arange(len(table))
-        if groups is None:
+        if groups is None and view._family == "gaussian":
             at = np.flatnonzero(~np.isnan(predicted + observed)[:, view._shown].any(axis=1))
             found = _replicates(needed.x.read(at), observed[at][:, view._shown])
             codes[at] = at if found is None else len(table) + found
-        elif groups is not False:
+        elif groups is not None and groups is not False:
             codes = fold_codes(per_row(groups, table, "groups"), "groups")[0]
         return cls(needed, whole, predicted, observed, codes)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.inference.distributions import ScaledF
-from sigmodels.inference.equation import Equation
 from sigmodels.results.members import Members
+from sigmodels.results.prediction import on_response_scale
 from sigmodels.results.reference_rows import ReferenceRows
 
 FURTHER = 5  # counts past one that was chosen, whose errors are shown too
@@ -101,13 +101,16 @@ class Validated:
             last = model.fit.count + FURTHER * (options.ncomp is None)
             last = min(max(options.max_ncomp or last, model.fit.count), fits.ols.max_rank)
             counts = range(fits.at(last).count + 1)
-            equations = {k: Equation.of(fits.at(k), fits.data.rows) for k in counts}
+            equations = {k: model.equation_at(k) for k in counts}
         rows, shown, found = self._rows, self.result._shown, {}
         for count, equation in equations.items():
             more = (equation.coef.any(axis=0) > model.equation.coef.any(axis=0)).any()
             if (
                 new := rows.whole if more else rows.needed
             ) is not None:  # a sparse model may lack them
-                errors = pd.DataFrame(equation.predict(new.x) - rows.observed).where(rows.known)
+                assert new.table is not None
+                about = self.result._about.design, self.result._family
+                predicted = on_response_scale(*about, equation.predict(new.x), new.table)
+                errors = pd.DataFrame(predicted - rows.observed).where(rows.known)
                 found[count] = np.sqrt((errors**2).mean()).to_numpy()[shown]
         return pd.DataFrame(found, self.result.responses).T.rename_axis("ncomp")

@@ -106,7 +106,8 @@ class View:
     def _needed(self, intervals: bool) -> Mask | None:
         """Return the predictors that a sparse model needs of new rows; None if that is all."""
         model = self._model
-        if not (model.fits.method.sparse if model.is_live else model.settings["sparse"]):
+        sparse = model.fits.method.sparse if model.is_live else model.settings["sparse"]
+        if not sparse or self._about.design.imputer is not None:  # which draws on every column
             return None
         needed = model.equation.coef.any(axis=0)
         if intervals:
@@ -126,6 +127,11 @@ class View:
         shown = np.isin(np.arange(len(self._model.equation.coef)), self._shown)
         y = self._about.design.encode(table, responses=True, needed=shown)
         return np.where(shown, y.read(slice(0, len(y))), np.nan)
+
+    @property
+    def _family(self) -> str:
+        model = self._model
+        return str(model.options.family if model.is_live else model.settings["family"])
 
     def _per_response(self, values: Array) -> Any:
         """Label (r,) values."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from sigmodels.formula.expression import Expression
 from sigmodels.formula.reach import reach_of
 from sigmodels.formula.variable import Variable
 from sigmodels.formula.views import Spectrum
+from sigmodels.inference.imputation import Imputer
 
 Document = dict[str, Any]
 
@@ -37,6 +38,9 @@ def written(design: Design) -> Document:
         "responses": [_written_term(block) for block in design.responses],
         "fixed": [_written_term(block) for block in design.fixed],
         "predictors": [_written_term(block) for block in design.predictors],
+        "offsets": [_written_term(block) for block in design.offsets],
+        "imputer": "none" if design.imputer is None else _written_imputer(design.imputer),
+        "imputed": design.imputed.tolist(),
         "ranges": {name: list(columns) for name, columns in design.ranges.items()},
         "frames": [{"name": k, "columns": v} for k, v in design.array_columns.items()],
     }
@@ -44,11 +48,18 @@ def written(design: Design) -> Document:
 
 def read(document: Document, functions: Mapping[str, Any]) -> Design:
     """Build a design, whose code has yet to be vetted."""
-    responses, fixed, predictors = (
+    responses, fixed, predictors, offsets = (
         [_read_term(term, functions) for term in document[side]]
-        for side in ("responses", "fixed", "predictors")
+        for side in ("responses", "fixed", "predictors", "offsets")
     )
     frames = {frame["name"]: frame["columns"] for frame in document["frames"]}
+    imputer = None if document["imputer"] == "none" else Imputer(**document["imputer"])
+    imputed, width = document["imputed"], sum(len(b.labels) for b in (*fixed, *predictors))
+    if (
+        len(imputed) != (0 if imputer is None else len(imputer.centre))
+        or max(imputed, default=-1) >= width
+    ):
+        raise ValueError("its imputer does not match its terms")
     return Design(
         document["formula"],
         responses,
@@ -57,6 +68,9 @@ def read(document: Document, functions: Mapping[str, Any]) -> Design:
         document["intercept"],
         frames,
         document["ranges"],
+        offsets,
+        imputer,
+        np.array(imputed, np.intp),
     )
 
 
@@ -115,7 +129,12 @@ def _written_source(source: str | Expression) -> str | Document:
         "learned": source.learned,
         "block_labels": source.block_labels,
         "reach": source.reach,
+        "imputers": {key: _written_imputer(each) for key, each in source.imputers.items()},
     }
+
+
+def _written_imputer(imputer: Imputer) -> Document:
+    return {each.name: getattr(imputer, each.name) for each in fields(imputer)}
 
 
 def _read_term(term: Document, functions: Mapping[str, Any]) -> Block:
@@ -164,6 +183,7 @@ def _read_source(source: str | Document, functions: Mapping[str, Any]) -> str | 
         learned=source["learned"],
         block_labels=source["block_labels"],
         reach=source["reach"],
+        imputers={key: Imputer(**each) for key, each in source["imputers"].items()},
     )
     reach = reach_of(expression.tree, expression.context)  # format 1 had it only from a trial
     return replace(expression, reach=reach) if reach in ("neighbours", "all") else expression

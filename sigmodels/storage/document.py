@@ -1,7 +1,7 @@
 """A result as the plain data of format 2, and back. Arrays stay arrays; no class is named."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from sigmodels.data.description import Description
 from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
 from sigmodels.inference.covariance import Covariance
+from sigmodels.inference.discriminant import Classes
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.latent import Latent
@@ -30,7 +31,16 @@ _RECORDS: dict[str, Any] = {
 }
 _COVARIANCE = ["basis", "sd", "correlation", "null_sd", "terms", "signs"]
 _UNCERTAINTY = ["kind", "centre", "error_variance", "df", "pooled", "missed_variance"]
+_OF_CLASSES = ("indicators", "logistic")
 _PURPOSES = ["coefficients", "means", "observations"]
+
+
+class Stored(NamedTuple):
+    """A model, the description of its data, and the response in view."""
+
+    model: Model
+    about: Description
+    response: int | None
 
 
 def written(model: Model, about: Description, response: int | None) -> Document:
@@ -49,7 +59,10 @@ def written(model: Model, about: Description, response: int | None) -> Document:
         **_section(model, ["se_ratio", "prediction_error"]),
         "findings": findings.written(model.findings),
         "cross_validation": "not run",
+        "classes": "none",
     }
+    if model.settings["family"] in _OF_CLASSES:
+        document["classes"] = model.classes._asdict()  # type: ignore[attr-defined]
     for purpose in _PURPOSES:
         document[purpose] = _written_uncertainty(getattr(model, purpose))
     if (validation := model.validation_if_cheap) is not None:
@@ -57,7 +70,7 @@ def written(model: Model, about: Description, response: int | None) -> Document:
     return document
 
 
-def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Description, int | None]:
+def read(document: Document, functions: Mapping[str, Any]) -> Stored:
     """Check every field, and build the model. Its code has yet to be vetted."""
     if document["version"] != schema.VERSION:
         raise ValueError(f"this model was written by sigmodels {document['written_by']}; upgrade")
@@ -77,7 +90,14 @@ def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Descr
         raise ValueError("its equation and its terms disagree about the intercept")
     if response not in ("all", *range(lengths["r"])) or rows.used < max(lengths["k"], 3):
         raise ValueError("it has too few responses for the one in view, or too few rows")
+    classes, shape = document["classes"], (1 + lengths["r"], len(design.classes or ()))
+    if (document["method"]["family"] in _OF_CLASSES) != (classes != "none") or (
+        classes != "none"
+        and (classes["logit"].shape != shape or len(classes["log_loss"]) <= lengths["k"])
+    ):
+        raise ValueError("its probabilities do not match its classes")
     model = Model.stored(
+        classes=None if classes == "none" else Classes(**classes),
         settings=document["method"],
         findings=findings.read(document["findings"], lengths),
         **{key: kind(**_fields(document[key])) for key, kind in _RECORDS.items()},
@@ -88,7 +108,9 @@ def read(document: Document, functions: Mapping[str, Any]) -> tuple[Model, Descr
         **_fields({key: document[key] for key in ("se_ratio", "prediction_error")}),
         validation=None if validation == "not run" else Validation(**validation),
     )
-    return model, Description(design, weighting, rows), None if response == "all" else response
+    return Stored(
+        model, Description(design, weighting, rows), None if response == "all" else response
+    )
 
 
 def _section(record: Any, keys: Any) -> Document:
@@ -130,12 +152,14 @@ def _written_weighting(weighting: Weighting) -> Document:
         new_rows = {"column": weighting.column}
     elif weighting.design is not None:
         new_rows = {"design": designs.written(weighting.design), "centre": weighting.centre}
-    keys = ["kind", "labels", "estimates", "standard_errors"]
-    return {**_section(weighting, keys), "new_rows": new_rows}
+    keys = ["kind", "labels", "estimates", "standard_errors", "rejected"]
+    slopes = [{"slopes": each} for each in weighting.block_slopes]
+    return {**_section(weighting, keys), "new_rows": new_rows, "block_slopes": slopes}
 
 
 def _read_weighting(section: Document, functions: Mapping[str, Any]) -> Weighting:
     parts = {key: value for key, value in section.items() if key != "new_rows"}
+    parts["block_slopes"] = [each["slopes"] for each in section["block_slopes"]]
     parts |= {"constant": None} | ({} if section["new_rows"] == "unknown" else section["new_rows"])
     if "design" in parts:
         parts["design"] = designs.read(parts["design"], functions)

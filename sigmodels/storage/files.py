@@ -5,7 +5,7 @@ import math
 import os
 import stat
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,23 @@ from sigmodels.formula.design import Design
 from sigmodels.inference.model import Model
 from sigmodels.storage import designs, document, format1
 from sigmodels.storage.arrays import Packer, unpack
-from sigmodels.storage.schema import FORMAT, VERSION
+from sigmodels.storage.document import Stored
+from sigmodels.storage.schema import FORMAT, SEPARATE, VERSION, check
 from sigmodels.storage.vetting import is_constant, vet
 
 FilePath = str | os.PathLike[str]
 
 
-def write(path: FilePath, model: Model, about: Description, response: int | None) -> None:
-    """Write a model, unless its formula holds code that could not be loaded."""
+def write(path: FilePath, models: Sequence[Stored], nobs: int) -> None:
+    """Write a model; or several, one for each response, which between them use ``nobs`` rows."""
+    parts = [_encoded(*each) for each in models]
+    whole = {"format": FORMAT, "version": VERSION, "rows": nobs, "separate": parts}
+    text = json.dumps(whole if parts[1:] else parts[0], allow_nan=False, separators=(",", ": "))
+    _replace(Path(path), text)
+
+
+def _encoded(model: Model, about: Description, response: int | None) -> dict[str, Any]:
+    """Return a model as JSON's values, unless its formula holds code that could not be loaded."""
     for design in _designs(about):
         contexts = (expression.context.items() for expression in design.expressions)
         vet(design, {name: v for items in contexts for name, v in items if not is_constant(v)})
@@ -34,12 +43,11 @@ def write(path: FilePath, model: Model, about: Description, response: int | None
                     f"what {expression.name} has learned is not plain data; use pickle"
                 )
     packer = Packer(plain := document.written(model, about, response))
-    encoded = {**_encode(plain, packer), "arrays": packer.packed}
-    _replace(Path(path), json.dumps(encoded, allow_nan=False, separators=(",", ": ")))
+    return {**_encode(plain, packer), "arrays": packer.packed}
 
 
-def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[Model, Description, int | None]:
-    """Read a model, and refuse it unless it is whole and calls only what is known."""
+def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[list[Stored], int]:
+    """Read what ``write`` was given, and refuse it unless it is whole and calls what is known."""
     try:
         found = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -51,18 +59,29 @@ def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[Model, Descripti
             f"{path} has format version {found.get('version')!r}, and this sigmodels reads up to "
             f"version {VERSION}; upgrade sigmodels"
         )
+    if "separate" not in found:
+        return [only := _decoded(path, found, functions)], only.about.row_counts.used
+    with _as_damage(path):
+        check(found, SEPARATE, {})
+    parts = [_decoded(path, each, functions) for each in found["separate"]]
+    if len(parts) < 2 or any(len(each.about.design.y_labels) > 1 for each in parts):
+        raise ValueError(f"{path} is damaged: it should hold a model for each of its responses")
+    return parts, found["rows"]
+
+
+def _decoded(path: FilePath, found: dict[str, Any], functions: Mapping[str, Any]) -> Stored:
     with _as_damage(path):
         if found["version"] == 1:
             plain = format1.from_json(found)
         else:
             plain = _decode(found, unpack(found.pop("arrays")))
-        model, about, response = document.read(plain, functions)
-    for design in _designs(about):
+        stored = document.read(plain, functions)
+    for design in _designs(stored.about):
         vet(design, functions)
         with _as_damage(path):
             for expression in design.expressions:
                 designs.check_expression(expression)
-    return model, about, response
+    return stored
 
 
 @contextmanager

@@ -13,6 +13,7 @@ def written(findings: dict[str, Any]) -> Document:
     for (view, term), test in findings["terms"].copy().items():
         by_view.setdefault(view, {})[term] = test
     return {
+        "history": findings.get("history", "none"),
         "overall": findings.get("overall", "not run"),
         "terms": [
             {"response": _named(view), "terms": list(each), "tests": np.array([*each.values()])}
@@ -45,7 +46,13 @@ def read(section: Document, lengths: dict[str, int]) -> dict[str, Any]:
         key = _numbered(each["response"]), each["alpha"]
         sets[key] = list(zip(members, each["pvalues"], strict=True))
     overall = {} if isinstance(section["overall"], str) else {"overall": section["overall"]}
-    return {"terms": terms, "sets": sets, "departures": departures, **overall}
+    found = {"terms": terms, "sets": sets, "departures": departures, **overall}
+    if not isinstance(history := section["history"], str):
+        found["history"] = history
+        lengths_of_tail = set(map(len, history["tail"].values()))
+        if len(history["labels"]) not in (0, len(history["since"])) or len(lengths_of_tail) > 1:
+            raise ValueError("the ends of its series do not match")
+    return found
 
 
 def _named(view: int | None) -> int | str:

@@ -51,7 +51,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
         "scale_chosen": False,
     }
     method |= {"tested_ncomp": "none", "tuning": "", "groups": "none", "recalibrated": ""}
-    method["groups_column"] = ""
+    method |= {"groups_column": "", "family": "gaussian", "robust": False, "imputes": False}
     method["sparse"] = about["title"] == "Forward Stepwise Regression"
     mse = (
         np.nan * estimate["y_mean"] if validation is None else validation["mse"][estimate["count"]]
@@ -72,6 +72,7 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
         "rows": {
             "used": int(estimate["nobs"]),
             **_pick(about["census"], "outside_subset missing weightless"),
+            **{"rejected": 0, "filled": 0},
         },
         "equation": {
             "ncomp": int(estimate["count"]),
@@ -92,7 +93,14 @@ def from_records(about: Record, snapshot: Record, response: int | None) -> Recor
             "outputs": _or(snapshot["latent"]["outputs"], "none"),
         },
         "monitoring": _pick(snapshot["monitor"], "whitener q_moments") | {"limits": "none"},
-        "findings": {"overall": "not run", "terms": [], "sets": [], "departures": []},
+        "findings": {
+            "overall": "not run",
+            "terms": [],
+            "sets": [],
+            "departures": [],
+            "history": "none",
+        },
+        "classes": "none",
         "prediction_error": np.sqrt(mse),
         "se_ratio": _or(snapshot["se_ratio"], "none"),
         "cross_validation": "not run"
@@ -143,12 +151,14 @@ def _weighting(record: Record) -> Record:
         record["kind"] in ("none", "ar1") and new_rows == "unknown"
     ):
         raise ValueError("it does not say how to weigh new rows")
-    return {**_pick(record, "kind labels estimates standard_errors"), "new_rows": new_rows}
+    later = {"new_rows": new_rows, "block_slopes": [], "rejected": []}
+    return _pick(record, "kind labels estimates standard_errors") | later
 
 
 def _design(record: Record) -> Record:
     sides = {side: [_term(block) for block in record[side]] for side in ("responses", "predictors")}
-    return {**_pick(record, "formula intercept"), **sides, "fixed": [], "ranges": {}, "frames": []}
+    later: Record = {"fixed": [], "ranges": {}, "frames": [], "offsets": [], "imputed": []}
+    return {**_pick(record, "formula intercept"), **sides, **later, "imputer": "none"}
 
 
 def _term(block: Record) -> Record:
@@ -182,6 +192,7 @@ def _source(source: str | Record) -> str | Record:
             for key, v in source["inputs"].items()
         },
         "constants": source["context"],
+        "imputers": {},
         "learned": [_state(state) for state in source["learned"].values()],
         "reach": {"earlier": "neighbours"}.get(source["reach"], source["reach"]),
     }

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from sigmodels.inference.assumptions import DEPARTURES
-from sigmodels.options import CovType, Select
+from sigmodels.options import CovType, Family, Select
 
 FORMAT, VERSION = "sigmodels", 2
 
@@ -32,6 +32,12 @@ class Each:
 
 # Otherwise: a dict is an object with just those keys, a list holds any number of its one kind, a
 # tuple lists alternatives, a set lists the strings allowed, and ``object`` is anything but null.
+_IMPUTER = {
+    "centre": Numbers("P"),
+    "scale": Numbers("P"),
+    "root": Numbers("K P"),
+    "error_scale": Numbers("P"),
+}
 _EXPRESSION = {
     "code": str,
     "name": str,
@@ -40,6 +46,7 @@ _EXPRESSION = {
     "learned": [Each(Any)],
     "block_labels": [str],
     "reach": {"row", "neighbours", "all"},
+    "imputers": Each(_IMPUTER),
 }
 _VARIABLE = {"source": (str, _EXPRESSION), "levels": ({"numeric"}, [object]), "shape": [int]}
 _TERM = (
@@ -56,6 +63,9 @@ _DESIGN = {
     "responses": [_TERM],
     "fixed": [_TERM],
     "predictors": [_TERM],
+    "offsets": [_TERM],
+    "imputer": ({"none"}, _IMPUTER),
+    "imputed": [int],
     "ranges": Each([str]),
     "frames": [{"name": str, "columns": [str]}],
 }
@@ -78,7 +88,7 @@ _ESTIMATES = {
     "centre": Numbers("r K", may_lack=True),
     "root": Numbers("L r K"),
     "factors": Numbers("K"),
-    "dfs": Numbers("K"),
+    "dfs": Numbers("K", may_lack=True),
 }
 _VIEW = ({"all"}, int)
 SCHEMA = {
@@ -95,10 +105,13 @@ SCHEMA = {
         "tuning": str,
         "sparse": bool,
         "recalibrated": str,
+        "family": {*get_args(Family), "indicators", "logistic"},
+        "robust": bool,
+        "imputes": bool,
         "groups_column": str,
         "scale": {"none", "pareto", "unit variance"},
         "scale_chosen": bool,
-        "groups": ({"none"}, {"count": int, "origin": {"given", "found", "fold"}}),
+        "groups": ({"none"}, {"count": int, "origin": {"given", "found", "fold", "series"}}),
         "response_cov": {"auto", "pooled", "matrix"},
         "noise_variance": ({"estimated"}, float),
     },
@@ -114,8 +127,12 @@ SCHEMA = {
         "labels": [str],
         "estimates": Numbers("j"),
         "standard_errors": Numbers("j", may_lack=True),
+        "block_slopes": [{"slopes": Numbers("r P")}],
+        "rejected": [int],
     },
-    "rows": {"used": int, "outside_subset": int, "missing": int, "weightless": int},
+    "rows": dict.fromkeys(
+        ["used", "outside_subset", "missing", "weightless", "rejected", "filled"], int
+    ),
     "equation": {
         "ncomp": int,
         "intercept": bool,
@@ -160,7 +177,28 @@ SCHEMA = {
         "terms": [{"response": _VIEW, "terms": [object], "tests": Numbers("T 4", may_lack=True)}],
         "sets": [{"response": _VIEW, "alpha": float, "members": [[int]], "pvalues": Numbers("S")}],
         "departures": [{"response": int, "kind": set(DEPARTURES), "size": Numbers(""), "row": str}],
+        "history": (
+            {"none"},
+            {
+                "labels": [str],
+                "since": Numbers("G"),
+                "resid": Numbers("G r"),
+                "variance": Numbers("G r", may_lack=True),
+                "likeness": Numbers("r", may_lack=True),
+                "tail": Each([Any]),
+            },
+        ),
     },
+    "classes": (
+        {"none"},
+        {
+            "logit": Numbers("R K"),
+            "sizes": Numbers("K"),
+            "log_loss": Numbers("C"),
+            "confusion": Numbers("K K"),
+            "brier": Numbers(""),
+        },
+    ),
     "prediction_error": Numbers("r", may_lack=True),
     "se_ratio": ({"none"}, Numbers("r p")),
     "cross_validation": (
@@ -168,6 +206,9 @@ SCHEMA = {
         {"folds": str, "mse": Numbers("K r"), "se": Numbers("K r", may_lack=True)},
     ),
 }
+
+# A file may instead hold a whole document for each response.
+SEPARATE = {"format": {FORMAT}, "version": int, "rows": int, "separate": [dict]}
 
 
 def check(value: Any, kind: Any, lengths: dict[str, int], path: str = "") -> None:

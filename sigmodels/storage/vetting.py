@@ -11,6 +11,7 @@ import numpy as np
 from sigmodels.formula.design import Design
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.names import KNOWN, reads_columns
+from sigmodels.formula.reach import lag_methods
 from sigmodels.formula.syntax import functions_called, tokenize
 
 _NUMPY = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)} | {
@@ -37,8 +38,14 @@ def is_constant(value: Any) -> bool:
 
 def vet(design: Design, functions: Mapping[str, Any]) -> None:
     """Refuse a design that calls anything but known transforms and the caller's ``functions``."""
+    columns = {name for expression in design.expressions for name in expression.columns}
+
+    def is_method(name: str) -> bool:
+        """Say whether it is called on a value; such calls are judged in the code that is run."""
+        return name.startswith(".") or name.rpartition(".")[0] in columns
+
     for name in functions_called(tokenize(design.formula)):
-        if name not in ("cbind", "fixed"):
+        if name not in ("cbind", "fixed", "offset") and not is_method(name):
             _vet_call(name, functions)
     for expression in design.expressions:
         _vet_code(expression, functions)
@@ -50,7 +57,8 @@ def _vet_code(expression: Expression, functions: Mapping[str, Any]) -> None:
     except (SyntaxError, TypeError):
         raise ValueError(f"the term {expression.name} is not an expression") from None
     _size(nodes[0], expression)
-    for node in nodes:
+    lags = lag_methods(nodes[0])
+    for node in (node for node in nodes if node not in lags):
         if isinstance(node, ast.Attribute) and reads_columns(node):
             raise ValueError(f"a saved formula cannot use {expression.name}; {_WAY_OUT}")
         if not isinstance(node, _NODES):

@@ -1,12 +1,15 @@
 """Plots of a result. Each draws one response on the axes given."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from sigmodels.reports.plots import classes
 from sigmodels.reports.plots.axes import ACCENT, MAIN, Axes, axes_or_new, plain_text, plt, points
 from sigmodels.reports.plots.counts import cv, error_by_count, significance
 from sigmodels.reports.plots.predictors import bands, coefficients, loadings, spectra, vip
 from sigmodels.reports.plots.rows import against_observed, outliers, predicted, residuals, scores
+from sigmodels.results.classes import ClassesValidated, ClassMembers
 from sigmodels.results.members import Members
 from sigmodels.results.validation import Validated
 
@@ -14,6 +17,7 @@ OVERVIEW = (significance, cv, coefficients, loadings, predicted, residuals, scor
 KINDS: dict[str, Callable[..., None]] = {
     draw.__name__: draw for draw in (*OVERVIEW, spectra, vip, bands)
 }
+OF_CLASSES = {"cv": classes.log_loss, "scores": classes.scores, "confusion": classes.confusion}
 
 
 def plot(
@@ -21,12 +25,17 @@ def plot(
 ) -> Any:
     """Draw one kind of plot, or all that the result can give."""
     one = result[result.responses[0]]
-    name = plain_text(one.responses[0])
+    name, drawings = plain_text(one.responses[0]), {k: partial(v, one) for k, v in KINDS.items()}
+    if isinstance(result, ClassMembers):
+        drawings |= {k: partial(v, result) for k, v in OF_CLASSES.items()}
+        del drawings["predicted"], drawings["residuals"]
+        if kind is None or kind in OF_CLASSES:
+            name = plain_text(result.observed_name)
     if kind is not None:
-        if kind not in KINDS:
-            raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}")
+        if kind not in drawings:
+            raise ValueError(f"kind must be one of {', '.join(drawings)}; got {kind!r}")
         ax = axes_or_new(ax)
-        KINDS[kind](one, ax, **options)
+        drawings[kind](ax, **options)
         ax.set_title(f"{ax.get_title()}: {name}")
         return ax
     if ax is not None or options:
@@ -40,10 +49,12 @@ def plot(
         kinds = [each for each in kinds if each in ("coefficients", "predicted", "residuals")]
     elif not with_cv:
         kinds.remove("cv")  # it would need the data again
+    if isinstance(result, ClassMembers):
+        kinds = [*(each for each in kinds if each in drawings and each != "loadings"), "confusion"]
     height = (len(kinds) + 1) // 2
     figure = plt.figure(figsize=(10, 3 * height), layout="constrained")
     for place, each in enumerate(kinds, start=1):
-        KINDS[each](one, figure.add_subplot(height, 2, place))
+        drawings[each](figure.add_subplot(height, 2, place))
     figure.suptitle(f"{one.settings['title']}: {name}")
     return figure
 
@@ -66,3 +77,10 @@ def plot_validation(validated: Validated, ax: Axes | None) -> Any:
         points(left, observed[flagged], values[flagged], ACCENT, "past a $T^2$ or Q limit")
     against_observed(left, observed, values, "RMSEP")
     return left.figure if ax is None else ax
+
+
+def plot_confusion(validated: ClassesValidated, ax: Axes | None) -> Any:
+    """Draw a test set's confusion matrix on some axes, or in a figure."""
+    classes.matrix(validated.confusion, own := axes_or_new(ax))
+    own.set_title(f"Validation: {plain_text(validated.result.observed_name)}")
+    return own.figure if ax is None else ax

@@ -38,7 +38,8 @@ def significance(result: Members, ax: Axes) -> None:
 def cv(result: Members, ax: Axes) -> None:
     """Draw the cross-validated error by number of directions."""
     error_by_count(result.cv.rmsep.iloc[:, 0], result.ncomp, ax)
-    ax.set(ylabel="RMSECV", title=f"Cross-validation ({result.cv.folds})")
+    name = "RMSECV" if result.settings["family"] == "gaussian" else "root mean deviance"
+    ax.set(ylabel=name, title=f"Cross-validation ({result.cv.folds})")
 
 
 def error_by_count(errors: pd.Series, kept: int, ax: Axes) -> None:

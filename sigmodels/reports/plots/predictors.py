@@ -90,10 +90,10 @@ def spectra(result: Members, ax: Axes, new: Any = None, color: Any = None) -> No
     values = result.predict(new) if color is None else result.per_row(color, new)
     name = f"predicted {values.name}" if color is None else values.name
     if color is None and new is None:
-        values, name = result.observed(), result.responses[0]
+        values, name = (own := result.observed()), own.name
     shown = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_SPECTRA)).astype(int))
-    own = _views(result, pd.Series(np.arange(rows.shape[1]), rows.columns))[0][1]
-    lines = _curve(ax, rows.iloc[shown, own.to_numpy()].T, linewidth=0.6, alpha=0.7)[1]
+    raw = _views(result, pd.Series(np.arange(rows.shape[1]), rows.columns))[0][1]
+    lines = _curve(ax, rows.iloc[shown, raw.to_numpy()].T, linewidth=0.6, alpha=0.7)[1]
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > 2:
         colours = plt.cm.ScalarMappable(plt.Normalize(values.min(), values.max()))
         ax.figure.colorbar(colours, ax=ax, label=plain_text(name or ""))

@@ -81,7 +81,7 @@ def scores(
         found = result.transform(data)[shown]
         x = found.iloc[:, 0] if shown[1:] else np.arange(len(found))
         if color is not None and data is new:
-            _coloured(ax, x, found.iloc[:, -1], result.per_row(color, new), label)
+            coloured(ax, x, found.iloc[:, -1], result.per_row(color, new), label)
         else:
             points(ax, x, found.iloc[:, -1], MUTED if color is not None else colour, label)
     if shown[1:]:
@@ -109,7 +109,8 @@ def outliers(result: Members, ax: Axes, new: Any = None, alpha: float = 0.05) ->
     finish(ax)
 
 
-def _coloured(ax: Axes, x: Any, y: Any, values: pd.Series, label: str | None) -> None:
+def coloured(ax: Axes, x: Any, y: Any, values: pd.Series, label: str | None) -> None:
+    """Draw points in a colour for each level of some values, or on a scale."""
     name = "" if values.name is None else plain_text(values.name)
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > MOST_COLOURS:
         drawn = ax.scatter(x, y, c=values.to_numpy(float), s=16, linewidths=0, label=label)

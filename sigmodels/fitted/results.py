@@ -1,8 +1,9 @@
 """The result that every fit function returns: its members, reports and storage, joined."""
 
 import textwrap
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import pandas as pd
@@ -11,6 +12,7 @@ from sigmodels.caller import callers_names, warn_caller
 from sigmodels.data.chunks import InChunks
 from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
+from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.model import Model
 from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method
@@ -20,14 +22,19 @@ from sigmodels.reports import tidy
 from sigmodels.reports.region import Region
 from sigmodels.reports.validation import Validation
 from sigmodels.results.members import Members
-from sigmodels.results.observations import STORED, Observations
+from sigmodels.results.observations import GeneralizedObservations, Observations
 from sigmodels.results.recalibration import recalibrate
 from sigmodels.storage import document, files, pickles
+from sigmodels.storage.document import Stored
 from sigmodels.storage.files import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from statsmodels.iolib.summary import Summary
+
+
+Data = InMemory | InChunks
+_KINDS: dict[str, type["Results"]] = {}  # by the family in a model's settings
 
 
 class Results(Members):
@@ -40,6 +47,33 @@ class Results(Members):
     ``params`` are shrunk, so by default their intervals are the least that hold both them and an
     unbiased estimate's interval. ``ols`` is statsmodels' own least-squares result.
     """
+
+    def __init_subclass__(cls, families: Sequence[str] = ()) -> None:
+        _KINDS.update(dict.fromkeys(families, cls))
+
+    @classmethod
+    def of(cls, data: Data, source: Method | FitSequence, options: Options) -> "Results":
+        """Choose a model from a method's fits, or from fits already made, and label it."""
+        model = with_suited_blas(
+            partial(cls._chosen, data, source, options), data.rows.length, data.rows.width
+        )
+        data = cast(Data, model.fits.given)
+        if options.ncomp is not None and (count := model.fit.count) < options.ncomp:
+            why = (
+                "the rank of the predictors"
+                if count >= data.ols.rank
+                else "where the method has no more"
+            )
+            warn_caller(f"ncomp={options.ncomp} is too many; stopped at {count}, {why}")
+        if not isinstance(data, InMemory):
+            return cls(model, data)
+        if isinstance(model, GeneralizedModel):
+            return cls(model, data, GeneralizedObservations(data, model))
+        return cls(model, data, Observations(data, model))
+
+    @staticmethod
+    def _chosen(data: Data, source: Method | FitSequence, options: Options) -> Model:
+        return Model(scaled_fits(data, source, options), options)
 
     def fit(self) -> "Results":
         """Return this result, for the habit of ``smf.ols(...).fit()``."""
@@ -68,15 +102,15 @@ class Results(Members):
             data = data.subset(subset, options, callers_names())
             if data.design.x_labels != self._about.design.x_labels and not fits.untuned.scales:
                 raise ValueError("these rows have other predictors; fit them again with subset=")
-            result = fit_model(data, fits.untuned, data.options)
+            result = self.of(data, fits.untuned, data.options)
         elif self._model.options.needs_new_fits(changes):
-            result = fit_model(data.updated(options, "cv" in changes), fits.untuned, options)
+            result = self.of(data.updated(options, "cv" in changes), fits.untuned, options)
         else:
             if options.ncomp is None and (
                 options.validates or data.ols.residual_support != "enough"
             ):
                 data.verify()  # the folds may be about to read the rows
-            result = fit_model(data, fits, options)
+            result = self.of(data, fits, options)
         return replace(result, _response=self._response)
 
     def validate(
@@ -189,8 +223,8 @@ class Results(Members):
         ----------
         kind : str, optional
             "significance", "cv", "coefficients", "loadings", "predicted", "residuals", "scores",
-            "outliers" (T2 against Q), "spectra", "vip", or "bands" for ``spectrum()``. Of several
-            responses, the first is drawn.
+            "outliers" (T2 against Q), "spectra", "vip", "bands" for ``spectrum()``, or for classes
+            "confusion". Of several responses, the first is drawn.
         ax : matplotlib Axes, optional
         **options
             ``new``, data to add to predicted, scores and outliers, or to draw as spectra;
@@ -233,12 +267,15 @@ class Results(Members):
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON, atomically and without its training rows, for ``load``."""
+        files.write(path, [self._stored()], self.nobs)
+
+    def _stored(self) -> Stored:
         self._settle()
-        files.write(path, self._model, self._description, self._response)
+        return Stored(self._model, self._description, self._response)
 
     def _settle(self) -> None:
         """Make the tests that a stored result needs for its summaries."""
-        r = len(self._model.equation.coef)
+        r, _ = len(self._model.equation.coef), self._history
         for response in {
             self._response,
             *(range(r) if 1 < r <= 6 and self._response is None else ()),
@@ -257,9 +294,8 @@ class Results(Members):
         return str(self.summary().as_html())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._settle()
-        plain = document.written(self._model, self._description, self._response)
-        rows = {name: getattr(self._rows, name) for name in STORED} if self.has_rows else None
+        plain = document.written(*self._stored())
+        rows = self._rows.kept() if self.has_rows else None
         return _unpickle, (pickles.picklable_document(plain), rows)
 
     def __copy__(self) -> "Results":
@@ -269,70 +305,23 @@ class Results(Members):
         return replace(self)  # nothing in a result ever changes, so its parts can be shared
 
 
-def fit_model(data: InMemory | InChunks, source: Method | FitSequence, options: Options) -> Results:
-    """Choose a model from a method's fits, or from fits already made, and label it."""
-
-    def chosen() -> Model:
-        if isinstance(source, FitSequence):
-            return Model(source, options)
-        auto = options.scale == "auto" and source.scales and data.untuned is None
-        scaled = most_likely_scaling(data, source.scaling_margin) if auto else data
-        return Model(FitSequence(scaled, source, scaled.noise), options)
-
-    model = with_suited_blas(chosen, data.rows.length, data.rows.width)
-    data = cast(InMemory | InChunks, model.fits.data)
-    if options.ncomp is not None and (count := model.fit.count) < options.ncomp:
-        why = (
-            "the rank of the predictors"
-            if count >= data.ols.rank
-            else "where the method has no more"
-        )
-        warn_caller(f"ncomp={options.ncomp} is too many; stopped at {count}, {why}")
-    return Results(model, data, Observations(data, model) if isinstance(data, InMemory) else None)
+def scaled_fits(data: Data, source: Method | FitSequence, options: Options) -> FitSequence:
+    """Return a method's fits at the scaling that the options call for, unless they are made."""
+    if isinstance(source, FitSequence):
+        return source
+    auto = options.scale == "auto" and source.scales and data.untuned is None
+    scaled = most_likely_scaling(data, source.scaling_margin) if auto else data
+    return FitSequence(scaled, source, scaled.noise)
 
 
-def load(path: FilePath, functions: Mapping[str, Any] | None = None) -> Results:
-    """Read a model that ``Results.save`` wrote. No code in the file is ever run.
-
-    Parameters
-    ----------
-    path : str or path
-    functions : mapping, optional
-        Any of your own functions that the formula calls, by name.
-
-    Returns
-    -------
-    Results
-        It predicts, summarises and diagnoses new rows as the original does. It has no training
-        rows, and so no ``resid``, ``scores`` or ``update``.
-    """
-    model, description, response = files.read(path, functions or {})
-    return Results(model, description, None, response)
-
-
-def upgrade(path: FilePath) -> Any:
-    """Open a pickle or joblib file that sigmodels 0.1 wrote.
-
-    Like any pickle it can run code, so open only a file that you trust.
-
-    Parameters
-    ----------
-    path : str or path
-
-    Returns
-    -------
-    Results
-        With the training rows' results that the file held. If the file held results inside
-        something else, such as a dict or a pipeline, then that.
-    """
-    return pickles.read_old(path, _unpickle)
+def restored(stored: Stored, rows: Observations | None) -> Results:
+    """Return the result that a stored model was."""
+    kind = _KINDS.get(stored.model.settings["family"], Results)
+    return kind(stored.model, stored.about, rows, stored.response)
 
 
 def _unpickle(plain: dict[str, Any], rows: dict[str, Any] | None) -> Results:
-    model, description, response = document.read(plain, {})
-    return Results(
-        model, description, None if rows is None else Observations.stored(rows), response
-    )
+    return restored(document.read(plain, {}), None if rows is None else Observations.stored(rows))
 
 
 _unpickle.__module__ = "sigmodels"  # the one name in a pickle, which must never move

@@ -1,0 +1,73 @@
+"""Training rows whose missing predictors have been filled, and how much less they then count."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sigmodels.formula.design import Design, variables_in
+from sigmodels.inference.imputation import Imputer, pilot_slopes, relative_variances
+from sigmodels.linalg.arrays import Array, Index, Mask
+from sigmodels.linalg.columns import Columns
+from sigmodels.tables.table import Table
+
+
+class Filled(NamedTuple):
+    """The outcome of filling.
+
+    Attributes
+    ----------
+    design, columns : Design and Columns
+        With its imputer; and [Z | X | Y] with no gaps.
+    rows : (n,) array
+        Whether each had any.
+    sd : (n,) array or None
+        By how much the filling multiplies the sd of each row's error.
+    block_slopes : list of arrays
+        As in ``Weighting``.
+    """
+
+    design: Design
+    columns: Columns
+    rows: Mask
+    sd: Array | None
+    block_slopes: list[Array]
+
+
+def filled(
+    design: Design, columns: Columns, table: Table, rows: Mask, precisions: Array | None
+) -> Filled:
+    """Fill the encoded ``rows`` of a table. Blocks inside transforms have been filled already."""
+    x, y = _parts(design, columns)
+    weights = np.ones(len(y)) if precisions is None else precisions
+    stages = [(imputer, block[rows]) for imputer, block in design.filled_blocks(table)]
+    n_blocks = len(stages)
+    if not (stages and len(design.right) == len(variables_in(design.right)) == 1):
+        design = replace(design, imputer=Imputer.of(x), imputed=np.arange(x.shape[1]))
+        assert design.imputer is not None
+        stages.append((design.imputer, x))
+    any_gap, variances, slopes = np.zeros(len(y), bool), np.zeros(len(y)), []
+    for number, (imputer, block) in enumerate(stages):
+        whole = ~(gaps := np.isnan(block)).all(axis=1)  # the next stage sees to the other rows
+        if number == n_blocks and not gaps.any():
+            break
+        block = imputer.fill(block)
+        own, errors = pilot_slopes(block[whole], y[whole], weights[whole])
+        variances[whole] += relative_variances(imputer, gaps[whole], own, errors, weights[whole])
+        any_gap, x = any_gap | gaps.any(axis=1), block if number == n_blocks else x
+        slopes.append(own)
+    sd = np.sqrt(1 + variances) if variances.any() else None
+    return Filled(design, Columns([x, y]), any_gap, sd, slopes[:n_blocks])
+
+
+def refilled(
+    design: Design, columns: Columns, reencode: Callable[[Index], Columns] | None, train: Index
+) -> Columns:
+    """Return all the rows, filled by what some of them teach."""
+    x, y = _parts(design, columns if reencode is None else reencode(train))
+    return Columns([Imputer.of(x[train]).fill(x), y])
+
+
+def _parts(design: Design, columns: Columns) -> list[Array]:
+    return np.split(columns.read(slice(0, len(columns))), [-len(design.y_labels)], axis=1)

@@ -1,0 +1,1 @@
+"""What the fit functions return, and reading it back."""

@@ -1,0 +1,47 @@
+"""Reading a saved or pickled model."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from sigmodels.fitted.results import Results, _unpickle, restored
+from sigmodels.fitted.separate import side_by_side
+from sigmodels.storage import files, pickles
+from sigmodels.storage.files import FilePath
+
+
+def load(path: FilePath, functions: Mapping[str, Any] | None = None) -> Results:
+    """Read a model that ``Results.save`` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path
+    functions : mapping, optional
+        Any of your own functions that the formula calls, by name.
+
+    Returns
+    -------
+    Results
+        It predicts, summarises and diagnoses new rows as the original does. It has no training
+        rows, and so no ``resid``, ``scores`` or ``update``.
+    """
+    stored, nobs = files.read(path, functions or {})
+    parts = [restored(each, None) for each in stored]
+    return cast(Results, side_by_side(parts, nobs)) if parts[1:] else parts[0]
+
+
+def upgrade(path: FilePath) -> Any:
+    """Open a pickle or joblib file that sigmodels 0.1 wrote.
+
+    Like any pickle it can run code, so open only a file that you trust.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Results
+        With the training rows' results that the file held. If the file held results inside
+        something else, such as a dict or a pipeline, then that.
+    """
+    return pickles.read_old(path, _unpickle)

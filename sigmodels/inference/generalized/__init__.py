@@ -1,0 +1,1 @@
+"""Generalised linear models: Significance Regression on the working problem of IRLS."""

@@ -1,0 +1,103 @@
+"""A chosen generalised model. Its equation and its uncertainty are on the scale of the link."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sigmodels.inference import intervals
+from sigmodels.inference.equation import Equation
+from sigmodels.inference.estimates import Estimates
+from sigmodels.inference.generalized.sequence import GeneralizedFits
+from sigmodels.inference.model import Model
+from sigmodels.inference.quality import Quality
+from sigmodels.inference.sequence import FitSequence
+from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.linalg.arrays import Array, thin_solve
+from sigmodels.linalg.lazy import lazy
+from sigmodels.options import ROBUST, Options
+
+
+class GeneralizedModel(Model):
+    """The fit that some options choose, with its likelihood maximised where that is safe."""
+
+    fits: GeneralizedFits
+
+    def __init__(self, fits: GeneralizedFits, options: Options) -> None:
+        if not self.offers(options) or (options.cov_type == "classical" and fits.ols.wide):
+            raise ValueError(
+                f'cov_type="{options.cov_type}" is for a linear model, or needs more rows; use '
+                '"auto", or a robust one such as "HC3"'
+            )
+        super().__init__(fits, options)
+        self.equation = self.equation_at(self.fit.count)
+
+    @staticmethod
+    def offers(options: Options) -> bool:
+        """Say whether it has the covariance that some options ask for."""
+        return options.cov_type in ("auto", "classical", *ROBUST)
+
+    def _guarded(self) -> tuple[int, int | None]:
+        return self.fits.guarded(self.options)
+
+    def equation_at(self, count: int) -> Equation:
+        """Return the equation with any number of directions."""
+        fits, given = self.fits, self.fits.given
+        working, coef = Equation.of(fits.at(count), fits.data.rows), fits.solution(count).coef
+        plain = Equation.of(replace(fits.at(0), ols=given.ols), given.rows)
+        own, slopes = np.split(coef[:, None], [len(plain.fixed_root)])
+        slopes = slopes / plain.x_scale[:, None]
+        on_fixed = (
+            thin_solve(plain.fixed_root, own) + (working.x_on_fixed - plain.x_on_fixed) @ slopes
+        )
+        return replace(working, coef=slopes.T, y_on_fixed=on_fixed)
+
+    @lazy
+    def evidence(self) -> FitSequence:
+        """The fits to the working problem at an unbiased estimate, which a complete fit is."""
+        fits = self.fits
+        if self.fit.complete and fits.penalty and not fits.ols.wide:
+            return self._independent(fits.evidence_at(fits.solution(self.fit.count)))
+        return self._independent(fits.before_tuning)
+
+    @lazy
+    def quality(self) -> Quality:
+        """The fit to the training rows. Its ``scale`` is the dispersion."""
+        quality = self.fits.quality(self.fit)
+        if self.fits.ols.wide:
+            return quality
+        return replace(quality, scale=self.evidence.linear_model.errors[0].diagonal())
+
+    @lazy
+    def prediction_error(self) -> Array:
+        """NaN, since the errors have no one size."""
+        return np.array([np.nan])
+
+    @lazy
+    def coefficients(self) -> Estimates:
+        """Wald's uncertainty of the coefficients; where they outnumber the rows, none."""
+        if self.fits.ols.wide:
+            return Estimates.none(self.cov_type, 1)
+        model = self.evidence.linear_model
+        return Estimates.of(self.cov_type, model, model.estimable)
+
+    @lazy
+    def means(self) -> Uncertainty | Estimates:
+        """That of a linear predictor, with its distance from the unbiased one."""
+        if self.fits.ols.wide:
+            return self._about_ridge(self.fits.least_penalty)
+        model = self.evidence.linear_model
+        known = Estimates.of(self.cov_type, model, np.ones(model.duals.shape[1], bool))
+        moved = self.equation.params() - model.effects.T @ model.duals
+        return replace(known, root=np.concatenate([known.root, moved[None]]))
+
+    @lazy
+    def observations(self) -> Uncertainty:
+        """That which a new observation has from its linear predictor, and its dispersion."""
+        return self._about_ridge(self.fits.penalty)
+
+    def _about_ridge(self, penalty: float) -> Uncertainty:
+        fits, scale = self.fits, self.equation.x_scale
+        coef, variance = self.equation.coef * scale, np.array([fits.dispersion])
+        return intervals.about_ridge(
+            fits.ols, coef, variance, np.array([penalty]), np.array([np.inf])
+        )

@@ -1,0 +1,101 @@
+"""Weights that keep gross errors, in the responses or in the predictors, out of a fit.
+
+Each row is judged by how well ridge regression predicts it from the other trusted rows. Its own
+residual would not do: with many predictors, a fit can bend to meet any one row. Bad rows can also
+vouch for each other, so those with unusual predictors are not trusted until the rest have been
+fitted.
+"""
+
+import numpy as np
+
+from sigmodels.inference.ridge import ridge_of_columns
+from sigmodels.linalg.arrays import Array, Mask, column_squares, orthonormal_basis, ratio, squares
+from sigmodels.linalg.compress import compress_block
+from sigmodels.linalg.tolerances import UNSEEN
+
+TRUSTED, FULL_WEIGHT, NO_WEIGHT = 3.0, 3.5, 5.0  # errors, in robust sds
+UNUSUAL, MOST_UNUSUAL = 1.5, 0.25  # a distance in the predictors, in robust sds; a share of rows
+BEST_SHARE = 0.85  # of the ordinary rows, on which the first fits concentrate
+MOST_EXCUSED = 1.5  # times the median variance; or leverage would excuse any error
+LEAST_ROWS, ROWS_PER_COLUMN = 3000, 20  # to learn from, if there are more
+NORMAL = {0.5: 0.6745, 0.8: 1.2816}  # quantiles of a standard normal's size
+
+
+def robust_weights(z: Array, x: Array, y: Array, sd: Array) -> Array:
+    """Return a weight from 0 to 1 for each row of Z, X and Y, whose errors go as ``sd``."""
+    step = max(len(x) // max(LEAST_ROWS, ROWS_PER_COLUMN * x.shape[1]), 1)
+    sample, middle = np.arange(len(x)) % step == 0, np.median(x[::step], axis=0)
+    spread, graded = _spreads(x[::step] - middle)
+    x = ratio(x - middle * np.any(np.ptp(z, axis=0) == 0), spread)
+    turned, ordinary = _square(x), sample.copy()
+    if graded.any():  # a rare level of a dummy is no fault
+        ordinary[sample] = ~_unusual(turned[sample] if graded.all() else x[sample][:, graded])
+    size = _robust_sd(off_centre := y - np.median(y[sample], axis=0))
+    trusted = ordinary & (ratio(abs(off_centre), size).max(axis=1) < TRUSTED)
+    z, x, y = (each / sd[:, None] for each in (ratio(z, np.sqrt(column_squares(z))), turned, y))
+    least = np.where(size > 0, 1e-7 * size / np.median(sd), np.inf)  # less is rounding
+
+    def judged_by(rows: Mask) -> Array:
+        errors = _held_out_errors(z, x, y, rows)
+        return np.asarray(np.max(abs(errors) / np.maximum(_robust_sd(errors), least), axis=1))
+
+    for _ in range(2):
+        errors = judged_by(trusted)
+        trusted = ordinary & (errors <= min(TRUSTED, np.quantile(errors[ordinary], BEST_SHARE)))
+    errors = judged_by(sample & (judged_by(trusted) < TRUSTED))
+    weights = np.clip((NO_WEIGHT - errors) / (NO_WEIGHT - FULL_WEIGHT), 0, 1) ** 2
+    weights[weights < 0.01] = 0.0
+    return np.where(_unseen(z, weights > 0), 1.0, weights)  # a level is never rejected whole
+
+
+def _held_out_errors(z: Array, x: Array, y: Array, trusted: Mask) -> Array:
+    """Return each row's standardised errors, when it is predicted from the other trusted rows."""
+    inverse = np.linalg.pinv(z[trusted], 1e-8)
+    fixed = z @ (inverse @ orthonormal_basis(z[trusted]))
+    x, y = x - z @ (inverse @ x[trusted]), y - z @ (inverse @ y[trusted])
+    ridge, values, u = ridge_of_columns(x[trusted], y[trusted], len(inverse.T) - fixed.shape[1])
+    along = np.empty((len(x), len(values)))
+    along[trusted] = u
+    along[~trusted] = np.linalg.multi_dot([x[~trusted], x[trusted].T, u]) / values
+    kept = values[:, None] / (values[:, None] + ridge.penalty)
+    resid = y - along @ (kept * (u.T @ y[trusted]))
+    leverage = along**2 @ kept + squares(fixed)[:, None]
+    inflation = 1 / np.maximum(1 - leverage, UNSEEN)
+    off_axes = np.maximum(squares(x) - along**2 @ values, 0)[:, None] / ridge.penalty
+    errors = np.where(trusted[:, None], resid * inflation, resid) * ~_unseen(z, trusted)[:, None]
+    variances = np.where(trusted[:, None], inflation, 1 + leverage + off_axes)
+    return np.asarray(errors / np.sqrt(variances.clip(max=MOST_EXCUSED * np.median(variances, 0))))
+
+
+def _unusual(x: Array) -> Mask:
+    """Find rows that lie far out along, or off, the main axes of the rows' directions."""
+    x = _square(x)
+    unit = ratio(x, np.sqrt(squares(x))[:, None])
+    scores = x @ np.linalg.eigh(unit.T @ unit)[1][:, :-11:-1]
+    off = np.column_stack([squares(x) - squares(scores[:, :count]) for count in (3, 10)])
+    scores -= np.median(scores, axis=0)
+    along = squares(ratio(scores, _spreads(scores)[0] * (scores.std(axis=0) > UNSEEN)))
+    distances = np.cbrt(np.column_stack([along, off * (off > UNSEEN * squares(x)[:, None])]))
+    distances -= np.median(distances, axis=0)
+    far = ratio(distances, _robust_sd(distances, 0.5)).max(axis=1)
+    return np.asarray(far > max(UNUSUAL, np.quantile(far, 1 - MOST_UNUSUAL)))
+
+
+def _unseen(z: Array, rows: Mask) -> Mask:
+    """Say which rows of Z have a part that some others lack."""
+    return squares(z - z @ (np.linalg.pinv(z[rows], 1e-8) @ z[rows])) > UNSEEN * squares(z)
+
+
+def _square(x: Array) -> Array:
+    """Return no more columns than rows, with the same distances between the rows."""
+    return compress_block(x.T).root.T if x.shape[1] > len(x) else x
+
+
+def _spreads(centred: Array) -> tuple[Array, Mask]:
+    """Return the columns' robust sds, and which are not mostly one value and so have such."""
+    robust = _robust_sd(centred, 0.5)
+    return np.maximum(robust, np.sqrt(column_squares(centred) / len(centred)) / 3), robust > 0
+
+
+def _robust_sd(centred: Array, share: float = 0.8) -> Array:
+    return np.asarray(np.quantile(abs(centred), share, axis=0) / NORMAL[share])
