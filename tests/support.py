@@ -72,7 +72,9 @@ def ar1_matrix(n, rho):
 
 def restricted(formula, data, **options):
     """Call ``restricted`` on three smooth directions, however many predictors there are."""
-    design = {k: v for k, v in options.items() if k in ("weights", "sigma", "subset", "cv")}
+    design = {
+        k: v for k, v in options.items() if k in ("weights", "sigma", "subset", "cv", "missing")
+    }
     terms = sg.pls(formula, data, ncomp=0, **design).x_weights.index
     options.pop("scale", None)
     basis = np.cos(np.outer(np.arange(len(terms)), np.arange(3)))

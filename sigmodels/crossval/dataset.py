@@ -78,6 +78,11 @@ class Dataset(ABC):
         return True
 
     @property
+    def discrete(self) -> bool:
+        """Whether each of ``rows`` is one class or count."""
+        return False
+
+    @property
     def learns(self) -> bool:
         """Whether anything learns from the rows or y, so that each fold must be ``refitted``."""
         return False

@@ -121,6 +121,11 @@ class InMemory(Dataset):
         return ones.whitened(self.whitener).all()
 
     @property
+    def discrete(self) -> bool:
+        """Whether each row is a class or a count."""
+        return self.options.family != "gaussian" or self.design.classes is not None
+
+    @property
     def learns(self) -> bool:
         """Whether the encoding, or the weights, learn from the rows."""
         return self.reencode is not None or self.screening is not None

@@ -63,10 +63,15 @@ def in_memory(source: Source, options: Options, caller: Mapping[str, Any]) -> In
     if not options.robust:
         return _prepared(source, options, caller, None)
     # All that is learned from the rows is learned again, once the gross errors are known.
-    first = _prepared(source, replace(options, cv=None), caller, None)
+    plain, trust = replace(options, cv=None), np.ones(len(source.table))
+    first = _prepared(source._replace(variance=None), plain, caller, None)
     screening = Screening.of(first, first.used, first.precisions)
-    trust = np.ones(len(source.table))
-    trust[screening.used] = screening.weights
+    trust[first.used] = screening.weights
+    if source.variance is not None:  # which the gross errors would have misled
+        weighting = _prepared(source, plain, caller, trust).weighting
+        precisions = weighting.of_new_rows(source.table.take(first.used), None)
+        screening = Screening.of(first, first.used, np.nan_to_num(precisions, nan=1.0))
+        trust[first.used] = screening.weights
     data = _prepared(source, options, caller, trust)
     weighting = replace(data.weighting, rejected=np.flatnonzero(trust == 0).tolist())
     return replace(data, screening=screening, weighting=weighting)

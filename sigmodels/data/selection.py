@@ -210,9 +210,7 @@ class RowSelection:
             _refuse_valueless(variable.source, self.table)
         known = None if isinstance(value, Observed) else value[lost]
         count = lost.sum()
-        if (
-            outline.imputes and not left and known is not None
-        ):  # an array may have a gap in each row
+        if outline.imputes and not left and known is not None:  # each row may have some gap
             count = np.isnan(known).all(axis=tuple(range(1, known.ndim))).sum()
         self._note(outline, left, lost, {variable.name: count}, known)
         return value

@@ -90,6 +90,7 @@ class Imputer:
             return column_squares(errors) / counts, diagonal
 
         penalties = values[-1] * 10.0 ** np.arange(1, -11, -0.5)
+        penalties = penalties[penalties > values[0] / 300]  # less would change only the rounding
         found: dict[int, tuple[Array, Array]] = {}
 
         def loss(i: int) -> float:

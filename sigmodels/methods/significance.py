@@ -12,6 +12,8 @@ other method is written as its differences from this one.
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sigmodels.inference.kurtosis import allowing_for_kurtosis
+from sigmodels.inference.noise import Yardstick
 from sigmodels.inference.robust_tests import robust_lack_of_fit
 from sigmodels.inference.score_test import score_test
 from sigmodels.inference.selection import SELECTORS
@@ -40,8 +42,13 @@ def lack_of_fit_test(fits: FitSequence, before: Fit) -> Verdict:
     It is exact for the first direction. Later ones are conservative, because the directions
     before have already taken some of the noise. With no s^2, a score test stands in.
     """
-    if (yardstick := fits.yardstick) is None:
-        return score_test(before)
+    verdict = _f_test(fits, fits.yardstick, before) if fits.yardstick else score_test(before)
+    if fits.data.discrete and not before.count:
+        return allowing_for_kurtosis(fits, verdict)
+    return verdict
+
+
+def _f_test(fits: FitSequence, yardstick: Yardstick, before: Fit) -> Verdict:
     # For one response, mixing.forward is 1 / s; for several, it whitens them.
     tau = float(squares((before.lack_of_fit @ yardstick.mixing.forward).ravel()))
     n_free = fits.ols.rank * yardstick.rank - before.count * fits.method.path_type.parameters(

@@ -399,7 +399,7 @@ def test_files_that_pandas_misreads(text, options, message):
         ({"sigma": np.zeros(60)}, "positive"),
         ({"sigma": "ar2"}, "no column 'ar2'"),
         ({"sigma": "~ 1"}, "must vary"),
-        ({"sigma": "ar1", "weights": np.ones(60)}, "only one"),
+        ({"sigma": np.ones(60), "weights": np.ones(60)}, "only one"),
         ({"weights": np.ones(5)}, "60 rows"),
         ({"weights": pd.Series(np.ones(60), range(1, 61))}, "lacks row 0"),
         ({"ncomp": -1}, "ncomp"),
@@ -454,13 +454,6 @@ def test_only_constant_predictors_give_the_mean_model(fit, left):
     res = fit(f"{left} ~ x1 + x2", data)
     close(res["y1"].params, [data.y1.mean(), 0, 0])
     finite_throughout(res, data)
-
-
-def test_a_response_cannot_be_a_factor():
-    data = collinear().assign(k=np.arange(60) % 3)
-    for formula, each in [("C(k) ~ .", data), ("k ~ .", data.astype({"k": "category"}))]:
-        with pytest.raises(ValueError, match="get_dummies"):
-            sg.sr(formula, each)
 
 
 def test_terms_that_look_across_rows():

@@ -145,7 +145,7 @@ def test_levels_absent_from_the_rows_used_have_no_column():
         ("y1 ~ np.log(k - 1)", "infinite"),
         ("y1 ~ snv(x1)", "block of columns"),
         ("y1 ~ nothing(x1)", "nothing"),
-        ("g ~ x1", "should hold numbers"),
+        ("g + x2 ~ x1", "only response"),
         ("y1 ~ x1 + x1**2", r"I\(x1\*\*2\)"),
         ("y1 ~ x1 + x1^2", r"I\(x1\*\*2\)"),
         ("y1 ~ np.abs(x1)^2", r"I\(np.abs\(x1\)\*\*2\)"),

@@ -4,6 +4,7 @@ It needs ../shared. With process-improve installed, its PLS is measured beside o
 """
 
 import argparse
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from itertools import product
@@ -41,7 +42,10 @@ def by_process_improve(train, test, count):
     x = train.drop(columns="y")
     x = x.loc[:, x.std() > 0]
     model = PLS(count).fit(x, train[["y"]])
-    return test.y - model.project(test[x.columns]).y_hat.iloc[:, 0]
+    try:
+        return test.y - model.project(test[x.columns]).y_hat.iloc[:, 0]
+    except np.linalg.LinAlgError:  # its default way to fill new rows fails on some spectra
+        return test.y - model.project(test[x.columns], method="scp").y_hat.iloc[:, 0]
 
 
 def gaps(name):
@@ -122,6 +126,7 @@ def labelled(name):
 
 
 def classes(name):
+    warnings.simplefilter("ignore")  # scikit-learn's, of its own future
     data = labelled(name).sort_values("y", kind="stable").reset_index(drop=True)
     x, codes = numeric(data.drop(columns="y")), pd.factorize(data.y, sort=True)[0]
     truth, ours, theirs = [], [], []
@@ -183,7 +188,7 @@ NULLS += map(
 )
 
 
-def shuffled(name, trials=600):
+def shuffled(name, trials=1500):
     (data, options), rng = null_case(name), np.random.default_rng(1)
     x = data.drop(columns="y")
     x = numeric(x) if name == "counts: quine" else x

@@ -100,16 +100,27 @@ class Problem:
         """Maximise the penalised likelihood along a fit's directions, from the working solution."""
         basis = np.linalg.qr(fit.weights[0][fit.weights[0].any(axis=1)].T)[0]
         own, f = replace(self, x=self.x @ basis), self.z.shape[1]
+        vars(own)["null"] = self.null
         (y, weights), a = self.working(pilot), own._columns
         start = np.linalg.solve(information(a, weights, own._penalties(penalty)), (y * weights) @ a)
         found = own.ridge(penalty, start)
         return found._replace(coef=np.append(found.coef[:f], basis @ found.coef[f:]))
 
     def ridge(self, penalty: float, start: Array | None = None) -> Solution:
-        """Return the ridge estimate, whose coefficients are those of ``_columns``."""
+        """Return the ridge estimate, whose coefficients are those of ``_columns``.
+
+        If the fixed terms alone separate the outcomes, it keeps the pull that held them back.
+        """
         if start is None:
             start = np.append(self.null.coef, np.zeros(self._columns.shape[1] - self.z.shape[1]))
-        return scoring(self._columns, self.outcomes, start, self._penalties(penalty), ROUGH)
+        return scoring(
+            self._columns,
+            self.outcomes,
+            start,
+            self._penalties(penalty),
+            ROUGH,
+            pull=self.null.pull,
+        )
 
     def best_ridge(self, folds: Folds | None) -> Pilot:
         """Return the ridge estimate of least held-out deviance.
@@ -128,7 +139,9 @@ class Problem:
                 assert folds is not None
                 train, a = folds.train(fold, len(eta)), self._columns
                 own = a[train], self.outcomes.take(train), starts.get(fold, fits[0].coef)
-                starts[fold] = scoring(*own, self._penalties(penalty), ROUGH).coef
+                # A trace of a penalty for the fixed terms too, since these rows may lack a level.
+                penalties_here = self._penalties(penalty, 0.01 / self.outcomes.weights.sum())
+                starts[fold] = scoring(*own, penalties_here, ROUGH).coef
                 eta[folds.tests[fold]] = (self.outcomes.offset + a @ starts[fold])[
                     folds.tests[fold]
                 ]
@@ -152,10 +165,8 @@ class Problem:
         wide = self.x.shape[1] > len(self.x)
         return np.hstack([self.z, compress_block(self.x.T).root.T if wide else self.x])
 
-    def _penalties(self, penalty: float) -> Array:
-        # A trace of one for the fixed terms too, which may themselves separate the outcomes.
-        fixed = 1e-3 * column_squares(self.z) / len(self.z) * self.outcomes.weights.mean()
-        return np.append(fixed, np.full(self._columns.shape[1] - len(fixed), penalty))
+    def _penalties(self, penalty: float, fixed: float = 0.0) -> Array:
+        return np.where(np.arange(self._columns.shape[1]) < self.z.shape[1], fixed, penalty)
 
 
 def part_of(rows: Rows, outcomes: Outcomes, train: Index, power: float) -> tuple[Problem, Problem]:

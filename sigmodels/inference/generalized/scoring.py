@@ -43,9 +43,10 @@ def scoring(
     penalty: Array | float,
     tolerance: float,
     firth: bool = False,
+    pull: Array | float = 0.0,
 ) -> Solution:
     """Take Newton's steps from ``coef``, each cut short until it gains."""
-    eta, pull = outcomes.offset + a @ coef, np.zeros(1)
+    eta = outcomes.offset + a @ coef
     for _ in range(MOST_STEPS if len(coef) else 0):
         score, weights = outcomes.scores(eta)
         curvature = information(a, weights, penalty)
@@ -88,7 +89,7 @@ def information(a: Array, weights: Array, penalty: Array | float) -> Array:
 
 
 def _objective(
-    outcomes: Outcomes, eta: Array, pull: Array, coef: Array, penalty: Array | float
+    outcomes: Outcomes, eta: Array, pull: Array | float, coef: Array, penalty: Array | float
 ) -> float:
     own = outcomes.weights @ outcomes.kernel(eta) + np.sum(pull * eta)
     return float(own - np.sum(penalty * coef**2) / 2)
