@@ -24,6 +24,8 @@ class Filled(NamedTuple):
         Whether each had any.
     sd : (n,) array or None
         By how much the filling multiplies the sd of each row's error.
+    inflation : float
+        By how much more it multiplies the variance of the coefficients.
     block_slopes : list of arrays
         As in ``Weighting``.
     """
@@ -32,6 +34,7 @@ class Filled(NamedTuple):
     columns: Columns
     rows: Mask
     sd: Array | None
+    inflation: float
     block_slopes: list[Array]
 
 
@@ -47,18 +50,22 @@ def filled(
         design = replace(design, imputer=Imputer.of(x), imputed=np.arange(x.shape[1]))
         assert design.imputer is not None
         stages.append((design.imputer, x))
-    any_gap, variances, slopes = np.zeros(len(y), bool), np.zeros(len(y)), []
+    any_gap, variances, slopes = np.zeros(len(y), bool), np.zeros((2, len(y))), []
     for number, (imputer, block) in enumerate(stages):
         whole = ~(gaps := np.isnan(block)).all(axis=1)  # the next stage sees to the other rows
         if number == n_blocks and not gaps.any():
             break
         block = imputer.fill(block)
         own, errors = pilot_slopes(block[whole], y[whole], weights[whole])
-        variances[whole] += relative_variances(imputer, gaps[whole], own, errors, weights[whole])
+        variances[:, whole] += relative_variances(imputer, gaps[whole], own, errors, weights[whole])
         any_gap, x = any_gap | gaps.any(axis=1), block if number == n_blocks else x
         slopes.append(own)
-    sd = np.sqrt(1 + variances) if variances.any() else None
-    return Filled(design, Columns([x, y]), any_gap, sd, slopes[:n_blocks])
+    total, shared = 1 + variances[0], variances[1].clip(0)
+    sd, inflation = (
+        np.sqrt(total) if variances.any() else None,
+        1 + np.average(shared / total, weights=1 / total),
+    )
+    return Filled(design, Columns([x, y]), any_gap, sd, inflation, slopes[:n_blocks])
 
 
 def refilled(

@@ -54,6 +54,8 @@ class InMemory(Dataset):
         The total of any ``offset()`` terms.
     whitener, known : Whitener or None
         For P; and for the part of it that is not left to ``estimate_errors``.
+    inflation : float
+        What the filling of gaps multiplies the coefficients' variance by.
     estimate_errors, estimated
         Where P is to be estimated: what does so for a given ``power``, and what it found.
     all_rows, used, index : Index, (n,) array and Index
@@ -79,6 +81,7 @@ class InMemory(Dataset):
     offset: Array | None
     whitener: Whitener | None
     known: Whitener | None
+    inflation: float
     estimate_errors: Callable[..., tuple[Whitener, ErrorEstimates]] | None
     estimated: ErrorEstimates | None = None
     all_rows: pd.Index
@@ -134,11 +137,10 @@ class InMemory(Dataset):
     def noise(self) -> NoiseModel:
         """What is assumed of the errors of one row."""
         noise, found = noise_model(self.options, self.design.y_labels), self.estimated
-        return (
-            noise
-            if found is None
-            else replace(noise, inflation=found.inflation, extra_variance=found.extra_variance)
-        )
+        if found is None:
+            return replace(noise, inflation=self.inflation)
+        inflation = found.inflation * self.inflation
+        return replace(noise, inflation=inflation, extra_variance=found.extra_variance)
 
     def relearned(self, train: Index) -> Rows:
         """Return all the rows, as encoded by what some of them teach."""

@@ -136,7 +136,7 @@ def _encoded(
     elif source.variance is not None:
         weighting, z = _variance_model(source.variance, selection)
         estimate_errors = partial(estimate_log_variance, z=z)
-    reencode = _reencoder(outline, values, selection.table, rows)
+    reencode, inflation = _reencoder(outline, values, selection.table, rows), 1.0
     if outline.imputes:
         found = filled(design, columns, selection.table, rows, precisions)
         if found.rows.any() and found.design.imputer is not None:
@@ -144,7 +144,7 @@ def _encoded(
         design, columns = found.design, found.columns
         row_counts = replace(row_counts, filled=int(found.rows.sum()))
         if design.classes is None and options.family == "gaussian":
-            known = rescaled(known, found.sd)
+            known, inflation = rescaled(known, found.sd), found.inflation
             weighting = replace(weighting, block_slopes=found.block_slopes)
     if selection.trust is not None and (selection.trust[rows] < 1).any():
         known = rescaled(known, selection.trust[rows] ** -0.5)
@@ -159,6 +159,7 @@ def _encoded(
         offset=design.offset(selection.table)[rows] if design.offsets else None,
         whitener=known,
         known=known,
+        inflation=inflation,
         estimate_errors=estimate_errors,
         all_rows=all_rows,
         used=used,

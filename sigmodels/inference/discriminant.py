@@ -106,6 +106,10 @@ class Discriminant(Model):
         """NaN; see ``classes``."""
         return np.full(len(self.equation.coef), np.nan)
 
+    @property
+    def _searched(self) -> int:
+        return max(self._calibrated)
+
     def _selection(self) -> str:
         found = super()._selection()
         return "cv" if self.options.select == "auto" and found not in ("fixed", "all") else found

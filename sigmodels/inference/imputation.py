@@ -16,7 +16,7 @@ from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.tolerances import LOST_IN_SQUARES, TINY
 
 MOST_STEPS = 8
-SETTLED = 0.5  # a step that moves the cells by less than this share of their error is the last
+SETTLED = 1.0  # a step that moves the cells by less than their errors, times this, is the last
 LEAST_ROWS, ROWS_PER_COLUMN = 3000, 20  # to learn from, if there are more
 PROBED_CELLS = 2**16  # that are held out to choose the penalty
 
@@ -184,18 +184,20 @@ def pilot_slopes(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
 def relative_variances(
     imputer: Imputer, gaps: Mask, slopes: Array, errors: Array, weights: Array
 ) -> Array:
-    """Return what filling adds to each training row's error variance, as a share of that.
+    """Return (2, n) variances that filling adds to the training rows, as shares of their own.
 
-    The imputer's own errors are shared by the rows that it fills, so they count for more the fewer
-    rows it had to learn from (Gourieroux and Monfort, 1981).
+    The first is each row's own. The second comes from the imputer's errors, which the rows that
+    it fills have in common, and which grow as it has fewer rows to learn from (Gourieroux and
+    Monfort, 1981).
     """
     seen = np.maximum(1 - gaps.mean(axis=0), 1 / len(gaps))
-    added = imputer.variances(gaps, slopes / np.sqrt(seen)) * weights[:, None]
+    both = imputer.variances(gaps, np.vstack([slopes, slopes / np.sqrt(seen)])) * weights[:, None]
+    added, in_all = np.split(both, 2, axis=1)
     # The variance of a complete row is the one that makes the errors most likely.
     tried = np.geomspace(1e-3, 1, 40)[:, None] * np.mean(errors**2, axis=0) + TINY
     totals = tried[:, None] + added[:: _step(gaps)]
     best = np.argmin(np.sum(np.log(totals) + errors**2 / totals, axis=1), axis=0)
-    return np.asarray(np.mean(added / tried[best, np.arange(len(best))], axis=1))
+    return np.asarray(np.mean([added, in_all - added] / tried[best, np.arange(len(best))], axis=2))
 
 
 def _step(x: Array) -> int:

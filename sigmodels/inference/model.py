@@ -79,7 +79,12 @@ class Model:
         if options.cov_type != "auto":
             COVARIANCES[options.cov_type].check(fits, self.fit)
         if self.selection in ("cv", "onesigma"):
-            self.validation = self._validated(options.max_ncomp, 0)
+            self.validation = self._validated(self._searched, 0)
+
+    @property
+    def _searched(self) -> int | None:
+        """The greatest count that cross-validation tried, if that is not left to its errors."""
+        return self.options.max_ncomp
 
     def _selection(self) -> str:
         fits, options = self.fits, self.options

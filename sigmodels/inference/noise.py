@@ -30,8 +30,8 @@ class NoiseModel:
     variance : float or None
         s^2, if it is known.
     inflation, extra_variance : float
-        Where P was estimated: the factor that this puts on the coefficients' variance, and the
-        relative variance that it adds to the estimate of that variance.
+        Where P was estimated, or gaps were filled: the factor that this puts on the coefficients'
+        variance, and the relative variance that it adds to the estimate of that variance.
     """
 
     shape: Array | None

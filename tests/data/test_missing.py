@@ -129,7 +129,9 @@ def test_filled_rows_count_for_less_by_what_is_missing():
     res = sg.sr("y1 ~ .", data, missing="impute", ncomp=4)
     close(res.scale, 0.03**2, 0.1)
     spread = res.resid[:500].var() / res.resid[500:].var()
-    close(1 / res.model.weights[:500].mean(), 1 + (spread - 1) * 4 / 3, 0.1)
+    close(1 / res.model.weights[:500].mean(), spread, 0.1)
+    share = 1 / spread  # of a complete row's weight; a quarter of the rows are filled
+    close(res.bse.x1**2 / res.ols.bse.x1**2 - 1, share * (1 - share) / 3 / (3 + share), 0.15)
     frame = res.get_prediction(data).summary_frame()
     inside = (frame.obs_ci_lower <= data.y1) & (data.y1 <= frame.obs_ci_upper)
     assert 0.92 < inside[:500].mean() < 0.98 and 0.93 < inside[500:].mean() < 0.97

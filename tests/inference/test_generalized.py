@@ -162,8 +162,15 @@ def test_cross_validation_is_the_deviance_of_each_folds_own_fit(family):
         held_out[own] = sg.sr(formula, data[~own], family=family, ncomp=2, scale=True).predict(
             data[own]
         )
-    close(res.cv.predictions, held_out, 1e-6)
-    close(res.cv.rmsep.iloc[2] ** 2, THEIRS[family]().deviance(data.y1, held_out) / 400, 1e-6)
+    close(res.cv.predictions, held_out, 2e-3)
+    close(res.cv.rmsep.iloc[2] ** 2, THEIRS[family]().deviance(data.y1, held_out) / 400, 1e-4)
+
+
+def test_with_many_rows_the_folds_take_the_working_fit_as_it_is():
+    data, folds = outcomes("binomial", 9000, 8), np.arange(9000) % 3
+    res = sg.sr("y1 ~ . - t", data, family="binomial", ncomp=4, cv=folds, groups=False, scale=False)
+    own = sg.sr("y1 ~ . - t", data[folds > 0], family="binomial", ncomp=4, scale=False)
+    close(res.cv.predictions[folds == 0], own.predict(data[folds == 0]), 2e-3)
 
 
 @every_method

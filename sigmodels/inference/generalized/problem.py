@@ -6,6 +6,7 @@ and the likelihood is then maximised along them. With fewer, that estimate is wi
 are then found at the ridge estimate, and the likelihood is maximised along them with its penalty.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.generalized.families import Outcomes
 from sigmodels.inference.generalized.scoring import (
+    EXACT,
     ROUGH,
     Solution,
     information,
@@ -21,7 +23,7 @@ from sigmodels.inference.generalized.scoring import (
     most_likely,
     scoring,
 )
-from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, squares
+from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, squares, thin_product
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.compress import compress_block
 from sigmodels.linalg.lazy import lazy
@@ -72,55 +74,67 @@ class Problem:
         start = self.outcomes.start() - self.outcomes.offset
         return most_likely(self.z, self.outcomes, np.linalg.lstsq(self.z, start)[0])
 
-    def full(self, inverse_root: Array, firth: bool = False) -> Solution:
+    def full(
+        self,
+        inverse_root: Array,
+        firth: bool = False,
+        near: Solution | None = None,
+        tolerance: float = EXACT,
+    ) -> Solution:
         """Return the fit of every term, along the (m, p) directions that span the predictors."""
-        start = np.append(self.null.coef, np.zeros(len(inverse_root)))
-        found = most_likely(
-            np.hstack([self.z, self.x @ inverse_root.T]), self.outcomes, start, firth
-        )
-        f = self.z.shape[1]
+        a, f = np.hstack([self.z, self.x @ inverse_root.T]), self.z.shape[1]
+        found = most_likely(a, self.outcomes, self._start(a, 0.0, near), firth, tolerance)
         return found._replace(coef=np.append(found.coef[:f], found.coef[f:] @ inverse_root))
 
-    def restricted(self, fit: Fit, pilot: Solution, penalty: float, sparse: bool) -> Solution:
-        """Return the coefficients of z and x that a fit to the working problem leads to."""
-        if not fit.count:
-            return self.null._replace(coef=np.append(self.null.coef, fit.coef))
-        if fit.complete and not fit.ols.wide:
-            return self.full(fit.ols.inverse_root)
-        if not (sparse if penalty else fit.rule.shrinks):
-            if not penalty:
-                return self.full(fit.rotations[0][fit.rotations[0].any(axis=1)])
-            return self._ridge_along(fit, pilot, penalty)
+    def restricted(
+        self, fits: Sequence[Fit], penalty: float, sparse: bool, tolerance: float
+    ) -> Iterator[Solution]:
+        """Yield the coefficients of z and x that each fit to the working problem leads to."""
+        f, last = self.z.shape[1], fits[-1]
+        if len(fits) > 1 and not last.rule.path_type.nested:
+            yield from (next(self.restricted([one], penalty, sparse, tolerance)) for one in fits)
+            return
         # The penalty that suits all the predictors would be too much for a few of them.
-        given = replace(self.outcomes, offset=self.outcomes.offset + self.x @ fit.coef[0])
-        found = replace(self, outcomes=given).null
-        return found._replace(coef=np.append(found.coef, fit.coef))
+        as_they_are = sparse if penalty else last.rule.shrinks
+        basis = np.linalg.qr(last.weights[0].T)[0] if penalty else last.rotations[0].T
+        a, coef = np.vstack([self.z.T, basis.T @ self.x.T]).T, self.null.coef
+        for fit in fits:
+            if fit.count and fit.complete and not fit.ols.wide:
+                yield self.full(fit.ols.inverse_root)
+                continue
+            if as_they_are or not fit.count:
+                given = replace(self.outcomes, offset=self.outcomes.offset + self.x @ fit.coef[0])
+                own = (replace(self, outcomes=given) if fit.count else self).null
+                yield own._replace(coef=np.append(own.coef, fit.coef))
+                continue
+            k = f + fit.count
+            problem = a[:, :k], self.outcomes, np.append(coef, np.zeros(k - len(coef)))
+            if penalty:
+                own = scoring(
+                    *problem, penalty * (np.arange(k) >= f), tolerance, pull=self.null.pull
+                )
+            else:
+                own = most_likely(*problem, tolerance=tolerance)
+            coef = own.coef
+            yield own._replace(coef=np.append(coef[:f], basis[:, : fit.count] @ coef[f:]))
 
-    def _ridge_along(self, fit: Fit, pilot: Solution, penalty: float) -> Solution:
-        """Maximise the penalised likelihood along a fit's directions, from the working solution."""
-        basis = np.linalg.qr(fit.weights[0][fit.weights[0].any(axis=1)].T)[0]
-        own, f = replace(self, x=self.x @ basis), self.z.shape[1]
-        vars(own)["null"] = self.null
-        (y, weights), a = self.working(pilot), own._columns
-        start = np.linalg.solve(information(a, weights, own._penalties(penalty)), (y * weights) @ a)
-        found = own.ridge(penalty, start)
-        return found._replace(coef=np.append(found.coef[:f], basis @ found.coef[f:]))
+    def _start(self, a: Array, penalty: Array | float, near: Solution | None) -> Array:
+        """Return coefficients for Z and other columns: a step from a ``near`` fit, or the null."""
+        if near is None:
+            return np.append(self.null.coef, np.zeros(a.shape[1] - self.z.shape[1]))
+        y, weights = self.working(near)
+        return np.linalg.solve(information(a, weights, penalty), (y * weights) @ a)
 
-    def ridge(self, penalty: float, start: Array | None = None) -> Solution:
+    def ridge(self, penalty: float, near: Solution | None = None) -> Solution:
         """Return the ridge estimate, whose coefficients are those of ``_columns``.
 
         If the fixed terms alone separate the outcomes, it keeps the pull that held them back.
         """
-        if start is None:
-            start = np.append(self.null.coef, np.zeros(self._columns.shape[1] - self.z.shape[1]))
-        return scoring(
-            self._columns,
-            self.outcomes,
-            start,
-            self._penalties(penalty),
-            ROUGH,
-            pull=self.null.pull,
-        )
+        return self._ridge_from(self._start(self._columns, self._penalties(penalty), near), penalty)
+
+    def _ridge_from(self, start: Array, penalty: float) -> Solution:
+        own = self._columns, self.outcomes, start, self._penalties(penalty)
+        return scoring(*own, ROUGH, pull=self.null.pull)
 
     def best_ridge(self, folds: Folds | None) -> Pilot:
         """Return the ridge estimate of least held-out deviance.
@@ -133,7 +147,11 @@ class Problem:
         )
         starts: dict[int, Array] = {}
         for penalty in penalties:
-            fits.append(self.ridge(penalty, fits[-1].coef if fits else None))
+            fits.append(
+                self._ridge_from(
+                    fits[-1].coef if fits else self._start(self._columns, 0.0, None), penalty
+                )
+            )
             eta, leverage = self.held_out(fits[-1], penalty)
             for fold in range(len(folds or ())):
                 assert folds is not None
@@ -175,10 +193,9 @@ def part_of(rows: Rows, outcomes: Outcomes, train: Index, power: float) -> tuple
     z, x = block[:, : rows.n_fixed], block[:, rows.x]
     _, s, axes = np.linalg.svd(z[train] / (units := np.sqrt(column_squares(z))), False)
     z = z / units @ (axes.T / s.clip(1e-8))[:, s > 1e-8]  # these rows may lack a level
-    before = column_squares(x[train])
-    x = x - z @ (z[train].T @ x[train])
-    varies = column_squares(x[train]) > EXACT_FIT**2 * before
-    x = ratio(
-        x, (outcomes.weights[train] @ x[train] ** 2 / (len(train) - 1)) ** (power / 2) * varies
-    )
+    counts = np.bincount(train, minlength=len(x))
+    x -= thin_product(z, on_z := (z.T * counts) @ x)
+    spread = np.einsum("i,ij,ij->j", counts * outcomes.weights, x, x)
+    varies = spread > EXACT_FIT**2 * column_squares(on_z) * outcomes.weights.mean()
+    x *= ratio(varies, (spread / (len(train) - 1)) ** (power / 2))
     return Problem(z[train], x[train], outcomes.take(train)), Problem(z, x, outcomes)

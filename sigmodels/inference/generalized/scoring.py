@@ -9,7 +9,7 @@ from sigmodels.linalg.arrays import Array, squares
 from sigmodels.linalg.compress import invert_triangle
 
 MOST_STEPS = 50
-EXACT, ROUGH = 1e-5, 0.05  # the greatest change in eta at which to stop; its square is left
+EXACT, ROUGH = 1e-5, 0.2  # the greatest change in eta at which to stop; its square is left
 
 
 class Solution(NamedTuple):
@@ -29,11 +29,13 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def most_likely(a: Array, outcomes: Outcomes, start: Array, firth: bool = False) -> Solution:
+def most_likely(
+    a: Array, outcomes: Outcomes, start: Array, firth: bool = False, tolerance: float = EXACT
+) -> Solution:
     """Fit (n, q) columns of full rank. If the outcomes are separated, Firth's keeps that finite."""
-    if not firth and (found := scoring(a, outcomes, start, 0.0, EXACT)).converged:
+    if not firth and (found := scoring(a, outcomes, start, 0.0, tolerance)).converged:
         return found
-    return scoring(a, outcomes, start, 0.0, EXACT, firth=True)
+    return scoring(a, outcomes, start, 0.0, tolerance, firth=True)
 
 
 def scoring(

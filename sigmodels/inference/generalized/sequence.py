@@ -6,18 +6,17 @@ import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
-from sigmodels.crossval.validation import CrossValidation, Errors
 from sigmodels.inference.generalized.families import Outcomes
-from sigmodels.inference.generalized.problem import AMPLE_EVENTS, Pilot, Problem, part_of
-from sigmodels.inference.generalized.scoring import Solution
+from sigmodels.inference.generalized.problem import AMPLE_EVENTS, Pilot, Problem
+from sigmodels.inference.generalized.scoring import EXACT, Solution
+from sigmodels.inference.generalized.validation import HeldOutDeviance
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.reference import Reference, shrinkage
 from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method, Verdict, held_out_test
-from sigmodels.linalg.arrays import Array, Index, ratio
+from sigmodels.linalg.arrays import ratio
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.threads import in_parallel
 from sigmodels.options import Options
 from sigmodels.path.fit import Fit
 
@@ -31,6 +30,7 @@ class GeneralizedFits(FitSequence):
     Attributes
     ----------
     problem : Problem
+    pilot : Solution
     penalty, least_penalty : float
         As in ``Pilot``; 0 where the events are ample.
     dispersion : float
@@ -48,16 +48,16 @@ class GeneralizedFits(FitSequence):
         problem, penalty = self.problem, getattr(options, "penalty", None)
         self._events = outcomes.events / max(data.ols.rank + data.rows.n_fixed, 1)
         if penalty:
-            pilot = Pilot(problem.ridge(penalty), penalty, penalty)
+            pilot = Pilot(problem.ridge(penalty, problem.ridge(penalty)), penalty, penalty)
         elif self._events >= AMPLE_EVENTS or not data.ols.rank:
             pilot = Pilot(problem.full(data.ols.inverse_root))
         else:
             pilot = problem.best_ridge(_folds_of_groups(data))
-        self._pilot, self.penalty, self.least_penalty, self._loss = pilot
+        self.pilot, self.penalty, self.least_penalty, self._loss = pilot
         self._known = options.noise_variance or (None if outcomes.can_disperse else 1.0)
         self.dispersion = self._known or self._pearson()
         self._solutions: dict[int, Solution] = {}
-        super().__init__(self._at(self._pilot), method, NoiseModel(np.eye(1), self.dispersion))
+        super().__init__(self._at(self.pilot), method, NoiseModel(np.eye(1), self.dispersion))
 
     @property
     def given(self) -> Dataset:
@@ -67,9 +67,8 @@ class GeneralizedFits(FitSequence):
     def solution(self, count: int) -> Solution:
         """Return the coefficients of the problem's z and x with ``count`` directions."""
         if count not in self._solutions:
-            self._solutions[count] = self.problem.restricted(
-                self.at(count), self._pilot, self.penalty, self.method.sparse
-            )
+            own = [self.at(count)], self.penalty, self.method.sparse, EXACT
+            self._solutions[count] = next(self.problem.restricted(*own))
         return self._solutions[count]
 
     def test(self, number: int) -> Verdict:
@@ -113,7 +112,7 @@ class GeneralizedFits(FitSequence):
         if self.ols.wide:
             return self.problem.null
         if not self.penalty:
-            return self._pilot
+            return self.pilot
         return self.problem.full(self.ols.inverse_root, firth=self._events < FEW_EVENTS)
 
     @lazy
@@ -136,7 +135,7 @@ class GeneralizedFits(FitSequence):
         """Return the test's count, or more if that falls short of the pilot; and the test's."""
         tested = None if self.ols.wide else self.method.selectors["test"](self, options)
         count, most = tested or 0, self.ols.rank if options.max_ncomp is None else options.max_ncomp
-        best = self._penalised_deviance(self._pilot) + NEAR * self._loss * self.ols.nobs
+        best = self._penalised_deviance(self.pilot) + NEAR * self._loss * self.ols.nobs
         while self.penalty and count < most and self.at(count + 1).count > count:
             if self._penalised_deviance(self.solution(count)) <= best:
                 break
@@ -148,9 +147,11 @@ class GeneralizedFits(FitSequence):
         return float(self.problem.outcomes.deviances(at.eta).sum() + self.penalty * slopes @ slopes)
 
     @lazy
-    def cv(self) -> "HeldOutDeviance":
+    def cv(self) -> HeldOutDeviance:
         """The folds' fits."""
-        return HeldOutDeviance(self)
+        return HeldOutDeviance(
+            self._given, self.problem.outcomes, self.method, self.pilot, self.penalty
+        )
 
     def _at(self, solution: Solution) -> Dataset:
         return self._given.with_response(*self.problem.working(solution))
@@ -160,70 +161,11 @@ class GeneralizedFits(FitSequence):
         return FitSequence(self._at(solution), method, NoiseModel(np.eye(1), variance))
 
     def _pearson(self) -> float:
-        score, weights = self.problem.outcomes.scores(self._pilot.eta)
+        score, weights = self.problem.outcomes.scores(self.pilot.eta)
         if not self.penalty:
             return float(ratio(np.sum(score**2 / weights), self._given.ols.df_resid)) or 1.0
-        left = 1 - self.problem.held_out(self._pilot, self.penalty)[1]
+        left = 1 - self.problem.held_out(self.pilot, self.penalty)[1]
         return float(np.mean((score**2 / weights / left)[left > 1e-6])) or 1.0
-
-
-class HeldOutDeviance(CrossValidation):
-    """Cross-validation with deviances for squared errors. The folds keep the pilot's penalty."""
-
-    def __init__(self, fits: GeneralizedFits) -> None:
-        self._fits, self._data, self.folds = fits, fits.given, fits.given.folds
-        self.nobs = int(self.folds.n_test.sum())
-        self._outcomes = fits.problem.outcomes.take(self.folds.test_rows)
-        self._eta, self._ended = np.zeros((0, self.nobs)), False
-        self._kept_fits: dict[int, tuple[Problem, Problem, Solution, Fit]] = {}
-
-    def predictions(self, depth: int) -> Array:
-        """Return the (depth + 1, n, 1) linear predictors of the rows held out, fold after fold."""
-        if (done := len(known := self._eta)) <= depth and not self._ended:
-            counts, size = range(done, depth + 1), self._fits.problem.x.size
-            folds = range(len(self.folds))
-            found = in_parallel(
-                lambda f: self._fold(f, counts), folds, 1e3 * size, "Cross-validating"
-            )
-            reached = max(count for count, _ in found)
-            known = np.vstack([known, np.hstack([eta for _, eta in found])])[: reached + 1]
-            self._eta, self._ended = known, reached < depth
-        return np.asarray(self._eta[: depth + 1, :, None])
-
-    def residuals(self, count: int) -> tuple[Index, Array]:
-        """Return the rows held out, in the order of the folds, and their weighted errors."""
-        own = self._outcomes
-        errors = own.y - own.mean(self.predictions(count)[-1, :, 0])
-        return self.folds.test_rows, (errors * np.sqrt(own.weights))[:, None]
-
-    def _as_deep_as(self, depth: int) -> Errors:
-        deviances = self._outcomes.deviances(self.predictions(depth)[..., 0])
-        by_fold = np.add.reduceat(deviances, self.folds.edges[:-1], axis=1).T[..., None]
-        return Errors(np.zeros((len(deviances), 1)), by_fold, depth)
-
-    def _fold(self, fold: int, counts: range) -> tuple[int, Array]:
-        own, test, pilot, first = self._kept_fits.get(fold) or self._started(fold)
-        if own.x.size * len(self.folds) < 2**24:
-            self._kept_fits[fold] = own, test, pilot, first
-        fits = [first.at(count) for count in counts]
-        coefs = np.array(
-            [
-                own.restricted(fit, pilot, self._fits.penalty, self._fits.method.sparse).coef
-                for fit in fits
-            ]
-        )
-        return fits[-1].count, coefs @ np.hstack([test.z, test.x]).T + test.outcomes.offset
-
-    def _started(self, fold: int) -> tuple[Problem, Problem, Solution, Fit]:
-        data, fits = self._data, self._fits
-        train, test = self.folds.train(fold, data.rows.length), self.folds.tests[fold]
-        own, every = part_of(data.relearned(train), fits.problem.outcomes, train, data.power)
-        if fits.penalty:
-            pilot = own.ridge(fits.penalty)
-        else:
-            pilot = own.full(own.linearised(own.null).inverse_root)
-        held_out = Problem(every.z[test], every.x[test], every.outcomes.take(test))
-        return own, held_out, pilot, Fit.first(own.linearised(pilot), fits.method, None)
 
 
 def _folds_of_groups(data: Dataset) -> Folds | None:
