@@ -10,16 +10,19 @@ from pathlib import Path
 import matplotlib as mpl
 import pandas as pd
 
-from tests.support import ROOT
+from tests.support import ROOT, shared
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "vignettes").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "vignettes").rglob("*.md"))]
+FILES = {"kamyr.csv.gz": "awkward", "forages.csv.gz": "classes"}  # that may not be shipped
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?", re.DOTALL)
 
 
 def rendered(page, folder):
     """Return a page with each example followed by what it prints now."""
     mpl.use("Agg")
-    namespace = {}
+    namespace, text = {}, page.read_text(encoding="utf-8")
+    for name in (name for name in FILES if f'"{name}"' in text):
+        shutil.copy(shared("data", FILES[name], name), folder)
 
     def run(match):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -32,7 +35,7 @@ def rendered(page, folder):
         pd.option_context("display.width", 100, "display.max_columns", 20),
         mpl.rc_context({"savefig.dpi": 80}),
     ):
-        return EXAMPLE.sub(run, page.read_text(encoding="utf-8"))
+        return EXAMPLE.sub(run, text)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 
 
-def _shared(*parts):
+def shared(*parts):
     path = SHARED.joinpath(*parts)
     if not path.exists():
         (pytest.fail if os.environ.get("SIGMODELS_NEED_SHARED") else pytest.skip)(
@@ -25,11 +25,11 @@ def _shared(*parts):
 
 
 def dataset(name):
-    return pd.read_csv(_shared("data", name if ".csv" in name else f"{name}.csv")).copy()
+    return pd.read_csv(shared("data", name if ".csv" in name else f"{name}.csv")).copy()
 
 
 def reference(name):
-    return json.loads(_shared("reference", f"{name}.json").read_text())
+    return json.loads(shared("reference", f"{name}.json").read_text())
 
 
 def formula_of(responses, predictors):

@@ -13,7 +13,7 @@ from tests.manual import PAGES, rendered
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_page_is_current(page, tmp_path):
     shown, fresh = page.read_text(encoding="utf-8"), rendered(page, tmp_path)
     plt.close("all")
