@@ -70,9 +70,8 @@ class _Estimator(BaseEstimator):
             del arguments["scale"]
         weights = None if precision is None else np.asarray(precision)
         groups = None if groups is None else np.asarray(groups)
-        self.results_ = function(
-            formula, {"X": X, "y": y}, weights=weights, groups=groups, **arguments, **options or {}
-        )
+        arguments |= {"weights": weights, "groups": groups}
+        self.results_ = function(formula, {"X": X, "y": y}, **arguments | (options or {}))
         self.ncomp_ = self.results_.ncomp
         return self.results_
 
@@ -172,6 +171,8 @@ class SignificanceClassifier(ClassifierMixin, _Estimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class")
+        if "family" in (self.options or {}):
+            raise ValueError("the classifier takes no family; for that, use the regressor")
         levels = pd.Categorical.from_codes(codes, self.classes_)
         result = self._fit("C(y) ~ X", X, levels, precision, groups)
         if len(result.classes) < len(self.classes_):
@@ -181,6 +182,8 @@ class SignificanceClassifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> Array:
         """Return each row's calibrated probability of each class."""
         rows = {"X": self._checked(X)}
+        if len(empty := np.flatnonzero(np.isnan(rows["X"]).all(axis=1))):
+            raise ValueError(f"row {empty[0]} of X is all NaN, so it cannot be classified")
         return np.asarray(self.results_.predict_proba(rows))
 
     def predict(self, X: Any) -> Array:

@@ -9,7 +9,7 @@ from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.compress import Compression, compress
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.least_squares import LeastSquares, stays_in_rows
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import Options
@@ -128,7 +128,11 @@ class Dataset(ABC):
         rows = self.rows
 
         def solved() -> LeastSquares:
-            root = self.compressed.root if rows.length > rows.width else None
+            root = (
+                self.compressed.root
+                if rows.length > rows.width and not stays_in_rows(rows)
+                else None
+            )
             return LeastSquares.of(rows, self.power, root)
 
         return with_suited_blas(solved, rows.length, rows.width)

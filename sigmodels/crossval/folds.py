@@ -97,7 +97,7 @@ class Folds:
             dealt_so_far += size  # so that no fold gets the longer run of every class
         codes = codes if groups is None else codes[groups]
         description = describe_runs(count, k, dealt, groups is not None)
-        description += ", stratified" * (classes is not None and k < count)
+        description += ", stratified" * bool(classes is not None and k < count)
         return cls.partition(np.argsort(codes, kind="stable"), np.bincount(codes), description)
 
     @classmethod

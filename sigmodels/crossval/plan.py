@@ -11,7 +11,8 @@ from sigmodels.crossval.batches import FoldBatch, LessGrams, LessRows, Masked, c
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Array
-from sigmodels.linalg.least_squares import restore_rows
+from sigmodels.linalg.compress import cross_products
+from sigmodels.linalg.least_squares import restore_rows, stays_in_rows
 from sigmodels.linalg.rows import Rows
 
 
@@ -33,9 +34,20 @@ def plan(
         return [partial(_refitted, data, fold) for fold in range(len(folds))], False
     # The rotated X is already rid of Z, which is harmless only if no fold can lack part of Z.
     intact = rows.n_fixed == 0 or (rows.n_fixed == 1 and bool(data.ols.constant.all()))
-    rotate = may_rotate and not power and intact and rows.n_predictors > rows.length
+    n, p = rows.length, rows.n_predictors
+    turns = may_rotate and not power and intact
+    # Rotating costs 2 n^2 p, and saves 4 n (p - n) slower ones for each fold's direction.
+    rotate = (
+        turns
+        and p > n
+        and (decomposes or "square_x" in vars(data.ols) or n * p < 100 * len(folds) * (p - n))
+    )
     make: Callable[[Folds, slice, float], FoldBatch]
-    if data.has_large_folds:
+    if data.has_large_folds and stays_in_rows(rows) and data.in_memory and not decomposes:
+        make = partial(
+            LessGrams, rows, cross_products(rows.read, rows.width, folds.tests, rows.x.start)
+        )
+    elif data.has_large_folds:
         make = partial(LessGrams, rows, data.compressed_by_fold)
     elif folds.trains is None and rows.length > 1.5 * rows.width and len(folds) > 20:
         make = partial(LessRows, rows, data.compressed)

@@ -240,7 +240,9 @@ class InMemory(Dataset):
         groups = self.groups if self.groups and self.groups.origin in ("given", "series") else None
         if options.groups is None and is_labels(options.cv):
             groups = Groups(labels_as_codes(options.cv, whole, self.used, "cv"), "fold")
-        elif options.finds_replicates and self.weighting.kind not in ("ar1", "matrix"):
+        elif options.finds_replicates and not (
+            self.discrete or self.weighting.kind in ("ar1", "matrix")
+        ):
             x, y = self.columns.split(self.columns.width - r)
             with np.errstate(invalid="ignore", over="ignore"):  # gaps may yet be found
                 codes = find_replicates(x, y.read(slice(0, len(y))))

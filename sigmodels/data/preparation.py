@@ -1,6 +1,7 @@
 """From a formula and a table to the data set: its rows, its columns, and P."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -92,15 +93,16 @@ def _prepared(
     ):
         # Most data has no gaps. Rather than spend a pass on looking, let the one that compresses
         # the rows stop at the first that it meets. Nothing has been drawn or fitted by then.
-        data = _encoded(outline.of_kinds({}), {}, selection, options, source)
-        try:
-            _ = data.ols
-            return data
-        except NotFinite:
-            pass
+        with suppress(NotFinite):
+            return _compressed(_encoded(outline.of_kinds({}), {}, selection, options, source))
     if variance is not None:
         selection.survey(variance, whole=False)  # for its gaps
     return _encoded(*selection.study(outline), selection, options, source)
+
+
+def _compressed(data: InMemory) -> InMemory:
+    _ = data.ols
+    return data
 
 
 def _encoded(

@@ -42,6 +42,8 @@ class Series(NamedTuple):
         if groups is not None and groups is not False:
             codes, labels = cells.factorize(per_row(groups, whole, "groups"))
         time, own = pd.Series(codes).groupby(codes).cumcount().to_numpy()[used], codes[used]
+        if labels and len(used) - len(np.unique(own)) < 3:
+            raise ValueError('sigma="ar1" needs series of several rows, but nearly all have one')
         rows = pd.Series(np.arange(len(used)))
         previous = rows.groupby(own).shift().fillna(rows).to_numpy(np.intp)
         last = rows.groupby(own).last().to_numpy()
@@ -67,7 +69,13 @@ def tail_of(design: Design, whole: Table, end: int) -> Tail:
             for name in expression.columns:
                 rows = frame.index.to_series().where(frame[name].notna())
                 kept[rows.groupby(series).max().dropna().to_numpy(np.intp)] = True
-    return {name: [None if pd.isna(v) else v for v in frame[name][kept]] for name in frame}
+    return {name: list(map(_plain, frame[name][kept])) for name in frame}
+
+
+def _plain(value: Any) -> Any:
+    """Return a cell as a saved model can hold it; a date, which can only be a label, as text."""
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    return None if pd.isna(value) else value if isinstance(value, str | int | float) else str(value)
 
 
 def following(table: Table, tail: Tail, responses: list[str]) -> Table:
@@ -77,6 +85,6 @@ def following(table: Table, tail: Tail, responses: list[str]) -> Table:
     table = table.take(np.arange(len(table)))
     for name in (name for name in responses if name in tail and name not in table):
         table.adopt(name, np.full(len(table), np.nan))
-    both = pd.DataFrame({name: [*tail[name], *table.column(name)] for name in tail})
+    both = pd.DataFrame({name: [*tail[name], *map(_plain, table.column(name))] for name in tail})
     table.origin = Table(both), np.arange(len(both) - len(table), len(both))
     return table

@@ -173,7 +173,8 @@ def refuse_reach(sources: Iterable[str | Expression], allowed: Reach) -> None:
         if isinstance(source, Expression) and source.reach not in ("row", allowed):
             raise ValueError(
                 f"{source.name} looks across rows, so new rows, or each chunk of the data, would "
-                "get values of their own; use center() or standardize(), or make it a column first"
+                "get values of their own; make it a column first, or use center(), standardize() "
+                "or a plain lag"
             )
 
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from sigmodels.inference.ridge import ridge_of_columns
 from sigmodels.linalg.arrays import Array, Mask, column_squares, orthonormal_basis, ratio, squares
-from sigmodels.linalg.compress import compress_block
+from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.tolerances import UNSEEN
 
 TRUSTED, FULL_WEIGHT, NO_WEIGHT = 3.0, 3.5, 5.0  # errors, in robust sds
 UNUSUAL, MOST_UNUSUAL = 1.5, 0.25  # a distance in the predictors, in robust sds; a share of rows
 BEST_SHARE = 0.85  # of the ordinary rows, on which the first fits concentrate
 MOST_EXCUSED = 1.5  # times the median variance; or leverage would excuse any error
+WILDEST = 1e4  # robust sds
 LEAST_ROWS, ROWS_PER_COLUMN = 3000, 20  # to learn from, if there are more
 NORMAL = {0.5: 0.6745, 0.8: 1.2816}  # quantiles of a standard normal's size
 
@@ -24,9 +25,13 @@ NORMAL = {0.5: 0.6745, 0.8: 1.2816}  # quantiles of a standard normal's size
 def robust_weights(z: Array, x: Array, y: Array, sd: Array) -> Array:
     """Return a weight from 0 to 1 for each row of Z, X and Y, whose errors go as ``sd``."""
     step = max(len(x) // max(LEAST_ROWS, ROWS_PER_COLUMN * x.shape[1]), 1)
-    sample, middle = np.arange(len(x)) % step == 0, np.median(x[::step], axis=0)
-    spread, graded = _spreads(x[::step] - middle)
-    x = ratio(x - middle * np.any(np.ptp(z, axis=0) == 0), spread)
+    sample = np.arange(len(x)) % step == 0
+    x = x - np.median(x[sample], axis=0) if x.size else np.zeros((len(x), 1))
+    usual = _robust_sd(x[sample], 0.5)
+    graded, most = usual > 0, np.where(usual > 0, WILDEST * usual, np.inf)
+    x = x.clip(-most, most)  # a wilder cell is no more wrong, and would leave the others no digits
+    x = ratio(x, _spreads(x[sample]))
+    z = _with_dummies(z, x[:, ~graded])
     turned, ordinary = _square(x), sample.copy()
     if graded.any():  # a rare level of a dummy is no fault
         ordinary[sample] = ~_unusual(turned[sample] if graded.all() else x[sample][:, graded])
@@ -52,7 +57,9 @@ def _held_out_errors(z: Array, x: Array, y: Array, trusted: Mask) -> Array:
     """Return each row's standardised errors, when it is predicted from the other trusted rows."""
     inverse = np.linalg.pinv(z[trusted], 1e-8)
     fixed = z @ (inverse @ orthonormal_basis(z[trusted]))
+    before = column_squares(x)
     x, y = x - z @ (inverse @ x[trusted]), y - z @ (inverse @ y[trusted])
+    x = x * (column_squares(x[trusted]) > 1e-24 * before)
     ridge, values, u = ridge_of_columns(x[trusted], y[trusted], len(inverse.T) - fixed.shape[1])
     along = np.empty((len(x), len(values)))
     along[trusted] = u
@@ -74,7 +81,7 @@ def _unusual(x: Array) -> Mask:
     scores = x @ np.linalg.eigh(unit.T @ unit)[1][:, :-11:-1]
     off = np.column_stack([squares(x) - squares(scores[:, :count]) for count in (3, 10)])
     scores -= np.median(scores, axis=0)
-    along = squares(ratio(scores, _spreads(scores)[0] * (scores.std(axis=0) > UNSEEN)))
+    along = squares(ratio(scores, _spreads(scores) * (scores.std(axis=0) > UNSEEN)))
     distances = np.cbrt(np.column_stack([along, off * (off > UNSEEN * squares(x)[:, None])]))
     distances -= np.median(distances, axis=0)
     far = ratio(distances, _robust_sd(distances, 0.5)).max(axis=1)
@@ -88,13 +95,20 @@ def _unseen(z: Array, rows: Mask) -> Mask:
 
 def _square(x: Array) -> Array:
     """Return no more columns than rows, with the same distances between the rows."""
-    return compress_block(x.T).root.T if x.shape[1] > len(x) else x
+    return root_of(x.T).T if x.shape[1] > len(x) else x
 
 
-def _spreads(centred: Array) -> tuple[Array, Mask]:
-    """Return the columns' robust sds, and which are not mostly one value and so have such."""
-    robust = _robust_sd(centred, 0.5)
-    return np.maximum(robust, np.sqrt(column_squares(centred) / len(centred)) / 3), robust > 0
+def _spreads(centred: Array) -> Array:
+    """Return the columns' robust sds, or more where most of their values are alike."""
+    return np.maximum(_robust_sd(centred, 0.5), np.sqrt(column_squares(centred) / len(centred)) / 3)
+
+
+def _with_dummies(z: Array, x: Array) -> Array:
+    """Add a constant, and any few columns of two values, whose rows are judged in their level."""
+    dummies = x[:, ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)]
+    return np.column_stack(
+        [np.ones(len(z)), z, dummies[:, : None if dummies.shape[1] <= len(z) / 10 else 0]]
+    )
 
 
 def _robust_sd(centred: Array, share: float = 0.8) -> Array:

@@ -13,7 +13,7 @@ from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.error_model import MAX_CORRELATION, Likelihood
 from sigmodels.linalg.arrays import Array, Index, column_squares, squares
-from sigmodels.linalg.compress import compress_block
+from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
@@ -85,7 +85,7 @@ class Equicorrelated:
         within *= column_squares(within) > 1e-20 * column_squares(self._between)
         self._varies = bool(within[:, rows.y].any())
         compressible = self._varies and len(within) > rows.width
-        self._within = compress_block(within).root if compressible else within
+        self._within = root_of(within) if compressible else within
 
     def whitened(self, rho: float) -> Rows:
         """Return independent rows; with a correlation of 1, the means alone."""

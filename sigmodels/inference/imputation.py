@@ -18,6 +18,7 @@ from sigmodels.linalg.tolerances import LOST_IN_SQUARES, TINY
 MOST_STEPS = 8
 SETTLED = 1.0  # a step that moves the cells by less than their errors, times this, is the last
 LEAST_ROWS, ROWS_PER_COLUMN = 3000, 20  # to learn from, if there are more
+WILD = 12.0  # times the range of the middle 80% of a column
 PROBED_CELLS = 2**16  # that are held out to choose the penalty
 
 
@@ -44,6 +45,7 @@ class Imputer:
     def of(cls, x: Array) -> "Imputer":
         """Learn from (n, p) rows with NaN for gaps, by filling each from the others in turn."""
         x = x[_sample(x)]
+        x = x[_tame(x)]
         gaps = np.isnan(x)
         lacking = gaps.sum(axis=0)
         centre = ratio(np.where(gaps, 0.0, x).sum(axis=0), len(x) - lacking)
@@ -209,3 +211,15 @@ def _sample(x: Array) -> Mask:
     step, seen = _step(x), ~np.isnan(x)
     rare = seen[:, seen[::step].sum(axis=0) < LEAST_ROWS // 10].any(axis=1)
     return np.asarray(rare | (np.arange(len(x)) % step == 0)) & seen.any(axis=1)
+
+
+def _tame(x: Array) -> Mask:
+    """Pass over a few rows with wild cells, such as a sensor's code for a fault."""
+    known = x[:: len(x) // 200 + 1]
+    order, counts = np.sort(known, axis=0), np.sum(~np.isnan(known), axis=0)
+    low, high = (
+        order[(share * np.maximum(counts - 1, 0)).astype(int), np.arange(x.shape[1])]
+        for share in (0.1, 0.9)
+    )
+    wild = ((abs(x - (low + high) / 2) > WILD * (high - low)) & (high > low)).any(axis=1)
+    return np.asarray(~wild | (wild.mean() > 0.2))

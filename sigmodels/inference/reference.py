@@ -61,7 +61,7 @@ class Reference(NamedTuple):
         That is (b - c)'(A + penalty I)(b - c) / (n MSE), averaged over the responses.
         """
         s, u, z = ols.spectrum
-        fitted, own = times(times(coefs, ols.x.T), u), shrinkage(s, self.penalties) * z.T
+        fitted, own = times(times(coefs, ols.triangle[0].T), u), shrinkage(s, self.penalties) * z.T
         # |b - c|^2 is expanded, so that nothing is divided by a tiny singular value.
         apart = squares(coefs) + np.vecdot(own - 2 * fitted, own / s**2)
         excess = squares(fitted - own) + self.penalty * apart

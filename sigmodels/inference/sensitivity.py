@@ -170,6 +170,6 @@ def _refit(fit: Fit, changes: Array) -> Array:
     else:
         x = eigenbasis.s[0, :, None] * eigenbasis.axes[0]
         source = replace(
-            NormalEquations.of(replace(fit.ols, x=x, triangular=False), z), definite=False
+            NormalEquations.of(replace(fit.ols, x=x, triangular=False), z), definite=bool
         )
     return np.asarray(fit.rule.start(source, fit.mixing).coefs([fit.count])[:, 0])

@@ -69,9 +69,13 @@ class Columns:
         return sum(piece.shape[1] if piece.ndim == 2 else 1 for piece in self.pieces)
 
     def split(self, width: int) -> tuple["Columns", "Columns"]:
-        """Part the first ``width`` columns from the rest, between two pieces."""
+        """Part the first ``width`` columns from the rest."""
         ends = np.cumsum([piece.shape[1] if piece.ndim == 2 else 1 for piece in self.pieces])
         cut = int(np.searchsorted(ends, width, side="right"))
+        if inside := width - (ends[cut - 1] if cut else 0):
+            before, after = np.split(self.pieces[cut], [inside], axis=1)
+            pieces = [*self.pieces[:cut], before, after, *self.pieces[cut + 1 :]]
+            return replace(self, pieces=pieces).split(width)
         return replace(self, pieces=self.pieces[:cut]), replace(self, pieces=self.pieces[cut:])
 
     def empty(self, length: int, extra: int = 0) -> Array:

@@ -16,6 +16,7 @@ from sigmodels.linalg.whitening import Reader
 # A Gram matrix loses digits as eps over the least eigenvalue of its unit-diagonal form.
 ONE_PASS_EIGENVALUE = 1e-6
 BLOCKS_PER_TASK = 16
+IN_CACHE = 2**21  # cells; so few may be copied, and gone over many times
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Compression:
     Attributes
     ----------
     root : (q, q) array
-        Upper triangular, with root'root = D'D.
+        Upper triangular, with root'root = D'D; empty from ``cross_products``.
     grams : (groups, q, q) array
         Group g has cross-products ``basis' grams[g] basis``.
     total : (q, q) array
@@ -57,14 +58,48 @@ def compress(read: Reader, width: int, groups: Sequence[Selection], lead: int = 
     )
 
 
-def compress_block(block: Array) -> Compression:
-    """Compress rows that are already in one array, leaving the threads to BLAS."""
+def root_of(block: Array) -> Array:
+    """Return just the triangle, of rows that are already in one array."""
+    n, q = block.shape
+    if n >= q and block.size <= IN_CACHE:
+        # Reflections cost as much as two Gram matrices, and hold every digit at once.
+        if n > 3 * q:
+            with np.errstate(invalid="ignore", over="ignore"):
+                gram = block.T @ block
+            require_finite(gram.diagonal())
+            if (root := _one_pass_root(gram)) is not None:
+                return root
+        reflected = with_serial_blas(lambda: lapack.dgeqrt(min(q, 32), block)[0], n * q * q)
+        root = np.triu(reflected[:q])
+        root *= np.where(root.diagonal() < 0, -1.0, 1.0)[:, None]
+        return root
 
-    def gram(change: Callable[[Array], Array]) -> Array:
+    def gram_of(change: Callable[[Array], Array]) -> Array:
         changed = change(block)
         return (changed.T @ changed)[None]
 
-    return _compress(gram, block.shape[1], 0)
+    return _compress(gram_of, q, 0).root
+
+
+def cross_products(read: Reader, width: int, groups: Sequence[Selection], lead: int) -> Compression:
+    """Make one pass whatever the conditioning, which leaves digits enough for restricted fits."""
+    grams = _grams(read, width, groups)
+    return Compression(np.zeros((0, width)), grams, grams.sum(axis=0), None, *_margins(grams, lead))
+
+
+def _margins(grams: Array, lead: int) -> tuple[Array, Array]:
+    return grams[:, :lead].copy(), np.diagonal(grams, axis1=1, axis2=2).copy()
+
+
+def _one_pass_root(gram: Array) -> Array | None:
+    """Return the Cholesky root, if that is well enough conditioned. Columns may be 0."""
+    norms = np.sqrt(gram.diagonal())
+    root = _well_conditioned_root(
+        gram if norms.all() else gram + np.diag(norms == 0), np.where(norms > 0, norms, 1.0)
+    )
+    if root is not None:
+        root[:, norms == 0] = 0.0
+    return root
 
 
 def _compress(
@@ -72,14 +107,11 @@ def _compress(
 ) -> Compression:
     """Make one pass, or two where the rows' conditioning calls for it."""
     grams = one_pass(lambda block: block)
-    margins = grams[:, :lead].copy(), np.diagonal(grams, axis1=1, axis2=2).copy()
-    total = grams.sum(axis=0) if len(grams) > 1 else grams[0]
+    margins, total = _margins(grams, lead), grams.sum(axis=0) if len(grams) > 1 else grams[0]
+    if (root := _one_pass_root(total)) is not None:
+        return Compression(root, grams, total, None, *margins)
     norms = np.sqrt(total.diagonal())
     units = np.where(norms > 0, norms, 1.0)
-    root = _well_conditioned_root(total if norms.all() else total + np.diag(norms == 0), units)
-    if root is not None:
-        root[:, norms == 0] = 0.0
-        return Compression(root, grams, total, None, *margins)
 
     # Shifted CholeskyQR2. The rough triangle makes the columns nearly orthonormal, and their Gram
     # matrix then holds what the first one lost. The shifts let dependent columns through.

@@ -1,9 +1,11 @@
 """The small least-squares problem on which every method works."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from sigmodels.linalg.arrays import (
     Array,
@@ -17,14 +19,15 @@ from sigmodels.linalg.arrays import (
 )
 from sigmodels.linalg.columns import Selection, block_length, blocks
 from sigmodels.linalg.compress import (
+    IN_CACHE,
     compress,
-    compress_block,
     invert_triangle,
     least_singular_value,
+    root_of,
 )
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Rows, merge
-from sigmodels.linalg.threads import in_parallel
+from sigmodels.linalg.threads import in_parallel, with_serial_blas
 from sigmodels.linalg.tolerances import EPS, EXACT_FIT, resolution
 
 MIN_TEST_DF = 5  # the fewest residual degrees of freedom on which an F test is worth making
@@ -88,7 +91,7 @@ class LeastSquares:
     @classmethod
     def of(cls, rows: Rows, power: float = 0.0, root: Array | None = None) -> "LeastSquares":
         """Take Z from rows, or from their triangular ``root``, and divide X by sd^``power``."""
-        if root is None and rows.length > rows.width:
+        if root is None and rows.length > rows.width and not stays_in_rows(rows):
             root = compress(rows.read, rows.width, [slice(0, rows.length)]).root
         block, f, lead = rows.all() if root is None else root.copy(), rows.n_fixed, rows.x.start
         as_given, constant = None if f else merge([block[:, 1:]]), block[:, 0].copy()
@@ -136,6 +139,7 @@ class LeastSquares:
             self, x=self.x * factor, x_squares=self.x_squares * factor**2, x_scale=scale
         )
         if "in_range" in vars(self):  # the range of X, and so its rank, is not changed
+            vars(other)["invertible"] = self.invertible
             x, y, resid = self.in_range
             vars(other)["in_range"] = other.x if x is self.x else x * factor, y, resid
         return other
@@ -152,9 +156,9 @@ class LeastSquares:
 
     @property
     def max_rank(self) -> int:
-        """The rank, or for wide data a bound on it that costs nothing to find."""
+        """The rank, or a bound on it if that would take a decomposition."""
         n, p = self.x.shape
-        return self.rank if p <= n else min(self.df_total, n)
+        return self.rank if self.triangular else min(self.df_total, n, p)
 
     @property
     def df_resid(self) -> int:
@@ -193,33 +197,44 @@ class LeastSquares:
 
     @lazy
     def invertible(self) -> bool:
-        """Whether x is a triangle of full rank, so that no decomposition is needed."""
-        p = self.x.shape[1]
-        if not (self.triangular and 0 < p <= self.df_total):
+        """Whether X has a triangle of full rank, so that no decomposition is needed."""
+        n, p = self.x.shape
+        if not 0 < p <= min(self.df_total, n) or not (self.triangular or n > p):
             return False
-        return least_singular_value(self.x[:p], self._rounding) > 1
+        return least_singular_value(self.triangle[0][:p], self._rounding) > 1
+
+    @lazy
+    def triangle(self) -> tuple[Array, Array]:
+        """X and Y as the upper triangle of [X Y], unless they are wide."""
+        n, p = self.x.shape
+        if self.triangular or n <= p:
+            return self.x, self.y
+        block = np.empty((max(n, p + self.y.shape[1]), p + self.y.shape[1]), order="F")
+        block[:n, :p], block[:n, p:], block[n:] = self.x, self.y, 0.0
+        root = root_of(block)
+        return root[:, :p], root[:, p:]
 
     @lazy
     def square_x(self) -> Array:
         """X turned to have no more columns than rows: L in X = L Q', which keeps X X'."""
         n, p = self.x.shape
-        return self.x if p <= n else compress_block(self.x.T).root.T
+        return self.x if p <= n else root_of(self.x.T).T
 
     @lazy
     def in_range(self) -> tuple[Array, Array, Array]:
         """(m, p) X and (m, r) Y in an orthonormal basis of the range of X, and the rest of Y."""
         n, p = self.x.shape
+        x, y = self.triangle
         if self.invertible:
-            return self.x[:p], self.y[:p], self.y[p:]
+            return x[:p], y[:p], y[p:]
         rounding = float(np.linalg.norm(self._rounding[self.x_squares > 0])) or 1.0
         if p > n == self.df_total and least_singular_value(self.square_x.T) > rounding:
             return self.x, self.y, self.y[:0]
         # Where columns can be judged one by one, the rank does not depend on their units.
-        relative = self.square_x / rounding if p > n else self.x / self._rounding
-        u, s, _ = np.linalg.svd(relative, full_matrices=False)
-        u = u[:, s > 1][:, : self.df_total]
-        z = u.T @ self.y
-        return u.T @ self.x, z, self.y - u @ z
+        relative = self.square_x / rounding if p > n else x / self._rounding
+        u = _range_of(relative)[:, : self.df_total]
+        z = u.T @ y
+        return u.T @ x, z, y - u @ z
 
     @lazy
     def svd(self) -> SVD:
@@ -240,22 +255,27 @@ class LeastSquares:
     @lazy
     def spectrum(self) -> Spectrum:
         """Enough of the decomposition for anything that a penalty damps."""
-        values, u = np.linalg.eigh(self.x @ self.x.T)
+        x, y = self.triangle
+        values, u = np.linalg.eigh(x @ x.T)
         values, u = values[::-1][: self.rank], np.ascontiguousarray(u[:, ::-1][:, : self.rank])
         if len(values) and values[-1] < 1e-14 * values[0]:  # too few digits are left even for that
-            u, s, _ = np.linalg.svd(vars(self).get("square_x", self.x), full_matrices=False)
+            u, s, _ = np.linalg.svd(
+                vars(self).get("square_x", x) if x is self.x else x, full_matrices=False
+            )
             u, values = u[:, : self.rank], s[: self.rank] ** 2
-        return Spectrum(np.sqrt(values), u, u.T @ self.y)
+        return Spectrum(np.sqrt(values), u, u.T @ y)
 
     def scores(self, rows: Rows, exact: bool) -> tuple[Array, Array, Array]:
         """Return every row's orthonormal Z, its U by ``svd`` or ``spectrum``, and its Y."""
         (s, u, _), f = self.svd if exact else self.spectrum, rows.n_fixed
-        if not (exact or self.triangular or f != 1):  # U needs only its constant put back
+        if not (
+            exact or self.triangular or f != 1 or len(u) < len(self.x)
+        ):  # U needs only its constant put back
             out = np.empty((rows.length, len(s) + rows.n_responses))
             restore_rows(self.constant, np.hstack([u, self.y]), out)
             return self.constant[:, None] / self.fixed_root, out[:, : len(s)], out[:, len(s) :]
         fixed, x, y = self.split(rows, slice(0, rows.length))
-        return fixed, x @ (u if exact else (u / s).T @ self.x).T / s, y
+        return fixed, x @ (u if exact else (u / s).T @ self.triangle[0]).T / s, y
 
     @lazy
     def inverse_root(self) -> Array:
@@ -317,6 +337,26 @@ class LeastSquares:
         own = resolution(min(self.x.shape)) * np.sqrt(self.x_squares)
         taken = np.sqrt(column_squares(thin_product(self.fixed_root, self.x_on_fixed)))
         return np.where(own > 0, own + 4 * EPS * taken / self.x_scale, 1.0)
+
+
+def stays_in_rows(rows: Rows) -> bool:
+    """Say whether a few passes over the rows cost less than compressing them."""
+    q = rows.width
+    return q > 64 and rows.length < 8 * q and rows.length * q <= IN_CACHE
+
+
+def _range_of(a: Array) -> Array:
+    """Return an orthonormal basis for the singular vectors whose values are over 1."""
+    if min(a.shape) > 64:  # pivoting shows a clear gap several times sooner
+        q, r, _ = with_serial_blas(
+            partial(qr, a, mode="economic", pivoting=True, check_finite=False),
+            a.size * min(a.shape),
+        )
+        rank = int(np.sum(abs(r.diagonal()) > 1))
+        if rank and np.linalg.norm(r[rank:]) < 1 < least_singular_value(r[:rank, :rank]):
+            return np.asarray(q[:, :rank])
+    u, s, _ = np.linalg.svd(a, full_matrices=False)
+    return np.asarray(u[:, s > 1])
 
 
 def unit_of_constant(value: Array, n_fixed: int) -> Array:

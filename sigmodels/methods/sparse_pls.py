@@ -31,7 +31,7 @@ def sparse_fits(sparsity: float, start: Regressor) -> Iterator[Regressor]:
     for k in count(1):
         weights = np.abs(leading_combination(gradient) @ gradient)[:, 0]
         active = active | (weights >= sparsity * weights.max(axis=1, keepdims=True))
-        fit = Regressor(replace(equations.scaled(1.0 * active), definite=False))
+        fit = Regressor(replace(equations.scaled(1.0 * active), definite=bool))
         if not all(_advance(fit) for _ in range(k)):
             return
         yield fit

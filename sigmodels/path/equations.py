@@ -78,8 +78,8 @@ class NormalEquations:
         The diagonals of A and of Y'Y.
     squared : bool
         Whether A is held as cross-products, which resolve less than rows do.
-    definite : bool
-        Whether A is known to have no null space.
+    definite : callable
+        Says whether A is known to have no null space, which may take a decomposition.
     coordinates : Eigenbasis or None
         Where the coordinates are the eigenbasis, its description.
     """
@@ -89,7 +89,7 @@ class NormalEquations:
     x_squares: Array
     y_squares: Array
     squared: bool = False
-    definite: bool = False
+    definite: Callable[[], bool] = bool
     coordinates: Eigenbasis | None = None
 
     @classmethod
@@ -102,7 +102,7 @@ class NormalEquations:
             cross=times(y, x),
             x_squares=np.broadcast_to(ols.x_squares, (len(y), x.shape[1])),
             y_squares=squares(y),
-            definite=ols.invertible,
+            definite=lambda: ols.invertible,
         )
 
     @classmethod
@@ -114,7 +114,7 @@ class NormalEquations:
             cross=eigenbasis.s[:, None] * eigenbasis.z,
             x_squares=values,
             y_squares=squares(eigenbasis.z),
-            definite=True,
+            definite=lambda: True,
             coordinates=eigenbasis,
         )
 

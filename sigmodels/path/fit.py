@@ -39,7 +39,7 @@ class Fit:
     @lazy
     def coef(self) -> Array:
         """(r, p) coefficients."""
-        if self.ols.invertible and self.count == self.ols.x.shape[1] and not self.rule.shrinks:
+        if self.count == self.ols.x.shape[1] and not self.rule.shrinks and self.ols.invertible:
             return self.ols.coef
         return self.path.use(lambda path: path.coefs([self.count]))[0, 0] * (self.ols.x_squares > 0)
 

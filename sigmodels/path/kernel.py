@@ -133,9 +133,10 @@ class Regressor:
             return
         per_unit = ratio(1.0, self.equations.x_squares)[:, None]
         floor = self._floor
-        if self.equations.definite and before is not None:
+        sizes = np.vecdot(self.gradient**2, per_unit)
+        if before is not None and (sizes <= floor).all(axis=1).any() and self.equations.definite():
             # With no null space to gather rounding, only a collapse in one step is the end.
             floor = np.clip(1e-26 * np.vecdot(before**2, per_unit), 1e-100 * floor, floor)
-        spent = (np.vecdot(self.gradient**2, per_unit) <= floor).all(axis=1)
+        spent = (sizes <= floor).all(axis=1)
         self.gradient[spent] = self._square[spent] = 0.0
         self.spent = bool(spent.all())

@@ -48,6 +48,10 @@ class ClassMembers(Members):
         chances = np.exp(Logit(self._classes.logit).log_probabilities(linear))
         return pd.DataFrame(chances, index.copy(), self.classes)
 
+    def forecast(self, new: Any) -> pd.DataFrame:  # type: ignore[override]
+        """Return the probabilities of the rows that follow, with lags into the training rows."""
+        return self.predict_proba(self._following(new))
+
     def decision_function(self, new: Any = None) -> pd.DataFrame:
         """Return what ``params`` give for each row, before that is made into probabilities."""
         linear, index = self._linear(new)

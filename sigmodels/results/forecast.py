@@ -12,6 +12,7 @@ from sigmodels.inference.forecast import Last, carried
 from sigmodels.linalg.arrays import Array, Index, ratio
 from sigmodels.linalg.columns import Columns
 from sigmodels.results.prediction import Prediction, Predictions
+from sigmodels.results.view import NewRows
 from sigmodels.tables import cells
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table, name_of
@@ -40,14 +41,9 @@ class Forecasts(Predictions):
             Whether each row also uses the latest reference value before it in ``new``, as a soft
             sensor does. By default the responses in ``new`` are not read.
         """
-        history, design, weighting = self._history, self._about.design, self._about.weighting
-        if history is None or self._model.settings["recalibrated"]:
-            raise ValueError(
-                'forecast() follows a fit with sigma="ar1" or lagged terms, as it was made; '
-                "otherwise use get_prediction()"
-            )
-        table = following(Table.of(new), history["tail"], columns_in(design.responses))
-        rows = self._new_rows(table, self._needed(intervals=True))
+        rows, weighting = self._following(new), self._about.weighting
+        table, history = rows.table, self._history
+        assert table is not None and history is not None
         if weighting.kind != "ar1":
             return self.get_prediction(rows, weights)
         precisions = weighting.of_new_rows(table, weights)[:, None]
@@ -63,6 +59,15 @@ class Forecasts(Predictions):
             noise = self._model.observations.noise * share / precisions
         errors = np.sqrt([left * ratio(of_mean, variance) + filling, left + noise + filling])
         return Prediction(self, rows.labels, mean + ratio(error, np.sqrt(precisions)), *errors)
+
+    def _following(self, new: Any) -> NewRows:
+        if (history := self._history) is None or self._model.settings["recalibrated"]:
+            raise ValueError(
+                'forecast() follows a fit with sigma="ar1" or lagged terms, as it was made; '
+                "otherwise use get_prediction()"
+            )
+        table = following(Table.of(new), history["tail"], columns_in(self._about.design.responses))
+        return self._new_rows(table, self._needed(intervals=True))
 
     def _series(self, table: Table, groups: Any, labels: list[str]) -> Index:
         """Return each new row's series: one of those ``labels``, or a later number."""

@@ -15,7 +15,7 @@ from sigmodels.results.forecast import Forecasts
 from sigmodels.results.hypotheses import Hypotheses
 from sigmodels.results.least_squares import Ordinary
 from sigmodels.results.statistics import Statistics
-from sigmodels.results.view import View
+from sigmodels.results.view import Unavailable, View
 from sigmodels.tables.table import name_of
 
 
@@ -88,6 +88,11 @@ def _missing(owner: Any, name: str, instead: str) -> Any:
     """Raise a member's own reason for being unavailable, or point to statsmodels' result."""
     if name.startswith("_") or hasattr(type(owner), name):
         return object.__getattribute__(owner, name)
+    if name in ("predict_proba", "classes", "confusion"):
+        raise Unavailable(
+            f"{name!r} is for classes, and this response was read as numbers; write C(y) ~ for "
+            'classes, or use family="binomial"'
+        )
     raise AttributeError(
         f"a restricted fit has no {name!r}. For statsmodels' own members, and for any tool that "
         f"assumes least squares, use {instead}",

@@ -152,3 +152,26 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=message):
             sg.sr("y1 ~ .", given_data, robust=True, **options)
+
+
+@pytest.mark.parametrize("code", [999, 1e9, 3.4e38])
+def test_a_sensors_code_for_a_fault_spoils_no_other_row(code):
+    data = collinear(80, 4)
+    data.loc[5, "x1"] = code
+    assert sg.sr("y1 ~ .", data, robust=True).rejected.tolist() == [5]
+    data.loc[::6, "x1"] = np.nan
+    assert sg.sr("y1 ~ .", data, robust=True, missing="impute").rejected.tolist() == [5]
+
+
+def test_a_rare_dummy_keeps_its_effect_and_factors_alone_will_do():
+    data = collinear(80, 3).assign(rare=1.0 * (np.arange(80) < 6), g=list("ab") * 40)
+    data["y1"] += 40 * data.rare
+    assert not len(sg.sr("y1 ~ . - g", data, robust=True).rejected)
+    assert (
+        sg.sr(
+            "y1 ~ g + fixed(rare)",
+            mistyped(data[6:].reset_index()).assign(rare=data.x1),
+            robust=True,
+        ).rejected.tolist()
+        == BAD
+    )

@@ -172,6 +172,7 @@ def test_factors_lags_arrays_and_indicators_are_filled_too():
     data = holed(collinear(80, 4)).assign(g=["a", "b", "c", None, "a"] * 16)
     res = sg.sr("y1 ~ g + x1 * x2 + x3.shift(1) + x4 + x4.isna()", data, missing="impute")
     assert res.nobs == 80 and res.predict(data).notna().all()
+    assert "Fixed terms" in str(res.summary()) and res.diagnostics(data).notna().all(axis=None)
     assert (
         res.model.exog[:, res.model.exog_names.index("x4.isna()[T.True]")].sum()
         == data.x4.isna().sum()

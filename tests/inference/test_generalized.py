@@ -37,7 +37,9 @@ def test_every_direction_is_maximum_likelihood(name, family, n):
     data, formula = outcomes(family, n), "y1 ~ x1 + x2 + x3 + x4"
     res = METHODS[name](f"{formula} + offset(np.log(t))", data, family=family, ncomp=4)
     model = smf.glm(formula, data, family=THEIRS[family](), offset=np.log(data.t))
-    theirs = model.fit(scale="X2" if family == "poisson" else None, tol=1e-13)
+    theirs = model.fit(tol=1e-13)
+    if family == "poisson" and theirs.pearson_chi2 > theirs.df_resid:
+        theirs = model.fit(scale="X2", tol=1e-13)
     for member in (
         "params",
         "bse",
@@ -235,3 +237,21 @@ def test_a_level_with_no_events_is_not_made_certain():
 def test_refusals(formula, options, message):
     with pytest.raises(ValueError, match=message):
         sg.sr(formula, outcomes("poisson"), **options)
+
+
+def test_a_wild_new_row_gets_a_wide_interval():
+    data = outcomes("poisson")
+    frame = (
+        sg.sr("y1 ~ x1", data, family="poisson")
+        .get_prediction(data[:4].assign(x1=[-999, 60, 200, 999]))
+        .summary_frame()
+    )
+    assert (frame.obs_ci_lower <= frame["mean"]).all() and (frame.obs_ci_upper >= frame["mean"])[
+        1:
+    ].all()
+
+
+def test_a_few_events_do_not_make_noise_significant():
+    data = outcomes("poisson", 80).assign(y1=1 * (np.arange(80) == 3))
+    res = sg.sr("y1 ~ . - t", data, family="poisson")
+    assert res.scale == 1 and res.t_test(np.eye(5)[1:]).pvalue.min() > 0.01

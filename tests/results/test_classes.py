@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
 from sklearn import metrics
+from sklearn.datasets import make_blobs
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -223,3 +224,26 @@ def test_refusals():
 @parametrize_with_checks([SignificanceClassifier()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_many_tight_classes_are_not_taken_for_replicates():
+    x, y = make_blobs(300, 3, centers=10, random_state=0)
+    assert SignificanceClassifier().fit(x, y).score(x, y) > 0.9
+
+
+def test_few_groups_and_lags():
+    data = kinds(apart=2.0).sample(frac=1, random_state=0).reset_index(drop=True)
+    assert sg.sr("kind ~ .", data, groups=np.arange(90) % 4).cv.accuracy > 0.9
+    res = sg.sr("kind ~ x0 + x1.shift(1)", data[:80])
+    close(res.forecast(data[80:]), res.predict_proba(data)[80:])
+
+
+def test_what_cannot_be_classified_is_said():
+    data = kinds()
+    model = SignificanceClassifier(options={"missing": "impute"}).fit(
+        data.iloc[:, :5].to_numpy(), data.kind
+    )
+    with pytest.raises(ValueError, match="all NaN"):
+        model.predict([[np.nan] * 5])
+    with pytest.raises(AttributeError, match=r"write C\(y\)"):
+        sg.sr("I(x0 > 0) ~ x1", data).predict_proba(data)

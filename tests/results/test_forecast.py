@@ -101,7 +101,7 @@ def test_a_stored_model_forecasts_alike_and_holds_no_row(fit, tmp_path):
 )
 def test_lags_are_saved_and_reach_back_into_the_training_rows(term, sigma, tmp_path):
     data = series(90, groups=3).assign(gappy=lambda d: d.x3.where(d.index % 9 == 0))
-    data["a b"], data["g"] = data.x3, data.g.map(dict(enumerate("uvw")))
+    data["a b"], data["g"] = data.x3, pd.to_datetime(data.g, unit="D")
     res = sg.sr(f"y1 ~ x2 + {term}", data, sigma=sigma, subset=data.index < 80)
     res.save(tmp_path / "model.json")
     loaded = sg.load(tmp_path / "model.json")
@@ -123,6 +123,8 @@ def test_refusals(tmp_path):
     for res in (sg.sr(FORMULA, data), sg.sr(FORMULA, data, sigma="ar1").recalibrate(data)):
         with pytest.raises(ValueError, match="get_prediction"):
             res.forecast(data)
+    with pytest.raises(ValueError, match="several rows"):
+        sg.sr(FORMULA, data, sigma="ar1", groups=np.arange(300))
     for term in ("x1.rolling(3).skew()", "x1.shift(1).pipe(np.exp)"):
         with pytest.raises(ValueError, match="saved formula cannot"):
             sg.sr(f"y1 ~ {term}", data).save(tmp_path / "model.json")

@@ -67,6 +67,12 @@ class Outcomes(ABC):
         """Whether they can vary more than the family allows."""
         return True
 
+    @property
+    def whole(self) -> bool:
+        """Whether they stand for whole numbers, which seldom vary less than the family allows."""
+        counts = self.y * self.weights
+        return bool(np.allclose(counts, np.round(counts), 0, 1e-6))
+
     def take(self, rows: Index | slice) -> Self:
         """Return some of them."""
         return replace(self, y=self.y[rows], weights=self.weights[rows], offset=self.offset[rows])
@@ -194,8 +200,12 @@ class Poisson(Outcomes):
         from scipy.stats import nbinom
 
         mean, variance = np.maximum(mean * weights, 1e-12), variance * weights**2
-        chance = np.clip(mean / np.maximum(variance, 1e-300), 1e-12, 1 - 1e-7)
-        return np.asarray(nbinom.ppf(levels, mean * chance / (1 - chance), chance) / weights)
+        spread = np.maximum(variance / mean, 1 + 1e-7)
+        # Where counts are so large that they are as good as continuous, scipy's search may not end.
+        found = scipy.special.gammaincinv(mean / spread, levels) * spread
+        few = mean * spread < 1e9
+        found[:, few] = nbinom.ppf(levels, (mean / (spread - 1))[few], 1 / spread[few])
+        return np.asarray(found / weights)
 
     @property
     def events(self) -> float:

@@ -65,7 +65,8 @@ class GeneralizedModel(Model):
         quality = self.fits.quality(self.fit)
         if self.fits.ols.wide:
             return quality
-        return replace(quality, scale=self.evidence.linear_model.errors[0].diagonal())
+        scale = self.evidence.linear_model.errors[0].diagonal()
+        return replace(quality, scale=np.where(np.isclose(scale, 1, 1e-12), 1.0, scale))
 
     @lazy
     def prediction_error(self) -> Array:

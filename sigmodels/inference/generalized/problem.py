@@ -25,7 +25,7 @@ from sigmodels.inference.generalized.scoring import (
 )
 from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, squares, thin_product
 from sigmodels.linalg.columns import Columns
-from sigmodels.linalg.compress import compress_block
+from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
@@ -181,7 +181,7 @@ class Problem:
     def _columns(self) -> Array:
         """Z, and then X, or if that is wide a square matrix with the same distances."""
         wide = self.x.shape[1] > len(self.x)
-        return np.hstack([self.z, compress_block(self.x.T).root.T if wide else self.x])
+        return np.hstack([self.z, root_of(self.x.T).T if wide else self.x])
 
     def _penalties(self, penalty: float, fixed: float = 0.0) -> Array:
         return np.where(np.arange(self._columns.shape[1]) < self.z.shape[1], fixed, penalty)

@@ -55,7 +55,7 @@ class GeneralizedFits(FitSequence):
             pilot = problem.best_ridge(_folds_of_groups(data))
         self.pilot, self.penalty, self.least_penalty, self._loss = pilot
         self._known = options.noise_variance or (None if outcomes.can_disperse else 1.0)
-        self.dispersion = self._known or self._pearson()
+        self.dispersion = self._known or max(self._pearson(), 1.0 * outcomes.whole)
         self._solutions: dict[int, Solution] = {}
         super().__init__(self._at(self.pilot), method, NoiseModel(np.eye(1), self.dispersion))
 
@@ -77,10 +77,9 @@ class GeneralizedFits(FitSequence):
             return super().test(number)
         if number not in self._verdicts:
             # The F test of a first direction is nearer than chi-square to a permutation test.
-            known = None if number == 1 or self.ols.wide else self._known
-            fits = self._fits_at(
-                self.solution(number - 1), self.data.options.noise_variance or known
-            )
+            before = self.solution(number - 1)
+            known = None if number == 1 else self._variance_at(before)
+            fits = self._fits_at(before, self.data.options.noise_variance or known)
             found = fits.test(number)
             self._verdicts[number] = found._replace(test=f"{found.test}, on the working residuals")
         return self._verdicts[number]
@@ -122,7 +121,17 @@ class GeneralizedFits(FitSequence):
 
     def evidence_at(self, at: Solution) -> FitSequence:
         """Return those at any estimate."""
-        return self._fits_at(at, None if self.ols.wide else self._known)
+        return self._fits_at(at, self._variance_at(at))
+
+    def _variance_at(self, at: Solution) -> float | None:
+        """Return the dispersion if it is not to be estimated there.
+
+        A few events can be fitted so closely that it would come out far below 1.
+        """
+        if self.ols.wide or self._known or not self.problem.outcomes.whole:
+            return None if self.ols.wide else self._known
+        score, weights = self.problem.outcomes.scores(at.eta)
+        return 1.0 if np.sum(score**2 / weights) <= self.ols.df_resid else None
 
     @lazy
     def reference(self) -> Reference:
