@@ -248,6 +248,10 @@ class Downdated(FoldBatch):
         total = whole.sums.sum(axis=0)
         self._set_moments(total - sums, total, all_squares - raw_squares, all_squares)
 
+    def equations(self) -> NormalEquations:
+        """Return the folds' normal equations."""
+        return replace(super().equations(), graded=self._whole.basis is not None)
+
     def _training_rows(self, member: int) -> Array:
         whole = self._whole
         gram = whole.total - self._held_out_gram(member)
@@ -284,12 +288,15 @@ class LessRows(Downdated):
     def _multiplier(self, source: slice, target: slice) -> Product:
         top, root = np.split(self._whole.root, [self.rows.n_fixed])
         factors = [root[:, source].T, root[:, target]]
-        if self._whole.basis is None:  # well conditioned, so one product will do
+        diagonal = self._whole.diagonal if source == target else None
+        if (
+            self._whole.basis is None and diagonal is None
+        ):  # well conditioned, so one product will do
             factors = [self._whole.total[source, target] - top[:, source].T @ top[:, target]]
         inward, outward = self._part[..., source].mT, np.ascontiguousarray(self._part[..., target])
 
         def product(vectors: Array) -> Array:
-            whole = reduce(times, factors, vectors)
+            whole = reduce(times, factors, vectors) if diagonal is None else vectors * diagonal
             whole -= thin_product(vectors @ inward, outward)
             return whole
 

@@ -9,6 +9,7 @@ from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.compress import Compression, compress
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.leading import Leading
 from sigmodels.linalg.least_squares import LeastSquares, stays_in_rows
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.threads import with_suited_blas
@@ -108,10 +109,14 @@ class Dataset(ABC):
         """Return the data with rows that can be held out."""
         return self
 
-    def scaled(self, power: float, ols: LeastSquares | None) -> Self:
+    def scaled(
+        self, power: float, ols: LeastSquares | None, leading: Leading | None = None
+    ) -> Self:
         """Return the data at another scaling, whose ``ols`` may be at hand, without a new pass."""
         data = copy(self)
         vars(data).update(power=power, ols=ols or self.ols.scaled(self.ols.x_sd**power))
+        vars(data).pop("leading", None)
+        vars(data).update({} if leading is None else {"leading": leading})
         return data
 
     def verify(self) -> None:  # noqa: B027
@@ -136,6 +141,11 @@ class Dataset(ABC):
             return LeastSquares.of(rows, self.power, root)
 
         return with_suited_blas(solved, rows.length, rows.width)
+
+    @lazy
+    def leading(self) -> Leading | None:
+        """The same along its leading axes, if that would save much."""
+        return Leading.sketch(self.ols)
 
     @lazy
     def has_large_folds(self) -> bool:

@@ -11,9 +11,10 @@ from sigmodels.crossval.batches import FoldBatch, LessGrams, LessRows, Masked, c
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Array
-from sigmodels.linalg.compress import cross_products
+from sigmodels.linalg.compress import as_diagonal, cross_products
 from sigmodels.linalg.least_squares import restore_rows, stays_in_rows
 from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.tolerances import EPS
 
 
 def plan(
@@ -43,7 +44,11 @@ def plan(
         and (decomposes or "square_x" in vars(data.ols) or n * p < 100 * len(folds) * (p - n))
     )
     make: Callable[[Folds, slice, float], FoldBatch]
-    if data.has_large_folds and stays_in_rows(rows) and data.in_memory and not decomposes:
+    many = folds.trains is None and len(folds) > min(n, p) / 2 > 64
+    if many and turns and not (decomposes or data.ols.triangular) and data.ols.x.any():
+        rotate, (rows, block) = True, _rotated(data, _principal_scores(data.ols.x))
+        make = partial(LessRows, rows, as_diagonal(block, rows.x))
+    elif data.has_large_folds and stays_in_rows(rows) and data.in_memory and not decomposes:
         make = partial(
             LessGrams, rows, cross_products(rows.read, rows.width, folds.tests, rows.x.start)
         )
@@ -52,7 +57,7 @@ def plan(
     elif folds.trains is None and rows.length > 1.5 * rows.width and len(folds) > 20:
         make = partial(LessRows, rows, data.compressed)
     else:
-        rows, block = _rotated(data) if rotate else centred(rows)
+        rows, block = _rotated(data, data.ols.square_x) if rotate else centred(rows)
         make = partial(Masked, rows, block)
     # Enough folds to a batch that numpy's overhead is small, and few enough to stay in cache.
     size = max(2**15 // rows.width, 16)
@@ -71,12 +76,21 @@ def _refitted(data: Dataset, fold: int) -> FoldBatch:
     return Masked(rows, block, data.folds, slice(fold, fold + 1), data.power)
 
 
-def _rotated(data: Dataset) -> tuple[Rows, Array]:
-    """Replace wide X by the square matrix with the same distances between rows."""
-    ols, width = data.ols, data.ols.square_x.shape[1]
+def _principal_scores(x: Array) -> Array:
+    """Turn X to orthogonal columns, to the digits that its cross-products have."""
+    if x.shape[1] < len(x):
+        values, axes = np.linalg.eigh(x.T @ x)
+        return np.asarray(x @ axes[:, values > EPS * values[-1]])
+    values, u = np.linalg.eigh(x @ x.T)
+    return np.asarray((u * np.sqrt(abs(values)))[:, values > EPS * values[-1]])
+
+
+def _rotated(data: Dataset, turned: Array) -> tuple[Rows, Array]:
+    """Replace the problem's X by another with the same distances between rows."""
+    ols, width = data.ols, turned.shape[1]
     block = np.empty((data.rows.length, 1 + width + ols.y.shape[1]), order="F")
     block[:, 0] = ols.constant
-    for part, out in zip((ols.square_x, ols.y), np.split(block[:, 1:], [width], axis=1)):
+    for part, out in zip((turned, ols.y), np.split(block[:, 1:], [width], axis=1)):
         if data.rows.n_fixed:
             restore_rows(ols.constant, part, out)
         else:

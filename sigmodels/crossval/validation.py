@@ -48,7 +48,7 @@ class CrossValidation:
         self._data, self._rule, self._whitening = data, rule, whitening
         rows, self.folds = data.rows, data.folds
         side, r = min(rows.width, rows.length), rows.n_responses
-        self._stand_in = rule.large_folds if side > 40 * r else None
+        self._stand_in = rule.stand_in if side > 30 and r < 3 * side else None
         self._spectral = rule.spectral and not self._stand_in
         self._batches, self._rotated = plan(data, rotate and rule.isotropic, self._spectral)
         self._kept: dict[int, tuple[FoldBatch, Path]] = {}

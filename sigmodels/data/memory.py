@@ -22,6 +22,7 @@ from sigmodels.inference.noise import NoiseModel
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.leading import Leading
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.whitening import Independent, Whitener, rescaled
@@ -228,10 +229,12 @@ class InMemory(Dataset):
             return False
         return np.allclose(now.columns.read(at), self.columns.read(slice(0, len(at))), 1e-9, 1e-300)
 
-    def scaled(self, power: float, ols: LeastSquares | None) -> "InMemory":
+    def scaled(
+        self, power: float, ols: LeastSquares | None, leading: Leading | None = None
+    ) -> "InMemory":
         """Return the data at another scaling. Without residuals, an estimate of P depends on it."""
         if self.estimated is None or self.ols.residual_support == "enough":
-            return super().scaled(power, ols)
+            return super().scaled(power, ols, leading)
         return replace(self, power=power).with_errors_estimated()
 
     def with_groups_and_folds(self, whole: Table) -> "InMemory":

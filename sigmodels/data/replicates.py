@@ -11,7 +11,7 @@ from sigmodels.linalg.columns import Columns
 
 LEAST_VALUES = 8  # with fewer, the response is a class or a count
 MOST_SCANS = 64  # and so it is if more rows than this commonly share a value
-MOST_PAIRS = 200
+MOST_PAIRS, MOST_COLUMNS = 200, 100
 
 
 def find_replicates(x: Columns, y: Array) -> Index | None:
@@ -21,10 +21,12 @@ def find_replicates(x: Columns, y: Array) -> Index | None:
     if not tied.any() or n - tied.sum() < max(LEAST_VALUES, n / MOST_SCANS):
         return None
     order = np.argsort(key, kind="stable")
-    sd = x.read(_spread(np.arange(n))).std(axis=0)
+    # Some of a wide row's columns show as well as all whether it is close to another.
+    whole, x = x, x.thinned(MOST_COLUMNS)
+    sd = _sd(x)
 
-    def distances(at: Index) -> Array:
-        return squares(ratio(x.read(order[at]) - x.read(order[at + 1]), sd))
+    def distances(at: Index, x: Columns = x, sd: Array = sd) -> Array:
+        return squares(ratio(x.read(order[at]) - x.read(order[at + 1]), sd)) / max(x.width, 1)
 
     same, different = (np.sort(distances(_spread(np.flatnonzero(at)))) for at in (tied, ~tied))
     closer = 1 - np.mean(np.searchsorted(different, same, side="right")) / len(different)
@@ -33,11 +35,15 @@ def find_replicates(x: Columns, y: Array) -> Index | None:
         # Not ties in general, then; but some rows may be all but copies. Beside many rows for
         # each predictor a few such do no harm.
         near = np.quantile(different, 0.05) / 400
-        if not near or n > 50 * x.width:
+        if not near or n > 50 * whole.width:
             return None
         order = np.lexsort([_fingerprints(x, sd), key])
         tied[tied] = distances(np.flatnonzero(tied)) < near
-    if not tied.any() or _is_designed(_fingerprints(x, sd), key):
+        if tied.any() and x is not whole:
+            tied[tied] = distances(np.flatnonzero(tied), whole, _sd(whole)) < near
+    if not tied.any() or _is_designed(
+        _fingerprints(whole, sd if x is whole else np.ones(whole.width)), key
+    ):
         return None
     codes = np.empty(n, np.intp)
     codes[order] = np.append(0, np.cumsum(~tied))
@@ -60,6 +66,10 @@ def _is_designed(fingerprints: Array, key: Array) -> bool:
     order = np.lexsort([key, fingerprints])
     same_x, same_y = np.diff(fingerprints[order]) == 0, np.diff(key[order]) == 0
     return bool(np.sum(same_x & ~same_y) > np.sum(same_x & same_y) / 10 + 2)
+
+
+def _sd(x: Columns) -> Array:
+    return np.asarray(x.read(_spread(np.arange(len(x)))).std(axis=0))
 
 
 def _spread(positions: Index) -> Index:

@@ -100,7 +100,10 @@ def _square(x: Array) -> Array:
 
 def _spreads(centred: Array) -> Array:
     """Return the columns' robust sds, or more where most of their values are alike."""
-    return np.maximum(_robust_sd(centred, 0.5), np.sqrt(column_squares(centred) / len(centred)) / 3)
+    # One wild cell must not shrink the rest of its column to nothing.
+    most = 10 * np.quantile(abs(centred), 0.95, axis=0)
+    tame = np.minimum(abs(centred), np.where(most > 0, most, np.inf))
+    return np.maximum(_robust_sd(centred, 0.5), np.sqrt(column_squares(tame) / len(tame)) / 3)
 
 
 def _with_dummies(z: Array, x: Array) -> Array:

@@ -133,7 +133,8 @@ def units_of(data: Dataset) -> Units | None:
         return None
     if data.groups.origin == "series":
         return None
-    if data.groups.origin == "found" and len(codes) - codes.max() - 1 <= STRAY * data.ols.df_resid:
+    repeats, ols = len(codes) - codes.max() - 1, data.ols
+    if data.groups.origin == "found" and ols.has_residuals and repeats <= STRAY * ols.df_resid:
         return None
     parted = Equicorrelated(data.rows, data.constant, codes, data.power)
     (rho, gain), sizes = parted.most_likely(), parted.sizes

@@ -93,7 +93,7 @@ class NoiseModel:
         if self.shape is not None:
             root = np.linalg.cholesky(self.shape, upper=True)
             return Mixing(np.linalg.inv(root), root)
-        if ols.residual_support == "enough":
+        if ols.has_residuals:
             return self.of_full_model(ols).mixing
         return _scaling(np.sqrt(ols.y_squares))
 
@@ -101,7 +101,7 @@ class NoiseModel:
         """Return that whitening for each of a batch of folds of the ``whole``."""
         if self.shape is not None:
             return self.mixing(whole)
-        if whole.residual_support != "enough":  # so neither is any part of it
+        if not whole.has_residuals:  # so neither has any part of it
             return _scaling(np.sqrt(batch.y_squares))
         each = [self.mixing(ols) for ols in batch.problems]
         return Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))

@@ -4,14 +4,14 @@ It is the mean of two: one at the penalty that the marginal likelihood favours, 
 penalty of least held-out error. Each goes wrong where the other does not.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.ridge import Ridge
 from sigmodels.linalg.arrays import Array, Index, qr_triangle, ratio, squares, times
-from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.columns import BLOCK_CELLS, blocks
 from sigmodels.linalg.tolerances import UNSEEN
 
 MANY_ROWS = 10  # for each predictor; with so many, no row has much leverage
@@ -19,26 +19,41 @@ MOST_GROUPS = 3000  # to hold out; more would not change the choice
 
 
 class Reference(NamedTuple):
-    """Each response's (2, r) penalties, and its (r,) least held-out mean squared error."""
+    """Each response's (2, r) penalties and (r,) least held-out mean squared error; and for what."""
 
     penalties: Array
     mse: Array
+    problem: Any
 
     @classmethod
     def of(
         cls, data: Dataset, units: Dataset | None, known: Array | None, exact: bool
     ) -> "Reference":
-        """Find the penalties. With groups, ``units`` are their independent rows."""
-        ols, ridge = data.ols, Ridge.of(data.ols, known, exact=exact)
+        """Find the penalties. With groups, ``units`` are their independent rows.
+
+        Unless ``exact``, it is found by a quicker decomposition, which will do for making choices.
+        """
+        both = [data] if units is None else [data, units]
+        if not exact and all(each.leading is not None for each in both):
+            found = cls._of(data, [each.leading for each in both], known, exact)
+            if found.problem.serves(found.penalties[:, data.ols.y_squares > 0]):
+                return found
+        return cls._of(data, [each.ols for each in both], known, exact)
+
+    @classmethod
+    def _of(
+        cls, data: Dataset, problems: list[Any], known: Array | None, exact: bool
+    ) -> "Reference":
+        (ols, *units), ridge = problems, Ridge.of(problems[0], known, exact=exact)
         likely, z, left = ridge.penalty, (ols.svd if exact else ols.spectrum).z, 1 - ridge.shrinkage
-        if units is not None and data.groups is not None:
-            likely = Ridge.of(units.ols, known, exact=exact).penalty * ols.nobs / units.ols.nobs
+        if units and data.groups is not None:
+            likely = Ridge.of(units[0], known, exact=exact).penalty * ols.nobs / units[0].nobs
             codes, (fixed, u, y) = data.groups.codes, ols.scores(data.rows, exact)
             step = codes.max() // MOST_GROUPS + 1
             at = np.flatnonzero(codes % step == 0)
             mse = _held_out_sse((fixed[at], u[at], y[at]), z, left, codes[at] // step) / len(at)
         else:
-            if data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
+            if data.in_memory and (ols is not data.ols or ols.nobs < MANY_ROWS * ols.rank):
                 sse = _held_out_sse(ols.scores(data.rows, exact), z, left, np.arange(ols.nobs))
                 mse = sse / ols.nobs
             else:  # generalised cross-validation, which needs no rows
@@ -48,19 +63,19 @@ class Reference(NamedTuple):
             mse[ridge.probabilities < ridge.probabilities.max(axis=0) * np.exp(-ols.nobs / 2)] = (
                 np.inf
             )
-        return cls(np.stack([likely, ridge.penalties[mse.argmin(axis=0)]]), mse.min(axis=0))
+        return cls(np.stack([likely, ridge.penalties[mse.argmin(axis=0)]]), mse.min(axis=0), ols)
 
     @property
     def penalty(self) -> Array:
         """(r,) geometric mean of the two."""
         return np.sqrt(self.penalties.prod(axis=0))
 
-    def distances(self, ols: LeastSquares, coefs: Array) -> Array:
+    def distances(self, coefs: Array) -> Array:
         """Return by what share of the held-out error each of (J, r, p) fits should predict worse.
 
         That is (b - c)'(A + penalty I)(b - c) / (n MSE), averaged over the responses.
         """
-        s, u, z = ols.spectrum
+        s, u, z = (ols := self.problem).spectrum
         fitted, own = times(times(coefs, ols.triangle[0].T), u), shrinkage(s, self.penalties) * z.T
         # |b - c|^2 is expanded, so that nothing is divided by a tiny singular value.
         apart = squares(coefs) + np.vecdot(own - 2 * fitted, own / s**2)
@@ -108,7 +123,8 @@ def _held_out_sse(
                 errors = resid[:, :, j] + u[:, 0] @ (left * z[:, j]).T
                 sse[:, j] += np.sum((errors / leverage_left) ** 2, axis=0)
             continue
-        for each, share in zip(sse, left):
-            errors = np.linalg.solve(outside + u * share @ u.mT, resid + u * share @ z)
-            each += np.sum(errors**2, axis=(0, 1))
+        for at in blocks(slice(0, len(left)), BLOCK_CELLS // (u.size + 1) + 1):
+            weighted = u * left[at, None, None]
+            errors = np.linalg.solve(outside + weighted @ u.mT, resid + weighted @ z)
+            sse[at] += np.sum(errors**2, axis=(1, 2))
     return sse

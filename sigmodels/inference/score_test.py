@@ -54,4 +54,6 @@ def _common_scores(fit: Fit) -> Array:
     """Return (m, k) orthonormal scores in the eigenbasis, as near as can be to each response's."""
     svd = fit.ols.svd
     scores = (times(fit.rotations, svd.axes.T) * svd.s).reshape(-1, len(svd.s))
+    if len(scores) == fit.count:  # the responses share them
+        return np.asarray(scores.T)
     return np.asarray(np.linalg.svd(scores.T, full_matrices=False)[0][:, : fit.count])

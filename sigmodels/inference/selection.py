@@ -69,9 +69,9 @@ def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
     distances: list[float] = []
 
     def curve(depth: int) -> Array:
-        counts = range(len(distances), fits.at(min(depth, ols.rank)).count + 1)
+        counts = range(len(distances), fits.at(min(depth, ols.max_rank)).count + 1)
         if counts:
-            distances.extend(reference.distances(ols, np.array([fits.at(k).coef for k in counts])))
+            distances.extend(reference.distances(np.array([fits.at(k).coef for k in counts])))
         return np.array(distances)
 
     nearest = int(np.argmin(search(curve, options.max_ncomp, GAIN, tested or 0)))
@@ -83,7 +83,7 @@ def can_test(fits: FitSequence) -> bool:
     """Say whether the directions' tests have a good estimate of the error variance behind them."""
     if fits.data.untuned is not None or (fits.data.options.family != "gaussian" and fits.ols.wide):
         return False
-    return fits.noise.variance is not None or fits.independent.ols.residual_support == "enough"
+    return fits.noise.variance is not None or fits.independent.ols.has_residuals
 
 
 def optimism(cv: CrossValidation, depth: int, weights: Array) -> Array:

@@ -61,7 +61,12 @@ def times(vectors: Array, matrix: Array) -> Array:
     """Multiply a batch of row vectors by one matrix, in a single product."""
     if vectors.ndim != 3 or len(vectors) <= 1 or not (vectors.size and matrix.size):
         return vectors @ matrix
-    return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(len(vectors), -1, matrix.shape[1])
+    flat = vectors.reshape(-1, len(matrix))
+    # BLAS is a fifth quicker with the few vectors on the right.
+    product = (
+        (matrix.T @ flat.T).T.copy() if len(flat) <= 64 and matrix.size > 10**5 else flat @ matrix
+    )
+    return product.reshape(len(vectors), -1, matrix.shape[1])
 
 
 def qr_triangle(matrix: Array) -> Array:

@@ -78,6 +78,14 @@ class Columns:
             return replace(self, pieces=pieces).split(width)
         return replace(self, pieces=self.pieces[:cut]), replace(self, pieces=self.pieces[cut:])
 
+    def thinned(self, most: int) -> "Columns":
+        """Return every so many of each piece's columns, which leaves under twice ``most``."""
+        if (step := self.width // most) < 2:
+            return self
+        return replace(
+            self, pieces=[a[:, ::step].copy() if a.ndim == 2 else a for a in self.pieces]
+        )
+
     def empty(self, length: int, extra: int = 0) -> Array:
         """Allocate a block in the memory order of the data, so that reading is a plain copy."""
         widest = max(self.pieces, key=np.size)

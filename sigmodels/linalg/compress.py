@@ -26,7 +26,7 @@ class Compression:
     Attributes
     ----------
     root : (q, q) array
-        Upper triangular, with root'root = D'D; empty from ``cross_products``.
+        Upper triangular, with root'root = D'D; or only its leading rows, where no more is needed.
     grams : (groups, q, q) array
         Group g has cross-products ``basis' grams[g] basis``.
     total : (q, q) array
@@ -35,6 +35,8 @@ class Compression:
         Upper triangular; None, for the identity, where the data is well conditioned.
     sums, squares : (groups, lead, q) and (groups, q) arrays
         The leading rows and the diagonal of each group's cross-products.
+    diagonal : (p,) array or None
+        The predictors' cross-products, if they have no others.
     """
 
     root: Array
@@ -43,6 +45,7 @@ class Compression:
     basis: Array | None
     sums: Array
     squares: Array
+    diagonal: Array | None = None
 
     @lazy
     def inverse_basis(self) -> Array:
@@ -85,6 +88,13 @@ def cross_products(read: Reader, width: int, groups: Sequence[Selection], lead: 
     """Make one pass whatever the conditioning, which leaves digits enough for restricted fits."""
     grams = _grams(read, width, groups)
     return Compression(np.zeros((0, width)), grams, grams.sum(axis=0), None, *_margins(grams, lead))
+
+
+def as_diagonal(block: Array, orthogonal: slice) -> Compression:
+    """Describe rows whose first column is orthogonal to the rest, and some to each other."""
+    gram, own = block.T @ block, np.arange(block.shape[1])[orthogonal]
+    top = gram[:1] / np.sqrt(gram[0, 0])
+    return Compression(top, gram[None], gram, None, *_margins(gram[None], 1), gram[own, own])
 
 
 def _margins(grams: Array, lead: int) -> tuple[Array, Array]:
@@ -200,3 +210,14 @@ def _grams(read: Reader, width: int, groups: Sequence[Selection]) -> Array:
         if first[tasks[number][0]] != number:
             grams[tasks[number][0]] += result
     return grams
+
+
+def orthonormalised(block: Array) -> Array:
+    """Return the Q of a QR decomposition, by blocks of reflections."""
+    n, q = block.shape
+
+    def reflected() -> Array:
+        vectors, factors, _ = lapack.dgeqrt(min(q, 32), block)
+        return lapack.dgemqrt(vectors, factors, np.eye(n, q, order="F"), overwrite_c=True)[0]
+
+    return np.asarray(with_serial_blas(reflected, 4 * n * q * q))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import qr
@@ -31,6 +31,7 @@ from sigmodels.linalg.threads import in_parallel, with_serial_blas
 from sigmodels.linalg.tolerances import EPS, EXACT_FIT, resolution
 
 MIN_TEST_DF = 5  # the fewest residual degrees of freedom on which an F test is worth making
+LARGE = 256
 
 
 class SVD(NamedTuple):
@@ -130,7 +131,7 @@ class LeastSquares:
             triangular=root is not None,
         )
 
-    def scaled(self, scale: Array) -> "LeastSquares":
+    def scaled(self, scale: Array) -> Self:
         """Return the problem with each predictor, in its original units, divided by ``scale``."""
         factor = self.x_scale / scale
         if (factor == 1).all():
@@ -140,6 +141,8 @@ class LeastSquares:
         )
         if "in_range" in vars(self):  # the range of X, and so its rank, is not changed
             vars(other)["invertible"] = self.invertible
+            x, y = self.triangle
+            vars(other)["triangle"] = other.x if x is self.x else x * factor, y
             x, y, resid = self.in_range
             vars(other)["in_range"] = other.x if x is self.x else x * factor, y, resid
         return other
@@ -194,6 +197,12 @@ class LeastSquares:
             if not (interpolates and self.rank > self.df_resid and not self.invertible):
                 return "enough"
         return "none" if self.wide else "few"
+
+    @property
+    def has_residuals(self) -> bool:
+        """Whether they are "enough". A large X that could leave none is not searched for a few."""
+        hopeless = np.count_nonzero(self.x_squares) > self.df_total - MIN_TEST_DF
+        return not (hopeless and self.df_total > LARGE) and self.residual_support == "enough"
 
     @lazy
     def invertible(self) -> bool:

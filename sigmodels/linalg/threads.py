@@ -20,6 +20,7 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 WORTH_THREADS = 4e7  # floating-point operations; less is done before a pool has started
+SERIAL_ANYWAY = 2.5e5  # on less, BLAS itself starts no threads
 
 _users_limits: list[int] = []  # while we hold BLAS at one thread, what to put back
 
@@ -53,7 +54,7 @@ def workers() -> int:
 
 def with_serial_blas(work: Callable[[], Outcome], flops: float) -> Outcome:
     """Do some work with BLAS held at one thread, unless it is too small to matter."""
-    if flops < WORTH_THREADS / 10 or _users_limits or workers() == 1:
+    if flops < SERIAL_ANYWAY or _users_limits or workers() == 1:
         return work()
     try:
         try:

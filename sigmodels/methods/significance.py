@@ -83,5 +83,5 @@ def significance_regression(n_responses: int) -> Method:
     return (
         SR
         if n_responses == 1
-        else replace(SR, path_type=Stacked, spectral=True, large_folds=KrylovPath)
+        else replace(SR, path_type=Stacked, spectral=True, stand_in=KrylovPath)
     )

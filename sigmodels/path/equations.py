@@ -78,6 +78,8 @@ class NormalEquations:
         The diagonals of A and of Y'Y.
     squared : bool
         Whether A is held as cross-products, which resolve less than rows do.
+    graded : bool
+        Whether those are of nearly orthonormal columns, so that small eigenvalues keep their digits.
     definite : callable
         Says whether A is known to have no null space, which may take a decomposition.
     coordinates : Eigenbasis or None
@@ -89,6 +91,7 @@ class NormalEquations:
     x_squares: Array
     y_squares: Array
     squared: bool = False
+    graded: bool = False
     definite: Callable[[], bool] = bool
     coordinates: Eigenbasis | None = None
 

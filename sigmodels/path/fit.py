@@ -11,6 +11,8 @@ from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.path.equations import Eigenbasis, NormalEquations
 from sigmodels.path.paths import Mixing, Path, Rule
 
+LARGE = 150  # rows and predictors, past which a decomposition costs more than the fits
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -28,8 +30,16 @@ class Fit:
     @classmethod
     def first(cls, ols: LeastSquares, rule: Rule, mixing: Mixing | None) -> "Fit":
         """Return the fit with no directions."""
-        source = Eigenbasis.of([ols]) if rule.spectral else NormalEquations.of(ols)
-        return cls(ols, rule, mixing, Resumable(partial(rule.start, source, mixing)))
+
+        def start() -> Path:
+            source = Eigenbasis.of([ols]) if rule.spectral else NormalEquations.of(ols)
+            return rule.start(source, mixing)
+
+        side = min(ols.x.shape)
+        if rule.stand_in and side > max(LARGE, 20 * ols.y.shape[1]):
+            own = rule.directions, NormalEquations.of(ols), mixing, (side // 3, start)
+            return cls(ols, rule, mixing, Resumable(partial(rule.stand_in, *own)))
+        return cls(ols, rule, mixing, Resumable(start))
 
     def at(self, count: int) -> "Fit":
         """Return the fit with another count, or the last if the rule has no more."""

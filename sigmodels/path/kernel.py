@@ -50,6 +50,8 @@ class Regressor:
         After ``add``: X't, where t is the newest score, of unit length.
     outputs : list of (B, 1, r) arrays
         Where a rule picks a mix of the responses for each direction, it may note it here.
+    squares, steps : lists of (B, 1, 1) arrays
+        For each ``add_gradient``: the gradient's squared length, and the step along its conjugate.
     """
 
     def __init__(self, equations: NormalEquations) -> None:
@@ -58,6 +60,8 @@ class Regressor:
         self.coef, self.gradient = np.zeros(equations.cross.shape), equations.cross.copy()
         self.loading = self._conjugate = np.zeros((batch, 1, p))
         self.outputs: list[Array] = []
+        self.squares: list[Array] = []
+        self.steps: list[Array] = []
         self._weights, self._rotations, self._loadings = (_Basis(batch, p) for _ in range(3))
         self._per_square: Array | float = 0.0
         self._floor = (1e-24 if equations.squared else 1e-26) * p * equations.y_squares
@@ -117,6 +121,8 @@ class Regressor:
         else:
             self._per_square, step = ratio(1.0, square), ratio(square, np.maximum(variance, 0.0))
         self._weights.append(self.gradient, self._per_square)
+        self.squares.append(square)
+        self.steps.append(step)
         self._move(step, self._conjugate, loading)
         return True
 

@@ -1,48 +1,126 @@
-"""Stacked fits for large folds, without decomposing the whole of each.
+"""Stacked fits, without decomposing the whole of A.
 
-With k directions, the stacked fit lies in the span of X'Y, A X'Y, ..., A^(k-1) X'Y. Restricted
-to that span the problem is small, and has the same first k fits.
+With k directions, each response's part of the stacked fit lies in the span of its own first k PLS
+directions. Along those, A is bidiagonal and small. So the responses are first fitted one at a time,
+and the stacked problem is then solved on the eigenvalues that they have found.
 """
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.path.equations import Eigenbasis, NormalEquations
 from sigmodels.path.kernel import Regressor
-from sigmodels.path.paths import Directions, Mixing, Path, Stacked
+from sigmodels.path.paths import Directions, Mixing, Path
+
+# Singular values this close, as a share of the greatest, are one that several responses have found.
+# Left apart, their rounding would be fitted as if it were a difference.
+SAME = 1e-12
+SAME_SQUARES = 1e-14  # likewise for their squares, where A is held as cross-products
+
+
+class Reduced(Path):
+    """A stacked path on the Ritz values of some separate fits, which is right to their depth."""
+
+    def __init__(
+        self, directions: Directions, separate: Regressor, r: int, mixing: Mixing | None
+    ) -> None:
+        lengths, steps = (
+            np.sqrt(np.hstack(separate.squares)[..., 0]),
+            np.hstack(separate.steps)[..., 0],
+        )
+        k, roots = steps.shape[1], np.sqrt(ratio(1.0, steps))
+        bidiagonal = np.zeros((len(steps), k, k))
+        bidiagonal[:, range(k), range(k)] = roots
+        bidiagonal[:, range(k - 1), range(1, k)] = -ratio(
+            roots[:, :-1] * lengths[:, 1:], lengths[:, :-1]
+        )
+        _, s, self._turn = np.linalg.svd(bidiagonal)
+        z = ratio(lengths[:, :1] * self._turn[..., 0], s * (s > SAME * s[:, :1]))
+        self._basis, self._per_length = separate.weights, ratio(1.0, lengths)[:, None]
+        s, z = s.reshape(-1, r * k), z.reshape(-1, r * k)
+        coarse = separate.equations.squared and not separate.equations.graded
+        self._node = _first_alike(s**2, SAME_SQUARES) if coarse else _first_alike(s, SAME)
+        merged = np.zeros(s.shape)
+        np.add.at(merged, (np.arange(len(s))[:, None], self._node), z**2)
+        merged, self._r = np.sqrt(merged), r
+        self._shares, self._back = ratio(z, np.take_along_axis(merged, self._node, 1)), mixing
+        none = np.zeros((len(s), 1, 0))
+        super().__init__(directions, Eigenbasis(s, none, merged[:, None], none, [0] * len(s)), None)
+
+    def _lift(self, vectors: Array) -> Array:
+        (batch, counts), k = vectors.shape[:2], self._turn.shape[1]
+        own = np.take_along_axis(vectors[:, :, 0], self._node[:, None], 2) * self._shares[:, None]
+        own = (
+            own.reshape(batch, counts, self._r, k)
+            .swapaxes(1, 2)
+            .reshape(batch * self._r, counts, k)
+        )
+        lifted = (own @ self._turn * self._per_length) @ self._basis
+        lifted = lifted.reshape(batch, self._r, counts, self._basis.shape[2]).swapaxes(1, 2)
+        return np.asarray(
+            lifted if self._back is None else self._back.back.mT[..., None, :, :] @ lifted
+        )
 
 
 class KrylovPath:
-    """Gives what a ``Stacked`` path would, growing the span as it is needed."""
+    """Gives what a ``Stacked`` path would, growing the spans as they are needed.
+
+    ``exact`` is a count past which to hand over, and what then starts the path itself.
+    """
 
     def __init__(
-        self, directions: Directions, equations: NormalEquations, mixing: Mixing | None
+        self,
+        directions: Directions,
+        equations: NormalEquations,
+        mixing: Mixing | None,
+        exact: tuple[int, Callable[[], Path]] | None = None,
     ) -> None:
-        self._directions, self._mixing, self._regressor = directions, mixing, Regressor(equations)
-        self._waiting = deque(equations.cross[:, [c]] for c in range(equations.cross.shape[1]))
-        self._depth = 0
+        self._exact = exact and (exact[0], cache(exact[1]))
+        self._directions, self._mixing, self._r = directions, mixing, equations.cross.shape[1]
+        white = equations if mixing is None else equations.mixed(mixing.forward)
+        self._separate = Regressor(white.one_at_a_time())
         self._path: Path | None = None
 
     def reach(self, count: int) -> int:
         """Go on to ``count`` directions. Return that, or fewer if the method runs out."""
-        return self._covering(count).reach(count)
+        return self._covering(count).reach(count) if count else 0
 
     def coefs(self, counts: Sequence[int]) -> Array:
         """Return the (B, len(counts), r, p) coefficients."""
         return self._covering(max(counts)).coefs(counts)
 
+    def weights(self, count: int) -> Array:
+        """Return a single problem's (r, k, p) directions."""
+        return self._covering(count).weights(count)
+
+    def outputs(self, count: int) -> None:
+        """Return None, since it has no output vectors."""
+
     def _covering(self, count: int) -> Path:
-        if self._path is None or count > self._depth:
-            regressor, depth = self._regressor, max(count, 1)
-            for _ in range((depth - self._depth) * len(self._waiting)):
-                regressor.add(self._waiting.popleft())
-                self._waiting.append(regressor.loading)  # A times the direction just added
-            u, s, vt = np.linalg.svd(regressor.loadings @ regressor.weights.mT)
-            z = regressor.equations.cross @ regressor.rotations.mT @ u
-            no_residuals = np.zeros((*z.shape[:2], 0))
-            eigenbasis = Eigenbasis(s, vt @ regressor.weights, z, no_residuals, [0] * len(s))
-            self._path, self._depth = Stacked(self._directions, eigenbasis, self._mixing), depth
+        if self._exact and count > self._exact[0]:
+            return self._exact[1]()
+        separate = self._separate
+        if self._path is None or (count > len(separate.steps) and not separate.spent):
+            # One problem is often asked for a direction at a time, and solving it anew is dear.
+            alone = len(separate.coef) == self._r
+            for _ in range(
+                len(separate.steps), max(count, 1, alone * max(16, 2 * len(separate.steps)))
+            ):
+                if not (separate.spent and separate.steps):
+                    separate.add_gradient()
+            self._path = Reduced(self._directions, separate, self._r, self._mixing)
         return self._path
+
+
+def _first_alike(s: Array, tolerance: float) -> Array:
+    """Return, for each of (B, m) values, the position of the least of those that it is close to."""
+    order = np.argsort(s, axis=1)
+    rising = np.take_along_axis(s, order, 1)
+    new = np.diff(rising, prepend=-np.inf) > tolerance * rising[:, -1:]
+    first = np.maximum.accumulate(np.where(new, np.arange(s.shape[1]), 0), axis=1)
+    found = np.empty_like(order)
+    np.put_along_axis(found, order, np.take_along_axis(order, first, 1), 1)
+    return found

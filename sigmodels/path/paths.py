@@ -186,8 +186,8 @@ class Rule:
         The kind of path.
     spectral : bool
         Whether it works in the eigenbasis of A.
-    large_folds : callable, optional
-        A stand-in for the path that needs no eigenbasis, for folds that are slow to decompose.
+    stand_in : callable, optional
+        Gives a path that needs no eigenbasis, for problems that are slow to decompose.
     isotropic : bool
         Whether rotating the predictors rotates the fit, so that wide data may be reduced.
     converges : bool
@@ -199,7 +199,7 @@ class Rule:
     directions: Directions
     path_type: type[Path] = Path
     spectral: bool = False
-    large_folds: Callable[[Directions, NormalEquations, Mixing | None], Any] | None = None
+    stand_in: Callable[..., Any] | None = None
     isotropic: bool = True
     converges: bool = False
     shrinks: bool = False

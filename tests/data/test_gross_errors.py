@@ -155,11 +155,12 @@ def test_refusals():
 
 
 @pytest.mark.parametrize("code", [999, 1e9, 3.4e38])
-def test_a_sensors_code_for_a_fault_spoils_no_other_row(code):
+@pytest.mark.parametrize("sensor", ["x1", "x4"])
+def test_a_sensors_code_for_a_fault_spoils_no_other_row(code, sensor):
     data = collinear(80, 4)
-    data.loc[5, "x1"] = code
+    data.loc[5, sensor] = code
     assert sg.sr("y1 ~ .", data, robust=True).rejected.tolist() == [5]
-    data.loc[::6, "x1"] = np.nan
+    data.loc[::6, sensor] = np.nan
     assert sg.sr("y1 ~ .", data, robust=True, missing="impute").rejected.tolist() == [5]
 
 

@@ -246,9 +246,8 @@ def test_a_wild_new_row_gets_a_wide_interval():
         .get_prediction(data[:4].assign(x1=[-999, 60, 200, 999]))
         .summary_frame()
     )
-    assert (frame.obs_ci_lower <= frame["mean"]).all() and (frame.obs_ci_upper >= frame["mean"])[
-        1:
-    ].all()
+    assert (frame.obs_ci_lower <= frame["mean"]).all()
+    assert frame.obs_ci_upper[0] > 5 * frame["mean"][0] > 1e20
 
 
 def test_a_few_events_do_not_make_noise_significant():

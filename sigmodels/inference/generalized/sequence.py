@@ -138,7 +138,7 @@ class GeneralizedFits(FitSequence):
         """The ridge fit that should predict best: the pilot, if that is one."""
         if not self.penalty:
             return Reference.of(self.data, self.units, self.noise.known_variances, exact=True)
-        return Reference(np.full((2, 1), self.penalty), np.array([self._loss]))
+        return Reference(np.full((2, 1), self.penalty), np.array([self._loss]), self.ols)
 
     def guarded(self, options: Options) -> tuple[int, int | None]:
         """Return the test's count, or more if that falls short of the pilot; and the test's."""
