@@ -115,7 +115,8 @@ class Dataset(ABC):
         """Return the data at another scaling, whose ``ols`` may be at hand, without a new pass."""
         data = copy(self)
         vars(data).update(power=power, ols=ols or self.ols.scaled(self.ols.x_sd**power))
-        vars(data).pop("leading", None)
+        for stale in ("leading", "units"):
+            vars(data).pop(stale, None)
         vars(data).update({} if leading is None else {"leading": leading})
         return data
 

@@ -7,11 +7,12 @@ correlation matrix C, under which that estimate's bias and spread can be worked 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sigmodels.inference.groups import within_groups
-from sigmodels.linalg.arrays import Array, Index
+from sigmodels.linalg.arrays import Array, Index, column_squares, squares
 from sigmodels.linalg.lazy import lazy
 
 
@@ -58,7 +59,23 @@ class Dependence(ABC):
 
     def block_sums(self, x: Array) -> Array:
         """Total (n, ...) values over each block."""
-        return np.concatenate([x[rows].sum(axis=1) for rows in self.blocks])
+        return np.asarray(self._members @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+
+    def block_squares(self, left: Array, right: Array) -> float:
+        """Total tr (L'R)^2 over the blocks of two (n, q) matrices."""
+        total = 0.0
+        for rows in self.blocks:
+            own, other = _gathered(left, rows), _gathered(right, rows)
+            products = own @ other.mT if rows.shape[1] < left.shape[1] else own.mT @ other
+            total += float(np.einsum("gij,gji->", products, products))
+        return total
+
+    @lazy
+    def _members(self) -> Any:
+        from scipy.sparse import csr_array
+
+        n = len(self.codes)
+        return csr_array((np.ones(n), (self.codes, np.arange(n))))
 
     @lazy
     def blocks(self) -> list[Index]:
@@ -69,8 +86,12 @@ class Dependence(ABC):
     @lazy
     def absorbed(self) -> Array:
         """W, for which the residuals have the covariance C - U W' - W U'."""
-        correlated = self.correlate(self.u)
-        return correlated - self.u @ (self.u.T @ correlated) / 2
+        return self.correlate(self.u) - self.u @ (self.gram / 2)
+
+    @lazy
+    def gram(self) -> Array:
+        """U'C U."""
+        return self.u.T @ self.correlate(self.u)
 
 
 class Clusters(Dependence):
@@ -78,9 +99,11 @@ class Clusters(Dependence):
 
     def correlate(self, a: Array) -> Array:
         """Return C a."""
-        out = (1 - self.rho) * a if self.rho else a
-        for rows in self.blocks if self.rho else ():
-            out[rows] += self.rho * a[rows].sum(axis=1, keepdims=True)
+        if not self.rho:
+            return a
+        out = (self.rho / (1 - self.rho) * self.block_sums(a))[self.codes]
+        out += a
+        out *= 1 - self.rho
         return out
 
     def decorrelate(self, a: Array) -> Array:
@@ -90,9 +113,9 @@ class Clusters(Dependence):
     def expected(self, a: Array) -> Array:
         """Return the mean of the estimate for each column of a."""
         a = a * np.sqrt(self.weights)[:, None]
-        total = np.einsum("nq,nq->q", a, self.correlate(a))
+        total = (1 - self.rho) * column_squares(a) + self.rho * column_squares(self.block_sums(a))
         for rows, u, w in self._by_block:
-            own = a[rows]
+            own = _gathered(a, rows)
             left, right = (own, u @ own) if w is None else (u.mT @ own, w.mT @ own)
             total -= 2 * np.einsum("gsq,gsq->q", left, right)
         return np.asarray(total)
@@ -103,6 +126,30 @@ class Clusters(Dependence):
         parts = ((rows, self.u[rows], self.absorbed[rows]) for rows in self.blocks)
         small = self.u.shape[1]
         return [(at, u @ w.mT, None) if at.shape[1] < small else (at, u, w) for at, u, w in parts]
+
+
+class Separate(Dependence):
+    """Each row is a window and a block of its own."""
+
+    def correlate(self, a: Array) -> Array:
+        """Return a as it is."""
+        return a
+
+    def decorrelate(self, a: Array) -> Array:
+        """Likewise."""
+        return a
+
+    def block_sums(self, x: Array) -> Array:
+        """Likewise."""
+        return x
+
+    def expected(self, a: Array) -> Array:
+        """Return the mean of the estimate for each column of a."""
+        return np.asarray(np.einsum("n,nq,nq->q", self.weights * (1 - squares(self.u)), a, a))
+
+    def block_squares(self, left: Array, right: Array) -> float:
+        """Total the squares of the rows' inner products."""
+        return float(squares(np.vecdot(left, right)))
 
 
 @dataclass(frozen=True)
@@ -146,3 +193,9 @@ class Lags(Dependence):
             * (2 * (1 - k / self.length) if k else 1.0)
             for k in range(min(self.length, n))
         ]
+
+
+def _gathered(a: Array, rows: Index) -> Array:
+    """Return ``a[rows]``, with no copy if that is all of them in order."""
+    in_order = rows.size == len(a) and bool((np.diff(rows.ravel()) == 1).all())
+    return a.reshape(*rows.shape, -1) if in_order else a[rows]

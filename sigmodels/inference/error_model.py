@@ -132,12 +132,12 @@ class Likelihood:
                 rows, read=lambda at: rows.read(at) / units, shift=rows.shift / units[1:]
             )
 
-    def deviance(self, ols: LeastSquares, log_det: float) -> float:
+    def deviance(self, ols: LeastSquares, log_det: float, exact: bool = True) -> float:
         """Return -2 log likelihood, up to a constant, of a problem whitened by P."""
         r = self.rows.n_responses
         fixed = log_det + 2 * np.log(abs(ols.fixed_root.diagonal())).sum()
         if self.prior is not None:
-            return float(r * fixed - 2 * Ridge.of(ols, like=self.prior).evidence.sum())
+            return float(r * fixed - 2 * Ridge.of(ols, None, self.prior, exact).evidence.sum())
         misfit = ols.df_resid * _log_rss(ols)
         return float(len(misfit) * (fixed + _log_det(ols)) + misfit.sum())
 

@@ -54,8 +54,8 @@ class Estimates:
 
         def precision(contrasts: Array) -> Precision:
             u, s, _ = np.linalg.svd(_unit(contrasts @ duals.T).T, full_matrices=False)
-            a = sandwich.dependence.u @ u[:, s > 1e-10]
-            return sandwich.precision(a @ sandwich.standardized(a))
+            basis = u[:, s > 1e-10] @ sandwich.standardized(u[:, s > 1e-10])
+            return sandwich.precision(sandwich.dependence.u @ basis)
 
         a = sandwich.dependence.u @ duals
         factors, dfs = sandwich.corrections(a)

@@ -19,6 +19,7 @@ from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
 
 STRAY = 0.05  # repeated rows that are no more than this share of the residuals change little
+STEP = 1e-3  # to which the correlation is found
 CLEAR_GAIN = 6.6  # in deviance: a test at 0.5% of a correlation that is not negative
 
 
@@ -106,10 +107,12 @@ class Equicorrelated:
         def deviance(rho: float) -> float:
             log_det = np.log(1 - rho + rho * sizes).sum() + np.sum(sizes - 1) * np.log1p(-rho)
             ols = LeastSquares.of(self.whitened(rho)).scaled(likelihood.plain.x_scale)
-            return likelihood.deviance(ols, log_det)
+            return likelihood.deviance(ols, log_det, exact=False)
 
-        found = minimize_scalar(deviance, bounds=(0, MAX_CORRELATION), options={"xatol": 1e-3})
-        return float(found.x), deviance(0.0) - found.fun
+        if (none := deviance(0.0)) <= deviance(STEP):  # a search is slowest at its bound
+            return 0.0, 0.0
+        found = minimize_scalar(deviance, bounds=(0, MAX_CORRELATION), options={"xatol": STEP})
+        return float(found.x), none - found.fun
 
 
 def within_groups(a: Array, constant: Array, codes: Index, rho: float) -> Array:
@@ -129,6 +132,13 @@ def within_groups(a: Array, constant: Array, codes: Index, rho: float) -> Array:
 
 def units_of(data: Dataset) -> Units | None:
     """Return independent rows; or None if there are no groups that could matter."""
+    if "units" not in vars(data):  # both the scaling and the tests ask
+        vars(data)["units"] = _units(data)
+    units: Units | None = vars(data)["units"]
+    return units
+
+
+def _units(data: Dataset) -> Units | None:
     if data.groups is None or (codes := data.groups.codes).max() + 1 == len(codes):
         return None
     if data.groups.origin == "series":

@@ -16,7 +16,7 @@ from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.tolerances import LOST_IN_SQUARES, TINY
 
 MOST_STEPS = 8
-SETTLED = 1.0  # a step that moves the cells by less than their errors, times this, is the last
+SETTLED = 0.5  # a step that moves the cells by less than this share of their error is the last
 LEAST_ROWS, ROWS_PER_COLUMN = 3000, 20  # to learn from, if there are more
 WILD = 12.0  # times the range of the middle 80% of a column
 PROBED_CELLS = 2**16  # that are held out to choose the penalty

@@ -142,8 +142,9 @@ class LinearModel:
             return [UNTESTED._replace(df=0.0)] * len(views)
         effects, found = basis.T @ (self.effects - fitted), []
         if self.sandwich is not None:
-            turn = self.sandwich.standardized(a := self.sandwich.dependence.u @ basis)
-            precision, effects = self.sandwich.precision(a := a @ turn), turn.T @ effects
+            turn = self.sandwich.standardized(basis)
+            a, effects = self.sandwich.dependence.u @ (basis @ turn), turn.T @ effects
+            precision = self.sandwich.precision(a)
         for view in views:
             mix, null = self._yardstick(view, q)
             if not mix.size or (self.sandwich is not None and precision.factor > MOST_CORRECTION):

@@ -12,12 +12,13 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from sigmodels.crossval.dataset import Dataset
-from sigmodels.inference.dependence import Clusters, Dependence, Lags
+from sigmodels.inference.dependence import Clusters, Dependence, Lags, Separate
 from sigmodels.inference.distributions import ScaledF, hotelling_lawley
 from sigmodels.inference.error_model import MAX_CORRELATION, estimate_ar1
 from sigmodels.inference.groups import Equicorrelated
 from sigmodels.linalg.arrays import Array, qr_triangle, ratio, refuse_if_huge, squares
 from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.tolerances import UNSEEN
 
@@ -89,7 +90,7 @@ class Sandwich:
         left = 1 - squares(u)
         inflation = ratio(left > UNSEEN, left)
         weights = {"HC0": 1.0, "HC1": n / (n - d), "HC2": inflation, "HC3": inflation**2}[kind]
-        return cls(resid, Clusters(u, weights * np.ones(n), np.arange(n), 0.0))
+        return cls(resid, Separate(u, weights * np.ones(n), np.arange(n), 0.0))
 
     def root(self, a: Array, resid: Array) -> Array:
         """Return (L, r, q) terms whose cross-products estimate the covariance of a'e."""
@@ -107,9 +108,9 @@ class Sandwich:
         df = retained * ratio(by_block.sum(axis=0) ** 2, squares(by_block.T)) / dependence.overlap
         return _factor(shares.sum(axis=0), expected), np.maximum(df, 1.0)
 
-    def standardized(self, a: Array) -> Array:
-        """Return the (q, q) matrix that makes a'C a the identity."""
-        values, vectors = np.linalg.eigh(a.T @ self.dependence.correlate(a))
+    def standardized(self, basis: Array) -> Array:
+        """Return the (q, q) matrix that makes a'C a the identity, for a = U ``basis``."""
+        values, vectors = np.linalg.eigh(basis.T @ self.dependence.gram @ basis)
         return np.asarray(vectors / np.sqrt(values))
 
     def precision(self, a: Array) -> Precision:
@@ -117,12 +118,7 @@ class Sandwich:
         dependence, correlated = self.dependence, self.dependence.correlate(a)
         weighted, expected = a * self._row_weights, dependence.expected(a).sum()
         traces = dependence.block_sums(np.vecdot(weighted, correlated))
-        inner = 0.0
-        for rows in dependence.blocks:
-            left, right = weighted[rows], correlated[rows]
-            products = left @ right.mT if rows.shape[1] < a.shape[1] else left.mT @ right
-            inner += np.sum(products * products.mT)
-        shares = np.vecdot(a, correlated)
+        inner, shares = dependence.block_squares(weighted, correlated), np.vecdot(a, correlated)
         size = ratio(expected, dependence.weights @ shares) * traces.sum() ** 2 / dependence.overlap
         df_one, df_trace = np.maximum(ratio(size, np.array([squares(traces), inner])), 1.0)
         return Precision(float(_factor(shares.sum(), expected)), df_one, df_trace, a.shape[1])
@@ -164,14 +160,14 @@ class Sandwich:
         for column in resid.T:
             products = self._products(a, column[:, None])[:, 0]
             sums = self.dependence.block_sums(products)
-            total += np.sum(self.dependence.window_sums(products) ** 2)
+            total += squares(self.dependence.window_sums(products)).sum()
             own, gram = own + np.sum(squares(sums) ** 2), gram + sums.T @ sums
         return total, gram.trace() ** 2 - own, np.sum(gram**2) - own
 
     def _products(self, a: Array, resid: Array) -> Array:
         return (resid * np.sqrt(self.dependence.weights)[:, None])[:, :, None] * a[:, None]
 
-    @property
+    @lazy
     def _row_weights(self) -> Array:
         """(n, 1) weights, less what each row's own leverage takes from its residual."""
         return (self.dependence.weights * (1 - squares(self.dependence.u)))[:, None]

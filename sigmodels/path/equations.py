@@ -79,7 +79,7 @@ class NormalEquations:
     squared : bool
         Whether A is held as cross-products, which resolve less than rows do.
     graded : bool
-        Whether those are of nearly orthonormal columns, so that small eigenvalues keep their digits.
+        Whether those are of nearly orthonormal columns, so that small eigenvalues keep digits.
     definite : callable
         Says whether A is known to have no null space, which may take a decomposition.
     coordinates : Eigenbasis or None

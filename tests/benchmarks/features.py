@@ -14,58 +14,55 @@ import sigmodels as sg
 from tests.benchmarks.timing import clock, frame
 from tests.studies.markdown import table
 
-SHAPES = [(90, 250), (3000, 60), (300_000, 60), (20_000, 400), (400, 3000), (200, 50_000)]
+# A usual size; ten times its rows, columns and responses; then some large ones.
+SHAPES = ["300x40", "3000x40", "300x400", "300x40x10", "300000x60", "400x3000", "200x50000"]
 
 
-def fits(n, p):
+def fits(n, p, r):
     """Yield each kind of fit, making its data only when it is reached."""
-    data = frame(n, p)
-    yield "sr", partial(sg.sr, "y0 ~ .", data)
-    yield "select=cv", partial(sg.sr, "y0 ~ .", data, select="cv")
-    yield "select=bic", partial(sg.sr, "y0 ~ .", data, select="bic")
-    yield "scale=True", partial(sg.sr, "y0 ~ .", data, scale=True)
-    yield "weights", partial(sg.sr, "y0 ~ .", data, weights=np.linspace(1, 2, n))
-    yield "sigma=ar1", partial(sg.sr, "y0 ~ .", data, sigma="ar1")
-    yield "sigma=~x0", partial(sg.sr, "y0 ~ .", data, sigma="~ x0")
-    yield (
-        "a block per column, as from read_csv",
-        partial(sg.sr, "y0 ~ .", pd.concat([data[c].copy() for c in data], axis=1)),
-    )
-    yield (
-        "1% of rows with gaps",
-        partial(sg.sr, "y0 ~ .", data.assign(y0=data.y0.mask(np.arange(n) % 100 == 7))),
-    )
-    yield (
-        "a factor of 8 levels",
-        partial(sg.sr, "y0 ~ .", data.assign(g=np.resize(list("abcdefgh"), n))),
-    )
-    yield (
-        "a mapping of arrays",
-        partial(sg.sr, "y ~ x", {"y": data.y0.to_numpy(), "x": data.to_numpy()[:, 1:]}),
-    )
-    yield "snv()", partial(sg.sr, "y0 ~ snv(.)", data)
-    yield "ill-conditioned spectra", partial(sg.sr, "y0 ~ .", frame(n, p, kind="spectra"))
-    yield "pcr", partial(sg.pcr, "y0 ~ .", data)
-    yield "stepwise", partial(sg.stepwise, "y0 ~ .", data)
-    yield "ridge", partial(sg.ridge, "y0 ~ .", data)
-    yield "sparse_pls", partial(sg.sparse_pls, "y0 ~ .", data)
+    data, left = frame(n, p, r), responses(r)
+    formula, rows = f"{left} ~ .", np.arange(n)
+    sr = partial(sg.sr, formula)
+    yield "sr", partial(sr, data)
+    yield "select=cv", partial(sr, data, select="cv")
+    yield "select=bic", partial(sr, data, select="bic")
+    yield "scale=True", partial(sr, data, scale=True)
+    yield "weights", partial(sr, data, weights=np.linspace(1, 2, n))
+    yield "sigma=ar1", partial(sr, data, sigma="ar1")
+    yield "sigma=~x0", partial(sr, data, sigma="~ x0")
+    yield "cov_type=HC3", partial(sr, data, cov_type="HC3")
+    yield "groups of 10 rows", partial(sr, data, groups=rows // 10)
+    yield "robust=True", partial(sr, data, robust=True)
+    gaps = np.random.default_rng(0).random(data.shape) < 0.05 * (np.arange(r + p) >= r)
+    yield "5% of cells imputed", partial(sr, data.mask(gaps), missing="impute")
+    yield "1% of rows dropped", partial(sr, data.assign(y0=data.y0.mask(rows % 100 == 7)))
+    yield "a factor of 8 levels", partial(sr, data.assign(g=np.resize(list("abcdefgh"), n)))
+    blocks = pd.concat([data[c].copy() for c in data], axis=1)
+    yield "a block per column, as from read_csv", partial(sr, blocks)
+    yield "ill-conditioned spectra", partial(sr, frame(n, p, r, "spectra"))
+    yield "snv()", partial(sg.sr, f"{left} ~ snv(.)", data)
     if n * p < 10**7:
-        yield "spectrum()", partial(sg.sr, "y0 ~ spectrum(.)", data)
-    yield "cov_type=HC3", partial(sg.sr, "y0 ~ .", data, cov_type="HC3")
-    yield "groups of 10 rows", partial(sg.sr, "y0 ~ .", data, groups=np.arange(n) // 10)
-    yield "continuum", partial(sg.continuum, "y0 ~ .", data, gamma=0.5)
-    yield "restricted", partial(sg.restricted, "y0 ~ .", data, basis=np.eye(p, 10))
+        yield "spectrum()", partial(sg.sr, f"{left} ~ spectrum(.)", data)
+    for fit in (sg.pls, sg.pcr, sg.stepwise, sg.ridge, sg.sparse_pls, sg.sr_factors):
+        yield fit.__name__, partial(fit, formula, data)
+    yield "continuum", partial(sg.continuum, formula, data, gamma=0.5)
+    yield "restricted", partial(sg.restricted, formula, data, basis=np.eye(p, 10))
     if min(n // 2, p) <= 100:
-        yield "envelope", partial(sg.envelope, "y0 ~ .", data)
-    data = frame(n, p, r=20)
-    for fit in (sg.sr, sg.pls, sg.sr_factors):
-        yield f"{fit.__name__}, 20 responses", partial(fit, "y0 + ... + y19 ~ .", data)
-    yield "the same sr, and its summary", lambda: str(sg.sr("y0 + ... + y19 ~ .", data).summary())
+        yield "envelope", partial(sg.envelope, formula, data)
+    classes = data.iloc[:, r:].assign(y=pd.qcut(data.y0, max(r, 2)).cat.codes.astype(str))
+    yield "classes, two or one for each response", partial(sg.sr, "y ~ .", classes)
+    if r == 1:
+        counts = data.assign(y0=np.random.default_rng(0).poisson(np.exp(data.y0 / data.y0.std())))
+        yield "family=poisson", partial(sr, counts, family="poisson")
 
 
-def uses(n, p, folder):
-    data = frame(n, p)
-    fit, one = partial(sg.sr, "y0 ~ .", data), data[:1].copy()
+def responses(r):
+    return " + ".join(f"y{j}" for j in range(r))
+
+
+def uses(n, p, r, folder):
+    data = frame(n, p, r)
+    fit, one = partial(sg.sr, f"{responses(r)} ~ .", data), data[:1].copy()
     yield "sr and first summary()", lambda: str(fit().summary())
     yield "sr and first get_prediction, one row", lambda: fit().get_prediction(one).summary_frame()
     yield "sr and first diagnostics, one row", lambda: fit().diagnostics(one)
@@ -85,16 +82,15 @@ def uses(n, p, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "shapes", nargs="*", type=lambda text: tuple(map(int, text.split("x"))), default=SHAPES
-    )
+    parser.add_argument("shapes", nargs="*", default=SHAPES, help="rows x columns [x responses]")
     parser.add_argument("--only", default="")
     args, columns = parser.parse_args(), {}
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
-        for n, p in args.shapes:
-            cases = (case for part in (fits(n, p), uses(n, p, Path(folder))) for case in part)
-            columns[f"{n} x {p}"] = {
+        for shape in args.shapes:
+            sizes = [*map(int, shape.split("x")), 1][:3]
+            cases = (case for part in (fits(*sizes), uses(*sizes, Path(folder))) for case in part)
+            columns[shape.replace("x", " x ")] = {
                 name: 1e3 * clock(work, 0, 0.2)[0] for name, work in cases if args.only in name
             }
     print(table(pd.DataFrame(columns).rename_axis("feature").reset_index(), ",.1f"))

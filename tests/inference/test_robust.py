@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy import signal, stats
 
 import sigmodels as sg
-from sigmodels.inference.dependence import Clusters, Lags
+from sigmodels.inference.dependence import Clusters, Lags, Separate
 from sigmodels.inference.sandwich import Sandwich, _usual_lags
 from tests.support import ar1_matrix, arrays, close, collinear
 
@@ -26,7 +26,7 @@ def dense(kind, d=4):
         found = Clusters(u, weights, CODES, 0.4), 0.6 * np.eye(N) + 0.4 * same, 1.1 * same
     else:
         weights = rng.uniform(1, 1.1, N)
-        found = Clusters(u, weights, np.arange(N), 0.0), np.eye(N), np.diag(weights)
+        found = Separate(u, weights, np.arange(N), 0.0), np.eye(N), np.diag(weights)
     return Sandwich(resid, found[0]), *found[1:]
 
 
@@ -56,7 +56,7 @@ def test_the_factor_is_the_bias_and_the_degrees_of_freedom_are_satterthwaites(ki
         overlap = (2 + 1 / 16) / 3 + 2 * 0.16 / 0.84 / 4 if kind == "lags" else 1
         retained = form.trace() / (own.weights @ shares)
         close(df, retained * blocks.sum() ** 2 / (blocks @ blocks) / overlap)
-        one = sandwich.precision(column[:, None] @ sandwich.standardized(column[:, None]))
+        one = sandwich.precision(column[:, None] @ sandwich.standardized(own.u.T @ column[:, None]))
         close([one.factor, one.df_one, one.df_trace, one.df_wishart()], [factor, df, df, df])
         close(one.wald_null(1).sf(5.0), stats.f.sf(5 / factor, 1, df))
 
@@ -65,7 +65,7 @@ def test_the_factor_is_the_bias_and_the_degrees_of_freedom_are_satterthwaites(ki
 def test_joint_tests(kind):
     sandwich, c, kernel = dense(kind)
     own, e = sandwich.dependence, sandwich.resid[:, :1]
-    a = own.u[:, :2] @ sandwich.standardized(own.u[:, :2])
+    a = own.u[:, :2] @ sandwich.standardized(np.eye(own.u.shape[1], 2))
     close(a.T @ c @ a, np.eye(2))
     precision, effects = sandwich.precision(a), np.array([[1.0], [-2.0]])
     weights = own.weights * (1 - np.sum(own.u**2, axis=1))

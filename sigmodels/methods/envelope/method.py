@@ -16,8 +16,8 @@ from sigmodels.inference.sensitivity import (
 )
 from sigmodels.inference.sequence import FitSequence, Method, Verdict
 from sigmodels.linalg.arrays import Array, ratio, squares, stack, times
+from sigmodels.methods.envelope.folds import Searches
 from sigmodels.methods.envelope.joint_model import JointModel
-from sigmodels.methods.envelope.search import EnvelopeSearch
 from sigmodels.methods.significance import SR, stop_at_first_insignificant
 from sigmodels.options import Options
 from sigmodels.path.equations import Eigenbasis
@@ -33,11 +33,11 @@ def most_likely_subspace(fit: Regressor) -> Iterator[Array]:
     models = [JointModel.of(eigenbasis, member) for member in range(batch)]
     if not all(model.z.size for model in models):
         return
-    searches = [EnvelopeSearch(model.s, model.z, model.resid) for model in models]
+    searches = Searches(eigenbasis, models)
     for u in count(1):
         if all(u > len(model.s) for model in models):
             return
-        bases = (search.basis(min(u, len(model.s))) for search, model in zip(searches, models))
+        bases = searches.bases(u)
         yield eigenbasis.signed(stack([stack([basis], width)[0].T for basis in bases]))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Array, Index, ratio, squares
+from sigmodels.linalg.arrays import Array, Index, Mask, ratio, squares
 from sigmodels.methods.envelope.grassmann import Splits, complete, descend, ill_conditioned, split
 
 NEGLIGIBLE = 1e-8  # a deviance worth 0.005 in log likelihood at a million observations
@@ -82,14 +82,26 @@ class EnvelopeSearch:
         self._climb_to(u)
         return self._bases[u].copy()
 
+    def leaders(self, u: int) -> Array:
+        """Give the (few, m, u) best subspaces of a dimension that has not yet been passed."""
+        self._climb_to(u)
+        return self._leaders.frame[:, :, :u]
+
+    def best_from(self, starts: Array) -> Array:
+        """Give the basis of the best subspace that is downhill of some (few, m, u) others."""
+        found = self._polish(list(complete(starts)), starts.shape[2])
+        return self._by_variance(found.frame[found.deviance.argmin(), :, : starts.shape[2]])
+
+    def _by_variance(self, basis: Array) -> Array:
+        return basis[:, _smallest(-squares(basis.T * self._s))]
+
     def _climb_to(self, u: int) -> None:
         if not 0 <= u <= len(self._s):
             raise ValueError(f"the envelope dimension must be from 0 to {len(self._s)}, not {u}")
         for dimension in range(len(self._bases), u + 1):
             self._krylov = self._extend_krylov(dimension - 1)
             self._leaders = self._search(dimension)
-            basis = self._leaders.frame[0, :, :dimension]
-            self._bases.append(basis[:, _smallest(-squares(basis.T * self._s))])
+            self._bases.append(self._by_variance(self._leaders.frame[0, :, :dimension]))
             # Adding a principal axis cannot raise the deviance, so the clip removes only rounding.
             deviance = np.clip(self._leaders.deviance[0], 0, self._deviances[-1])
             self._deviances.append(float(deviance))
@@ -167,13 +179,16 @@ def _swaps(leaders: Splits, effort: Effort) -> list[Array]:
 def _distinct(*groups: Splits) -> Splits:
     """Keep the best few splits, counting nearly equal subspaces once."""
     splits = Splits(*map(np.concatenate, zip(*groups, strict=True)))
-    u = splits.eta.shape[1]
     order = _smallest(splits.deviance)
-    bases = splits.frame[order, :, :u]
-    projections = (bases @ bases.mT).reshape(len(order), -1)
-    squared_sines = u - projections @ projections.T
-    repeats = np.tril(squared_sines < 0.1, -1).any(axis=1)
-    return splits.take(order[~repeats][: THOROUGH.parents])
+    new = distinct_subspaces(splits.frame[order, :, : splits.eta.shape[1]])
+    return splits.take(order[new][: THOROUGH.parents])
+
+
+def distinct_subspaces(bases: Array) -> Mask:
+    """Say which of a stack of orthonormal bases span nothing like those before them."""
+    projections = (bases @ bases.mT).reshape(len(bases), -1)
+    squared_sines = bases.shape[2] - projections @ projections.T
+    return np.asarray(~np.tril(squared_sines < 0.1, -1).any(axis=1))
 
 
 def _exchange(frame: Array, i: int, j: int) -> Array:
