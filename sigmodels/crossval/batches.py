@@ -37,7 +37,7 @@ class FoldBatch(ABC):
     squared = True
 
     def __init__(self, rows: Rows, folds: Folds, members: slice, power: float) -> None:
-        self.rows, self.power = rows, power
+        self.rows, self.power, self.members = rows, power, members
         self._lengths = folds.lengths[members]
         self._numbers = folds.test_rows[folds.edges[members.start] : folds.edges[members.stop]]
         self.nobs = folds.n_train[members]

@@ -1,11 +1,14 @@
 """The covariance of the errors across responses, and the whitening that it calls for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from sigmodels.crossval.batches import FoldBatch
+from sigmodels.crossval.dataset import Dataset
+from sigmodels.crossval.residuals import training_residuals
 from sigmodels.inference.distributions import (
     ScaledF,
     correlated_f_sum,
@@ -97,12 +100,18 @@ class NoiseModel:
             return self.of_full_model(ols).mixing
         return _scaling(np.sqrt(ols.y_squares))
 
-    def fold_mixing(self, whole: LeastSquares, batch: FoldBatch) -> Mixing:
-        """Return that whitening for each of a batch of folds of the ``whole``."""
+    def fold_mixing(self, data: Dataset) -> Callable[[FoldBatch], Mixing]:
+        """Return what gives that whitening, up to a turn and a factor, for a batch of folds."""
         if self.shape is not None:
-            return self.mixing(whole)
-        if not whole.has_residuals:  # so neither has any part of it
-            return _scaling(np.sqrt(batch.y_squares))
+            return lambda _: self.mixing(data.ols)
+        if not data.ols.has_residuals:  # so neither has any part of it
+            return lambda batch: _scaling(np.sqrt(batch.y_squares))
+        if (roots := training_residuals(data)) is not None:
+            back = roots / np.sqrt(data.ols.df_resid)
+            return lambda batch: Mixing(np.linalg.inv(back[batch.members]), back[batch.members])
+        return self._mixing_of_each
+
+    def _mixing_of_each(self, batch: FoldBatch) -> Mixing:
         each = [self.mixing(ols) for ols in batch.problems]
         return Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))
 

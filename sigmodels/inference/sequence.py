@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -229,8 +228,8 @@ class FitSequence:
     def validation_of(self, method: Method) -> CrossValidation:
         """Return those of any method."""
         whitens = method.whitens and self.ols.y.shape[1] > 1
-        whitening = partial(self.noise.fold_mixing, self.ols) if whitens else None
-        return CrossValidation(self.data.by_fold(), method, whitening)
+        data = self.data.by_fold()
+        return CrossValidation(data, method, self.noise.fold_mixing(data) if whitens else None)
 
     @lazy
     def yardstick(self) -> Yardstick | None:

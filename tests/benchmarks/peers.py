@@ -1,7 +1,7 @@
 """sigmodels beside ikpls, scikit-learn, fastpls and R pls, in float64, on the same cores.
 
-Our time is the public call on a DataFrame. The Python peers are handed arrays, and those that
-cannot score every count at once are asked for the last one only. Every peer's RMSECV, or its
+Our time is the public call on a DataFrame. The Python peers are handed arrays, and
+scikit-learn is asked for the last count only. Every peer's RMSECV, or its
 training error, must agree with ours before its time counts.
 """
 
@@ -77,19 +77,19 @@ def by_ikpls(kind, algorithm, jobs, x, y, labels):
     return np.sqrt(sum(sse.values()) / len(y))
 
 
-def by_r(data, folds):
+def by_r(data, folds, r):
     with tempfile.NamedTemporaryFile() as file:
         data.to_numpy().T.tofile(file.name)
-        sizes = map(str, (len(data), data.shape[1] - 1, NCOMP, folds))
+        sizes = map(str, (len(data), data.shape[1] - r, NCOMP, folds, r))
         printed = subprocess.check_output(
             ["Rscript", Path(__file__).with_name("pls.R"), file.name, *sizes]
         )
     return tuple(map(float, printed.split()))
 
 
-def race(data, folds, expected):
+def race(data, folds, expected, r=1):
     """Return each peer's time, but for those whose fits alone would take twice the best."""
-    x, y = np.ascontiguousarray(data.iloc[:, 1:]), np.ascontiguousarray(data.iloc[:, :1])
+    x, y = np.ascontiguousarray(data.iloc[:, r:]), np.ascontiguousarray(data.iloc[:, :r])
     single, times = {}, {}
 
     def enter(name, seconds, answer):
@@ -100,15 +100,17 @@ def race(data, folds, expected):
 
     for name, fit in MODELS.items():
         own = np.asfortranarray(x) if name == "fastpls" else x
-        single[name], model = clock(partial(fit, own, y), min(single.values(), default=np.inf), 0.5)
+        if name == "fastpls" and folds:  # it scores only its last count, and so cannot choose one
+            continue
+        single[name], model = clock(partial(fit, own, y), min(single.values(), default=np.inf), 0.2)
         if not folds:
             rows = np.array_split(np.arange(len(y)), 20)
             enter(
                 name,
                 single[name],
-                np.sqrt(sum(last_sse(y[r], model.predict(x[r])) for r in rows) / len(y)),
+                np.sqrt(sum(last_sse(y[at], model.predict(x[at])) for at in rows) / len(y)),
             )
-    single["R pls"], answer = by_r(data, 0)
+    single["R pls"], answer = by_r(data, 0, r)
     if not folds:
         enter("R pls", single["R pls"], answer)
         return times
@@ -131,17 +133,15 @@ def race(data, folds, expected):
             runs.append(
                 (floor, f"ikpls 1, fast CV, {jobs} job(s)", partial(by_ikpls, FastFolds, 1, jobs))
             )
-    runs += [
-        (single[name] * folds, name, partial(by_loop, name)) for name in ("fastpls", "scikit-learn")
-    ]
+    runs.append((single["scikit-learn"] * folds, "scikit-learn", partial(by_loop, "scikit-learn")))
     for floor, name, run in sorted(
         [*runs, (single["R pls"] * folds, "R pls", None)], key=lambda entry: entry[0]
     ):
-        best = min((t for peer, t in times.items() if peer != "fastpls"), default=np.inf)
-        if floor < max(2 * best, 1.0):
+        best = min(times.values(), default=np.inf)
+        if floor < 2 * best:
             enter(
                 name,
-                *(by_r(data, folds) if run is None else clock(partial(run, x, y, labels), best)),
+                *(by_r(data, folds, r) if run is None else clock(partial(run, x, y, labels), best)),
             )
     return times
 
@@ -156,7 +156,6 @@ def row(job, data, seconds, times):
         "fastest peer": fastest,
         "its ms": 1e3 * times[fastest],
         "ratio": times[fastest] / seconds,
-        "ratio, fastpls aside": min(t for name, t in times.items() if name != "fastpls") / seconds,
     }
 
 
@@ -188,8 +187,8 @@ def main():
                 rows.append(row("default", data, clock(partial(ours, data))[0], times))
     found = pd.DataFrame(rows).sort_values("job", kind="stable", key=lambda jobs: jobs != "default")
     print(table(found, ".1f"))
-    means = np.exp(np.log(found[found.job == "default"].filter(like="ratio")).mean())
-    print(f"Geometric means for the default: {means.round(1).to_dict()}\n")
+    means = np.exp(np.log(found.ratio).groupby(found.job).mean())
+    print(f"Geometric means: {means.round(1).to_dict()}\n")
 
 
 def ours(data, **options):

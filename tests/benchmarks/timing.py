@@ -30,7 +30,7 @@ def frame(n, p, r=1, kind="collinear", seed=0):
     )
 
 
-def clock(work, beat=np.inf, budget=1.5):
+def clock(work, beat=np.inf, budget=0.6):
     """Return the best of several runs and the last answer. A hopeless contender runs just once."""
     time.sleep(0.2)  # lets the last contender's BLAS threads stop spinning
     times = []
@@ -38,6 +38,6 @@ def clock(work, beat=np.inf, budget=1.5):
         start = time.perf_counter()
         answer = work()
         times.append(time.perf_counter() - start)
-        if sum(times) > 3 and min(times) > 2 * beat:
+        if sum(times) > 0.3 and min(times) > 2 * beat:
             break
     return min(times), answer

@@ -8,6 +8,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import KFold, cross_val_predict
 
 import sigmodels as sg
+from sigmodels.crossval.residuals import training_residuals
 from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.leading import Leading
 from tests.benchmarks.timing import frame
@@ -108,3 +109,14 @@ def test_envelope_folds_that_share_their_search_are_refits():
         sg.envelope("y1 + y2 ~ .", data.drop(i), ncomp=3).predict(data.loc[[i]]) for i in rows
     ]
     close(res.cv.predictions.iloc[rows], np.vstack(refits), 1e-4)
+
+
+@pytest.mark.parametrize("folds", [7, 80])
+def test_the_folds_residuals_need_no_fits(folds):
+    data = collinear(80, 14, 3).assign(x15=1.0 * (np.arange(80) == 4))  # which one fold lacks
+    data["y2"] *= 1e6
+    roots = training_residuals(sg.sr("y1 + y2 + y3 ~ .", data, cv=folds)._model.fits.data)
+    for root, (train, _) in zip(roots, KFold(folds).split(data), strict=True):
+        x, y = (a - a.mean(axis=0) for a in arrays(data.iloc[train]))
+        resid = y - x @ np.linalg.lstsq(x, y)[0]
+        assert np.allclose(root.T @ root, resid.T @ resid, rtol=1e-7)
