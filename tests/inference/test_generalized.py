@@ -254,3 +254,9 @@ def test_a_few_events_do_not_make_noise_significant():
     data = outcomes("poisson", 80).assign(y1=1 * (np.arange(80) == 3))
     res = sg.sr("y1 ~ . - t", data, family="poisson")
     assert res.scale == 1 and res.t_test(np.eye(5)[1:]).pvalue.min() > 0.01
+
+
+def test_a_new_share_has_the_variance_asked_for():
+    levels = (np.arange(2000)[:, None] + 0.5) / 2000
+    shares = Binomial.quantiles(levels, *np.array([[0.3], [0.03], [25.0]]))
+    close([shares.mean(), 10 * shares.var()], [0.3, 0.3], 0.005)

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from scipy import signal
 
 import sigmodels as sg
+from sigmodels.inference.forecast import Last, carried
 from tests.support import close, collinear, every_method
 
 FORMULA = "y1 ~ x1 + x2 + x3"
@@ -128,3 +129,10 @@ def test_refusals(tmp_path):
     for term in ("x1.rolling(3).skew()", "x1.shift(1).pipe(np.exp)"):
         with pytest.raises(ValueError, match="saved formula cannot"):
             sg.sr(f"y1 ~ {term}", data).save(tmp_path / "model.json")
+
+
+def test_doubt_about_rho_widens_a_forecast_after_a_large_error():
+    steps, none = np.array([[1.0], [2.0], [5.0]]), np.zeros((3, 1))
+    variance = carried(Last(steps, none + 4, none), 0.7, 0.01, np.zeros(1), none)[1]
+    rhos = np.random.default_rng(0).normal(0.7, 0.01, 100_000)
+    close(variance, np.var(4 * rhos**steps, axis=1), 0.02)
