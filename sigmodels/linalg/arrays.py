@@ -58,7 +58,10 @@ def thin_solve(matrix: Array, right: Array) -> Array:
 
 
 def times(vectors: Array, matrix: Array) -> Array:
-    """Multiply a batch of row vectors by one matrix, in a single product."""
+    """Multiply a batch of row vectors by one matrix."""
+    if matrix.size > 3e4 and vectors.ndim == 3 and 1 < vectors.size / len(matrix) <= 5:
+        # So few do not repay the copy that BLAS makes of the matrix, so they go one by one.
+        return np.asarray((vectors[:, :, None] @ matrix)[:, :, 0])
     if vectors.ndim != 3 or len(vectors) <= 1 or not (vectors.size and matrix.size):
         return vectors @ matrix
     flat = vectors.reshape(-1, len(matrix))
