@@ -217,6 +217,8 @@ def test_help_shows_every_argument(name):
         list(shown)[:4] == ["formula", "data", "ncomp", "select"] and shown["alpha"].default == 0.1
     )
     assert all(
-        re.search(rf"^    (\w+, )*{each}\b", function.__doc__ + sg.sr.__doc__, re.MULTILINE)
+        re.search(
+            rf"^(\w+, )*{each}\b", inspect.getdoc(function) + inspect.getdoc(sg.sr), re.MULTILINE
+        )
         for each in shown
     )

@@ -252,7 +252,7 @@ def as_pandas(data: Any) -> Any:
         return converted.values  # it has no labels to align by
     # The order of a polars Categorical is alphabetical, however its dictionary happens to lie.
     for name, dtype in converted.dtypes.items() if library == "polars" else ():
-        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+        if type(data.schema[name]).__name__ == "Categorical":  # an Enum has an order of its own
             converted[name] = converted[name].cat.reorder_categories(sorted(dtype.categories))
     return converted
 

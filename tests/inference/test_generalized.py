@@ -113,7 +113,7 @@ def test_fewer_directions_are_maximum_likelihood_on_their_scores(family):
 def test_the_first_test_is_raos():
     data = outcomes("poisson")
     res = sg.sr("y1 ~ . - t + offset(np.log(t))", data, family="poisson", noise_variance=1)
-    null = sm.GLM(data.y1, np.ones(400), THEIRS["poisson"](), exposure=data.t).fit()
+    null = sm.GLM(data.y1.values, np.ones(400), THEIRS["poisson"](), exposure=data.t.values).fit()
     close(res.directions.tau[1], null.score_test(exog_extra=arrays(data)[0])[0], 1e-6)
 
 
