@@ -7,14 +7,14 @@ import pandas as pd
 
 from sigmodels.reports.plots import rows
 from sigmodels.reports.plots.axes import MUTED, Axes, finish, plain_text, points
-from sigmodels.reports.plots.counts import error_by_count
+from sigmodels.reports.plots.counts import cv_title, error_by_count
 from sigmodels.results.classes import ClassMembers
 
 
 def log_loss(result: ClassMembers, ax: Axes) -> None:
     """Draw the held-out log loss by number of directions."""
     error_by_count(result.cv.log_loss, result.ncomp, ax)
-    ax.set(ylabel="log loss", title=f"Cross-validation ({result.cv.folds})")
+    ax.set(ylabel="log loss", title=cv_title(result))
 
 
 def confusion(result: ClassMembers, ax: Axes) -> None:

@@ -39,7 +39,12 @@ def cv(result: Members, ax: Axes) -> None:
     """Draw the cross-validated error by number of directions."""
     error_by_count(result.cv.rmsep.iloc[:, 0], result.ncomp, ax)
     name = "RMSECV" if result.settings["family"] == "gaussian" else "root mean deviance"
-    ax.set(ylabel=name, title=f"Cross-validation ({result.cv.folds})")
+    ax.set(ylabel=name, title=cv_title(result))
+
+
+def cv_title(result: Members) -> str:
+    """Name the folds, briefly enough to fit half a figure."""
+    return f"Cross-validation ({result.cv.folds.removesuffix(', stratified')})"
 
 
 def error_by_count(errors: pd.Series, kept: int, ax: Axes) -> None:
