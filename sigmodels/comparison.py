@@ -61,16 +61,8 @@ def compare(
             "the fits must have the same rows and responses; look for rows dropped as missing, or "
             "pass a test set as new="
         )
-    if (
-        len(
-            {
-                each.settings["family"]
-                for each in results.values()
-                if not isinstance(each, ClassResults)
-            }
-        )
-        > 1
-    ):
+    families = {r.settings["family"] for r in results.values() if not isinstance(r, ClassResults)}
+    if len(families) > 1:
         raise ValueError(
             "each family has its own held-out error; compare these on a test set, as new="
         )

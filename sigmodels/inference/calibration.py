@@ -44,8 +44,7 @@ class Logit(NamedTuple):
     def log_probabilities(self, predictions: Array) -> Array:
         """Return the (n, K) logs for (n, r) predictions."""
         odds = self.matrix[0] + predictions @ self.matrix[1:]
-        odds = odds - odds.max(axis=1, keepdims=True)
-        return np.asarray(odds - np.log(np.exp(odds).sum(axis=1, keepdims=True)))
+        return np.asarray(scipy.special.log_softmax(odds, axis=1))
 
 
 def _multinomial(

@@ -8,7 +8,7 @@ fitted.
 
 import numpy as np
 
-from sigmodels.inference.ridge import ridge_of_columns
+from sigmodels.inference.ridge import ridge_of_columns, sampling_step
 from sigmodels.linalg.arrays import Array, Mask, column_squares, orthonormal_basis, ratio, squares
 from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.tolerances import UNSEEN
@@ -18,14 +18,12 @@ UNUSUAL, MOST_UNUSUAL = 1.5, 0.25  # a distance in the predictors, in robust sds
 BEST_SHARE = 0.85  # of the ordinary rows, on which the first fits concentrate
 MOST_EXCUSED = 1.5  # times the median variance; or leverage would excuse any error
 WILDEST = 1e4  # robust sds
-LEAST_ROWS, ROWS_PER_COLUMN = 3000, 20  # to learn from, if there are more
 NORMAL = {0.5: 0.6745, 0.8: 1.2816}  # quantiles of a standard normal's size
 
 
 def robust_weights(z: Array, x: Array, y: Array, sd: Array) -> Array:
     """Return a weight from 0 to 1 for each row of Z, X and Y, whose errors go as ``sd``."""
-    step = max(len(x) // max(LEAST_ROWS, ROWS_PER_COLUMN * x.shape[1]), 1)
-    sample = np.arange(len(x)) % step == 0
+    sample = np.arange(len(x)) % sampling_step(x) == 0
     x = x - np.median(x[sample], axis=0) if x.size else np.zeros((len(x), 1))
     usual = _robust_sd(x[sample], 0.5)
     graded, most = usual > 0, np.where(usual > 0, WILDEST * usual, np.inf)

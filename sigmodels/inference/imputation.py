@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigmodels.inference.ridge import ridge_of_columns
+from sigmodels.inference.ridge import ridge_of_columns, sampling_step
 from sigmodels.linalg.arrays import Array, Index, Mask, column_squares, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.tolerances import LOST_IN_SQUARES, TINY
 
 MOST_STEPS = 8
 SETTLED = 0.5  # a step that moves the cells by less than this share of their error is the last
-LEAST_ROWS, ROWS_PER_COLUMN = 3000, 20  # to learn from, if there are more
+SELDOM = 300  # values of a column, among the rows that are learned from
 WILD = 12.0  # times the range of the middle 80% of a column
 PROBED_CELLS = 2**16  # that are held out to choose the penalty
 
@@ -173,7 +173,7 @@ class Imputer:
 
 def pilot_slopes(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
     """Return ridge's (r, p) slopes, and the held-out errors of the rows that it learned from."""
-    at = slice(0, len(x), _step(x))
+    at = slice(0, len(x), sampling_step(x))
     root = np.sqrt(weights[at])[:, None]
     x, y = ((a[at] - a[0] - np.average(a[at] - a[0], 0, weights[at])) * root for a in (x, y))
     x = ratio(x, length := np.sqrt(column_squares(x)))
@@ -197,19 +197,15 @@ def relative_variances(
     added, in_all = np.split(both, 2, axis=1)
     # The variance of a complete row is the one that makes the errors most likely.
     tried = np.geomspace(1e-3, 1, 40)[:, None] * np.mean(errors**2, axis=0) + TINY
-    totals = tried[:, None] + added[:: _step(gaps)]
+    totals = tried[:, None] + added[:: sampling_step(gaps)]
     best = np.argmin(np.sum(np.log(totals) + errors**2 / totals, axis=1), axis=0)
     return np.asarray(np.mean([added, in_all - added] / tried[best, np.arange(len(best))], axis=2))
 
 
-def _step(x: Array) -> int:
-    return max(len(x) // max(LEAST_ROWS, ROWS_PER_COLUMN * x.shape[1]), 1)
-
-
 def _sample(x: Array) -> Mask:
     """Choose enough rows to learn from, with all those that have a column which is seldom there."""
-    step, seen = _step(x), ~np.isnan(x)
-    rare = seen[:, seen[::step].sum(axis=0) < LEAST_ROWS // 10].any(axis=1)
+    step, seen = sampling_step(x), ~np.isnan(x)
+    rare = seen[:, seen[::step].sum(axis=0) < SELDOM].any(axis=1)
     return np.asarray(rare | (np.arange(len(x)) % step == 0)) & seen.any(axis=1)
 
 

@@ -92,6 +92,11 @@ class Ridge:
         return np.tensordot(self.probabilities, values, axes=(0, 0))
 
 
+def sampling_step(x: Array) -> int:
+    """Return the step between rows that leaves enough of them for a pilot fit."""
+    return max(len(x) // max(3000, 20 * x.shape[1]), 1)
+
+
 def ridge_of_columns(x: Array, y: Array, df: int) -> tuple[Ridge, Array, Array]:
     """Return the model of columns with ``df`` dimensions, and X X' as eigenvalues and vectors."""
     tall = x.shape[1] < len(x)
