@@ -71,7 +71,7 @@ def compare(
         folds = {"cv": first.update(ncomp=0, max_ncomp=0, **folds).cv.splits}
     refits = {name: result.update(ncomp=result.ncomp, **folds) for name, result in results.items()}
     if len({refit.cv.folds for refit in refits.values()}) > 1:
-        raise ValueError("these fits to data in parts have different folds; pass cv=")
+        raise ValueError("these fits to data in chunks have different folds; pass cv=")
     alike = all(_same_weighting(first, other) for other in results.values())
     table = pd.concat(
         {name: _measures(refit, alike) for name, refit in refits.items()}, names=["fit"]

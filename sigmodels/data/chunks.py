@@ -198,7 +198,7 @@ def in_chunks(
 
 def _check_folds(cv: object) -> None:
     if is_leave_one_out(cv) or not (is_count(cv) or isinstance(cv, str)):
-        raise ValueError("for data in parts, cv must be a number of folds or a column's name")
+        raise ValueError("for data in chunks, cv must be a number of folds or a column's name")
 
 
 def _check(options: Options) -> None:
@@ -214,13 +214,13 @@ def _check(options: Options) -> None:
         raise ValueError(f"{option} goes over the rows many times, so it needs the data in memory")
     if options.sigma_kind in ("matrix", "ar1", "formula"):
         raise ValueError(
-            'a full, "ar1" or estimated sigma needs the data in memory; for data in parts, '
+            'a full, "ar1" or estimated sigma needs the data in memory; for data in chunks, '
             "name a column of weights or of variances"
         )
     for argument in ("weights", "sigma", "subset"):
         if not isinstance(getattr(options, argument), str | None):
             form = 'a condition such as "train == 1"' if argument == "subset" else "a column's name"
-            raise ValueError(f"for data in parts, {argument} must be {form}")
+            raise ValueError(f"for data in chunks, {argument} must be {form}")
 
 
 def _refuse_subset_across_rows(subset: str, named: Mapping[str, Any]) -> None:

@@ -82,7 +82,7 @@ class Digester:
         table = Table(frame)
         extra = table.labels.keys() - self.outline.labels.keys()
         if extra and self.outline.formula.unnamed:
-            raise ValueError(f"only some parts of the data have the column {min(extra)!r}")
+            raise ValueError(f"only some chunks of the data have the column {min(extra)!r}")
         return RowSelection(table, self.options, self.caller)
 
     def __call__(self, frame: pd.DataFrame, number: int) -> Digest:

@@ -191,12 +191,12 @@ class InMemory(Dataset):
         regrouped = options.groups is not self.options.groups
         if regrouped:
             if isinstance(name := options.groups, str):
-                raise ValueError(f"a result does not keep the data's columns; pass data[{name!r}]")
+                raise ValueError(f"update() takes no column names; pass data[{name!r}]")
             whole = Table(pd.DataFrame(index=self.all_rows))
             data = replace(data, groups=given_groups(options, whole, self.used))
         if new_folds or regrouped or options.finds_replicates != self.options.finds_replicates:
             if isinstance(cv := options.cv, str) and not is_leave_one_out(cv):
-                raise ValueError(f"a result does not keep the data's columns; pass cv=data[{cv!r}]")
+                raise ValueError(f"update() takes no column names; pass cv=data[{cv!r}]")
             data = data.with_groups_and_folds(Table(pd.DataFrame(index=self.all_rows)))
         return data if data.power == self.power else data.with_errors_estimated()
 

@@ -251,8 +251,8 @@ class RowSelection:
 def _refuse_valueless(expression: Expression, table: Table) -> None:
     if expression.reach == "all" and len(table):
         raise ValueError(
-            f"{expression.name} has no value in any row. It is given whole columns, gaps "
-            "included, so use functions that skip gaps, such as x.median() or np.nanmedian(x)"
+            f"{expression.name} has no value in any row. It is given whole columns, missing "
+            "values included, so skip those, as in x.median() or np.nanmedian(x)"
         )
 
 

@@ -4,6 +4,7 @@ Real spectra are far from normal, and the rows that chose the directions lie clo
 new rows do. Neither matters to a quantile of held-out values.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from sigmodels.path.fit import Fit
 
 AMPLE_ROWS = 20  # for each predictor; with so many, a row held out is like any other
 MOST_ROWS, FOLDS = 10_000, 10
+STRAY_RATIO, STRAY_SHARE = 5.0, 0.05  # how far a gross outlier stands apart, and how many there are
 
 
 def held_out_limits(data: Dataset, fit: Fit) -> Array:
@@ -44,7 +46,8 @@ def held_out_limits(data: Dataset, fit: Fit) -> Array:
         # Z was fitted to every row, so those held out lie nearer to it than new ones will.
         held_out = np.concatenate(parts, axis=2) * (2 * n - ols.df_total) / ols.df_total
     # A gross outlier among the training rows would raise its own limit, but not one from the body.
-    limits = np.stack([_quantiles(held_out), np.minimum(_quantiles(own), _from_the_body(own))])
+    of_training = np.minimum(_quantiles(own), _from_the_body(own))
+    limits = np.stack([_quantiles(held_out), of_training])
     rounding = np.array([0.0, 1e-18 * squares(x).mean()])
     return np.asarray(np.maximum(limits, rounding[:, None]))
 
@@ -66,12 +69,24 @@ def _statistics(fit: Fit, x: Array, train: slice | np.ndarray) -> Array:
 
 def _quantiles(values: Array) -> Array:
     """Take the j-th largest of n to be passed j times in n + 1; past the largest, a Pareto tail."""
-    n = values.shape[-1]
-    logs = np.log(np.sort(values, axis=-1)[..., ::-1] + TINY)
-    inside = logs[..., np.clip(ALPHAS * (n + 1), 1, n).astype(int) - 1]
-    top = min(max(n // 10, 5), n - 1)
-    slope = np.minimum(logs[..., :top].mean(axis=-1) - logs[..., top], 2.0)  # Hill's estimate
-    return np.asarray(np.exp(inside + slope[..., None] * np.maximum(-np.log(ALPHAS * (n + 1)), 0)))
+
+    def quantiles(row: Array) -> Array:
+        n = len(logs := _without_strays(np.log(np.sort(row)[::-1] + TINY)))
+        inside = logs[np.clip(ALPHAS * (n + 1), 1, n).astype(int) - 1]
+        top = min(max(n // 10, 5), n - 1)
+        slope = min(logs[:top].mean() - logs[top], 2.0)  # Hill's estimate
+        return np.asarray(np.exp(inside + slope * np.maximum(-np.log(ALPHAS * (n + 1)), 0)))
+
+    return np.apply_along_axis(quantiles, -1, values)
+
+
+def _without_strays(logs: Array) -> Array:
+    """Drop the first of some falling logs, if they stand far above all the rest.
+
+    One faulty training row would otherwise set the limit, and hide every fault milder than itself.
+    """
+    steps = -np.diff(logs[: math.ceil(STRAY_SHARE * len(logs)) + 1])
+    return logs[np.flatnonzero(steps > math.log(STRAY_RATIO)).max(initial=-1) + 1 :]
 
 
 def _from_the_body(values: Array) -> Array:

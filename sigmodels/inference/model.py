@@ -215,7 +215,7 @@ class Model:
         if not self.is_live:
             return self.coefficients.kind
         kind = self.options.cov_type
-        return default_covariance(self.evidence) if kind == "auto" else kind
+        return default_covariance(self.evidence, self.fit) if kind == "auto" else kind
 
     @lazy
     def coefficients(self) -> Uncertainty | Estimates:

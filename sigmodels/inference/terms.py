@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmodels.inference import sets
+from sigmodels.inference.covariances import least_squares_is_weak
 from sigmodels.inference.linear_model import UNTESTED, Test
 from sigmodels.inference.model import Model
 from sigmodels.linalg.arrays import Array, Index, ratio, squares
@@ -35,7 +36,8 @@ def tests_of(
     def tests(tested: Index, untested: Index) -> list[Test]:
         if model.fits.data.untuned is not None:
             tested, untested = (np.flatnonzero(np.isin(known, each)) for each in (tested, untested))
-        if not _is_mixed(model):
+        is_block = len(tested) > 1 and tested.min() >= f and not len(untested)
+        if not (_is_mixed(model) or (is_block and _f_test_is_weak(model))):
             return fits.linear_model.tests(fits.linear_model.beyond_others(tested, untested), views)
         if not len(tested):
             return [UNTESTED] * len(views)
@@ -92,6 +94,13 @@ def _predictors_in_evidence(model: Model) -> Index:
 
 def _is_mixed(model: Model) -> bool:
     return model.evidence.ols.wide or model.cov_type == "mixed"
+
+
+def _f_test_is_weak(model: Model) -> bool:
+    """Say whether the default would leave a block of predictors an F test on a few residuals."""
+    by_default = model.options.cov_type == "auto" and model.options.family == "gaussian"
+    weak = by_default and least_squares_is_weak(model.evidence, model.fit)
+    return weak and not _sets_are_exact(model)
 
 
 def _sets_are_exact(model: Model) -> bool:

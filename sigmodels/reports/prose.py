@@ -56,6 +56,10 @@ _FAMILIES = {
     "logistic": "2 classes, by a binomial model",
     "indicators": "{} classes, by regression on their indicators; calibrated on held-out rows",
 }
+_ERROR_FIGURES = {
+    "RMSECV": "RMSECV is the root mean squared error of cross-validation.",
+    "expected RMSEP": "RMSEP is the root mean squared error of prediction, for a new row.",
+}
 CLASS_FIGURES = (
     "Sensitivity is the share of a class that was found, and precision the share of those taken "
     "for it that are it. Log loss is the mean of -log(probability of the true class); the Brier "
@@ -111,7 +115,7 @@ def header(result: Members, title: str | None) -> TextTable:
             named = "the block, x," if block == "." else f"x = {block}"
             rows.insert(-3, ["Spectrum", f"the likeliest views of {named} are {views}"])
     if settings["recalibrated"]:
-        rows.append(["Recalibrated", settings["recalibrated"]])
+        rows[-1] = ["Recalibrated", settings["recalibrated"]]  # the coefficients have no covariance
     if settings["noise_variance"] != "estimated":
         rows.append(["Error variance", f"known to be {settings['noise_variance']:g}"])
     if settings["family"] != "gaussian":
@@ -130,6 +134,13 @@ def header(result: Members, title: str | None) -> TextTable:
         filling = "each missing predictor is filled from the rest of its row, in new rows too"
         rows.insert(2, ["Missing values", f"in {counts.filled} of the rows used; {filling}"])
     return TextTable(settings["title"] if title is None else str(title), None, rows)
+
+
+def error_name(result: Members) -> str:
+    """Name ``prediction_error``."""
+    settings = result.settings
+    chosen = settings["selection"] in ("cv", "onesigma") and not settings["recalibrated"]
+    return "RMSECV" if chosen else "expected RMSEP"
 
 
 def _rejected(result: Members) -> str:
@@ -218,8 +229,9 @@ def validation_header(
 def validation_notes(validated: Validated) -> Iterator[str]:
     """Yield what the figures mean, and what to do about them."""
     yield (
-        "Errors are predicted less observed. SEP is their sd about the bias, the slope is of "
-        "observed on predicted, and RPD is the observed sd over SEP. Coverage is of the "
+        "Errors are predicted minus observed. RMSEP is their root mean square, bias their mean, "
+        "and SEP their standard deviation. The slope is of observed on predicted, and RPD is the "
+        "standard deviation of the observed values over SEP. Coverage is of the "
         f"{100 * (1 - validated.alpha):g}% prediction intervals, and flagged rows pass the "
         f"{100 * validated.limit:g}% limit of T2 or of Q."
     )
@@ -256,10 +268,13 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
     )
     family = result.settings["family"]
     yield CLASS_FIGURES * (family in ("indicators", "logistic"))
+    if family == "gaussian" and np.isfinite(result.prediction_error).any():
+        yield _ERROR_FIGURES[error_name(result)]
     if len(result.directions):
         yield (
-            f"Directions: {result.direction_test}. {_tau(result.direction_test)} Shares explained "
-            f"are cumulative{', and are of what the fixed terms leave' * bool(fixed)}."
+            f"Directions (components): {result.direction_test}. {_tau(result.direction_test)} "
+            "Shares explained are cumulative"
+            f"{', and are of what the fixed terms leave' * bool(fixed)}."
         )
     if len(findings.terms):
         yield (
@@ -301,13 +316,6 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
     if family != "gaussian":
         yield from _on_families(result, family)
         return
-    if result.cov_type == "classical" and 0 < (
-        df := result.nobs - result.k_constant - result.rank
-    ) < min(5, result.nobs / 20):
-        yield (
-            f"Least squares leaves only {df} degrees of freedom, so its tests are weak. For "
-            'stronger ones of whole terms, use cov_type="mixed".'
-        )
     yield COVARIANCES[result.cov_type].note * bool(np.isfinite(result.bse.to_numpy()).any())
     if result.rank - fixed < varying and not hasattr(result, "band_weights"):
         yield (
@@ -356,8 +364,8 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
     blank = np.isnan(limits).any(axis=(1, 2))
     if blank[result.model.k_fixed :].any():
         yield (
-            "Where the rows cannot tell one predictor's effect from the others', no interval would "
-            "hold its level, and none is given."
+            "Coefficients have no interval where the rows cannot tell one predictor's effect from "
+            "the others'."
             + " To estimate one effect, put its term in fixed()."
             * (result.settings["family"] in ("gaussian", "indicators"))
         )

@@ -182,15 +182,13 @@ def _linear_fit(result: Members, most: int, write: Writer) -> TextTable:
     estimable = (df_resid >= 1) | (result.settings["noise_variance"] != "estimated")
     columns = {
         "": list(map(str, result.model.response_names)),
-        "R-squared": ["" if np.isnan(v) else f"{v:.4f}" for v in np.ravel(result.rsquared)],
+        "R-squared": ["" if np.isnan(v) else f"{v:z.4f}" for v in np.ravel(result.rsquared)],
         "residual sd": list(map(write, np.sqrt(np.where(estimable, result.scale, np.nan)))),
         "df model": [f"{v:.1f}" for v in np.ravel(result.df_model)],
         "df resid": [f"{v:.1f}" for v in df_resid],
     }
     if np.isfinite(error := np.ravel(result.prediction_error)).any():
-        settings = result.settings
-        chosen = settings["selection"] in ("cv", "onesigma") and not settings["recalibrated"]
-        columns["RMSECV" if chosen else "expected RMSEP"] = list(map(write, error))
+        columns[prose.error_name(result)] = list(map(write, error))
     return TextTable("Fit", list(columns), list(zip(*columns.values()))[:most])
 
 

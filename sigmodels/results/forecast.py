@@ -85,7 +85,7 @@ class Forecasts(Predictions):
 
     @property
     def _history(self) -> dict[str, Any] | None:
-        """What a forecast needs of the training rows, which is none of their predictors."""
+        """What a forecast needs of the training rows: the last errors and lagged values."""
         findings, data = self._model.findings, self._about
         if "history" not in findings and isinstance(data, InMemory) and (data.series or data.tail):
             findings["history"] = self._measured(data) | {"tail": data.tail}

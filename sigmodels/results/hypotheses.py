@@ -99,10 +99,14 @@ class Hypotheses(Coefficients):
         design = self._about.design
         terms: dict[Hashable, list[int]] = {"Intercept": [0]} if design.intercept else {}
         terms |= {name: term.columns for name, term in terms_of(design, ranges=False).items()}
-        rows = {}
+        levels = {name: len(b.variables[0].levels or []) for name, b in self._factors.items()}
+        rows, r = {}, len(self._shown)
         for name, columns in terms.items():
             if len(columns) > skip_single:
-                found = self.wald_test(self._picking(np.array(columns))[0])
+                picked = self._picking(np.array(columns))[0]
+                if design.intercept and len(columns) == levels.get(name):  # only differences count
+                    picked = np.vstack([np.diff(y, axis=0) for y in np.split(picked, r)])
+                found = self.wald_test(picked)
                 df = (found.df_num, found.df_denom) if self.use_t else (found.df_denom,)
                 rows[name] = found.statistic, float(found.pvalue), *df
         names = ["statistic", "pvalue", "df_constraint", "df_denom"][: 3 + self.use_t]
@@ -129,9 +133,7 @@ class Hypotheses(Coefficients):
             raise ValueError(
                 f"compare the levels for one response, as in res[{self._responses[0]!r}]"
             )
-        design = self._about.design
-        products = (b for b in design.right if isinstance(b, Product) and b.categorical)
-        factors = {b.variables[0].name: b for b in products if len(b.variables) == 1}
+        design, factors = self._about.design, self._factors
         if term_name not in factors:
             raise ValueError(f"{term_name!r} is not one of the factors {list(factors)}")
         levels = factors[term_name].variables[0].levels or []
@@ -150,6 +152,12 @@ class Hypotheses(Coefficients):
             contrast_labels=names,
             term_encoding_matrix=coding,
         )
+
+    @property
+    def _factors(self) -> dict[Hashable, Product]:
+        """The main effects of factors, by name."""
+        products = (b for b in self._about.design.right if isinstance(b, Product) and b.categorical)
+        return {b.variables[0].name: b for b in products if len(b.variables) == 1}
 
     def _joint(self, terms: Sequence[Hashable] | None) -> tuple[Wald, pd.Series]:
         """Return the joint inference on some terms, and their restricted estimates."""

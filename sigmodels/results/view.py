@@ -72,7 +72,7 @@ class View:
         if self._observations is None:
             raise Unavailable(
                 "this result holds no training rows, being loaded from a file or fitted on data "
-                "in parts; pass data to predict(), diagnostics() or augment() instead"
+                "in chunks; pass data to predict(), diagnostics() or augment() instead"
             )
         return self._observations
 

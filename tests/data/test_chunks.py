@@ -1,4 +1,4 @@
-"""Data in parts gives the in-memory answer."""
+"""Data in chunks gives the in-memory answer."""
 
 import os
 import re
@@ -154,7 +154,7 @@ def test_a_cluster_that_loses_a_worker_part_way(tmp_path):
 
 def test_parts_that_differ_or_change_are_refused():
     data = collinear(1000)
-    with pytest.raises(ValueError, match="only some parts"):
+    with pytest.raises(ValueError, match="only some chunks"):
         sg.sr("y1 ~ .", [data[:500].drop(columns="x2"), data[500:]])
     parts = {0: data[:500].copy(), 1: data[500:].copy()}
     res = sg.sr("y1 ~ .", parts.values())

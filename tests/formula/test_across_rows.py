@@ -187,7 +187,7 @@ def test_integers_stay_integers_and_do_not_overflow(dtype):
 
 
 def test_a_statistic_that_a_gap_spoils_says_so():
-    with pytest.raises(ValueError, match="skip gaps"):
+    with pytest.raises(ValueError, match="skip those"):
         sg.sr("y1 ~ I(x - np.median(x))", SHORT)
 
 

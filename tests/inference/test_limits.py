@@ -22,7 +22,7 @@ def test_with_ample_rows_their_own_values_serve():
 
 def test_training_rows_are_held_to_the_body_of_their_values():
     data = collinear(199, 5)
-    data.iloc[:6, 1:] *= 30
+    data.iloc[:20, 1:] *= 1.2 ** np.arange(20)[:, None]
     found = sg.sr("y1 ~ .", data, ncomp=2).diagnostics(alpha=0.01)
     median, decile = found.q.quantile([0.5, 0.9])
     close(found.q_limit.iloc[0], decile + 2 * (decile - median) * np.log(10) / np.log(5))
@@ -45,3 +45,23 @@ def test_few_rows_have_the_textbook_limits():
     close(found.t2_limit.iloc[0], 2 * 63 / 48 * stats.f.isf(0.05, 2, 6))
     found = sg.sr("y1 ~ .", data := collinear(9, 4), ncomp=2).diagnostics(data)
     assert found.t2_limit.iloc[0] != pytest.approx(2 * 80 / 63 * stats.f.isf(0.05, 2, 7))
+
+
+@pytest.mark.parametrize("faulty", [1, 3])
+def test_faulty_training_rows_do_not_hide_milder_faults(faulty):
+    meat = sg.datasets.tecator().drop_duplicates().sample(frac=1, random_state=0)
+    train, test = meat[:120].copy(), meat[120:]
+    for row in range(faulty):
+        train.iloc[row, 20 + 10 * row] += 0.6
+    res = sg.sr("protein ~ snv(x001 + ... + x100)", train, ncomp=6, scale=False)
+    assert res.diagnostics(test, 0.01).flagged.mean() < 0.1
+    assert res.diagnostics(test.assign(x080=test.x080 + 0.2), 0.01).flagged.mean() > 0.9
+
+
+def test_only_values_that_stand_far_apart_are_left_out_of_a_limit():
+    data = collinear(199, 5)
+    data.iloc[0, 1:] *= 30
+    res = sg.sr("y1 ~ .", data, ncomp=2)
+    own = np.sort(res.diagnostics().t2)
+    assert own[-1] > 5 * own[-2]
+    close(res.diagnostics(data, 0.005).t2_limit.iloc[0], own[-2], 1e-2)

@@ -295,3 +295,33 @@ def test_a_placebo_given_to_whole_chicks():
         for _ in range(100)
     ]
     assert np.mean(np.less(pvalues, 0.05)) <= 0.1 and np.mean(np.less(pvalues, 0.5)) > 0.35
+
+
+def _treated_meat(n):
+    meat = sg.datasets.tecator().drop_duplicates().sample(n, random_state=0)
+    return meat.assign(t=(t := np.arange(n) % 2), y=meat.protein + t)
+
+
+def test_an_effect_is_not_lost_as_the_rows_pass_the_predictors():
+    formula = "y ~ fixed(t) + x001 + ... + x100"
+    fits = {n: sg.sr(formula, _treated_meat(n)) for n in (100, 104, 112, 115)}
+    assert [res.cov_type for res in fits.values()] == ["mixed"] * 3 + ["classical"]
+    for n in 104, 112:
+        low, high = fits[n].conf_int().loc["t"]
+        assert low < 1 < high and high - low < 1.3 * np.ptp(fits[100].conf_int().loc["t"])
+    for res in fits[104].update(cov_type="classical"), fits[104].update(ncomp=100):
+        close(res.t_test("t = 0").sd, res.ols.bse["t"], 1e-5)
+
+
+def test_a_block_is_not_tested_on_a_few_residuals():
+    res = sg.sr("y ~ x001 + ... + x100", _treated_meat(102))
+    assert res.cov_type == "classical" and res.anova().pvalue.iloc[0] < 1e-6
+    close(res.update(cov_type="classical").anova().pvalue.iloc[0], res.ols.f_pvalue, 1e-3)
+
+
+@pytest.mark.parametrize("left", ["y1", "y1 + y2"])
+def test_type_3_test_of_a_factor_with_a_column_for_each_level(left):
+    data = collinear(60, 3, 2).assign(g=np.arange(60) % 20)
+    found = sg.sr(f"{left} ~ x1 + x2 + C(g)", data).wald_test_terms().table
+    expected = sg.sr(f"{left} ~ x1 + x2 + fixed(C(g))", data).wald_test_terms().table
+    close(found.loc["C(g)"], expected.loc["C(g)"])

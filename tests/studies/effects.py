@@ -130,6 +130,7 @@ WIDE = [
     ("gasoline", 60, 401),
     ("cassava", 100, 700),
 ]
+NEARLY_WIDE = [("AR(0.9)", 60, 55), ("kernels", 105, 100)]
 TRUTHS = ["sparse", "dense", "band"]
 SHAPES = [(40, 3), (100, 10), (60, 200)]
 PARTS = {
@@ -138,7 +139,7 @@ PARTS = {
         [*product(TALL, TRUTHS, [2]), *product(TALL[::2], ["one"], [0.35])],
         2,
     ),
-    "treatment": (treatment, list(product([TALL[0], *WIDE[:3]], TRUTHS, [0, 1])), 2),
+    "treatment": (treatment, list(product([TALL[0], *WIDE[:3], *NEARLY_WIDE], TRUTHS, [0, 1])), 2),
     "sets": (
         sets,
         [

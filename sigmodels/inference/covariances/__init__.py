@@ -20,6 +20,8 @@ from sigmodels.inference.uncertainty import Uncertainty
 from sigmodels.options import ROBUST
 from sigmodels.path.fit import Fit
 
+FEW_RESIDUALS = 0.1  # of the degrees of freedom that the fixed terms leave
+
 
 class CovarianceType(NamedTuple):
     """One way to find the coefficients' uncertainty.
@@ -53,8 +55,19 @@ COVARIANCES = {
 }
 
 
-def default_covariance(fits: FitSequence) -> str:
-    """Return "classical" where least squares can speak of single coefficients."""
-    ols = fits.ols
+def default_covariance(fits: FitSequence, fit: Fit) -> str:
+    """Return "classical", unless least squares can say little or nothing of single coefficients."""
+    ols, rows = fits.ols, fits.data.rows
     known = fits.noise.variance is not None and ols.rank == np.count_nonzero(ols.x_squares)
-    return fits.robust or ("classical" if known or not ols.wide else "mixed")
+    drowned = rows.n_fixed > rows.intercept and least_squares_is_weak(fits, fit)
+    return fits.robust or ("mixed" if (ols.wide and not known) or drowned else "classical")
+
+
+def least_squares_is_weak(fits: FitSequence, fit: Fit) -> bool:
+    """Say whether the predictors use up nearly all the rows, and least squares was not asked for.
+
+    Its variance for a fixed term is then over ten times what the noise alone would give. The mixed
+    model's intervals are far shorter, and they do not widen as the rows pass the predictors.
+    """
+    ols = fits.ols
+    return fits.data.in_memory and not fit.complete and ols.df_resid < FEW_RESIDUALS * ols.df_total

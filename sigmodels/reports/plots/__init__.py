@@ -54,7 +54,9 @@ def plot(
     height = (len(kinds) + 1) // 2
     figure = plt.figure(figsize=(10, 3 * height), layout="constrained")
     for place, each in enumerate(kinds, start=1):
-        drawings[each](figure.add_subplot(height, 2, place))
+        drawings[each](ax := figure.add_subplot(height, 2, place))
+        if isinstance(result, ClassMembers) and each in ("coefficients", "outliers"):
+            ax.set_title(f"{ax.get_title()}: {plain_text(one.responses[0], 40)}")
     figure.suptitle(f"{one.settings['title']}: {name}")
     return figure
 
