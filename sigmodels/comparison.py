@@ -20,32 +20,34 @@ def compare(
     new: Any = None,
     **named: Results,
 ) -> pd.DataFrame:
-    """Tabulate fits of the same responses, each cross-validated or tested at its own count.
+    """Tabulate the prediction errors of several fits of the same responses.
 
     Parameters
     ----------
     *fits, **named : Results
-        The fits: one by one, in a list, in a mapping from names, or as keywords.
+        The fits: one by one, in a list, in a dict by name, or as keywords.
     cv : optional
         The folds, as for ``sr``. By default, the first fit's. The fits need the same rows.
-    new : DataFrame or mapping, optional
+    new : DataFrame or dict, optional
         A test set, to use in place of folds. The fits may then have any training rows, or be
         saved ones, and the columns are those of ``validate``.
 
     Returns
     -------
     DataFrame
-        A row for each fit, and for each response if there are several. Where the fits differ in
-        their weights, ``rmsecv`` and ``q2`` are unweighted. A count that was itself chosen on
-        these folds looks a little better than it is.
+        A row for each fit, and for each response if there are several. ``rmsecv`` is the root mean
+        squared error of cross-validation, and ``q2`` the share of variance that it explains; they
+        are unweighted if the fits differ in their weights. A number of components that was itself
+        chosen on these folds looks a little better than it is.
 
     Examples
     --------
     >>> import sigmodels as sg
-    >>> meat, formula = sg.datasets.tecator(), "fat ~ x001 + ... + x100"
-    >>> table = sg.compare(pls=sg.pls(formula, meat, ncomp=5), pcr=sg.pcr(formula, meat, ncomp=5))
-    >>> table.index.tolist()
-    ['pls', 'pcr']
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> formula = "fat ~ x001 + ... + x100"
+    >>> fits = {"PLS": sg.pls(formula, meat, ncomp=5), "PCR": sg.pcr(formula, meat, ncomp=5)}
+    >>> sg.compare(fits).rmsecv.round(2).to_dict()
+    {'PLS': 3.32, 'PCR': 3.66}
     """
     results = _named(fits, named)
     first = next(iter(results.values()))
@@ -96,9 +98,10 @@ def anova(*fits: Results) -> pd.DataFrame:
     Examples
     --------
     >>> import sigmodels as sg
-    >>> meat = sg.datasets.tecator()
-    >>> sg.anova(sg.sr("fat ~ x001", meat), sg.sr("fat ~ x001 + x050 + x100", meat)).df.to_dict()
-    {'x050 + x100': 2.0}
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> small, big = sg.sr("fat ~ x001", meat), sg.sr("fat ~ x001 + x050 + x100", meat)
+    >>> sg.anova(small, big).statistic.round(1).to_dict()
+    {'x050 + x100': 40.8}
     """
     ordered = sorted(_named(fits, {}).values(), key=lambda fit: len(fit.params))
     if len(ordered) == 1:

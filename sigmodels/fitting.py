@@ -103,67 +103,71 @@ class _OwnDefaults(Options):
 def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     """Fit a Significance Regression.
 
-    Each direction is the most significant one that is orthogonal to those before. With one
-    response this is PLS; with several, they are stacked into one.
+    The response is regressed on a few components, or directions. Each is the most significant
+    combination of the predictors, given those before. With one response this is PLS, with a test
+    for each component; several responses are stacked into one.
 
     Parameters
     ----------
     formula : str
-        As in patsy, plus ``y1 + y2`` on the left, ``.`` for all other columns, ``x1 + ... + x10``
-        for a range, backticks around unusual names, and transforms of spectra such as ``snv()``.
-        ``spectrum(block)`` learns its own. Terms in ``fixed()`` are not shrunk; nor, where
-        ``scale`` is "auto" by default, are the main effects of factors. A response that is a
-        factor makes it a discriminant analysis.
-    data : DataFrame, mapping, Dask DataFrame or iterable of DataFrames
-        A frame may be pandas', polars' or Arrow's. In a mapping of names to arrays, a 2-D or N-D
-        array is one term.
+        ``"y ~ a + b"``, as in R. Write ``y1 + y2`` on the left for several responses, ``.`` for all
+        other columns, ``x1 + ... + x10`` for a range, and backticks around unusual names. A block
+        of columns may be inside ``snv()`` and the like, or ``spectrum()``, which chooses the
+        preprocessing. Terms in ``fixed()`` are not shrunk; nor are factors, in ``sr``,
+        ``sr_factors``, ``ridge`` and ``sparse_pls``. A response that is a factor gives a
+        discriminant analysis.
+    data : DataFrame, dict, Dask DataFrame or iterable of DataFrames
+        A frame may be pandas', polars' or Arrow's. In a dict of arrays, one with two or more
+        dimensions is one term. An iterable is read in chunks.
     ncomp : int, optional
-        A fixed number of directions; 0 is the mean model.
-    select : {"auto", "test", "cv", "onesigma", "aic", "bic"}
-        How to choose that number. "test" stops at the first direction with p >= ``alpha``.
-        "auto" is that test, unless it cannot be made or should predict clearly worse than the
-        fit nearest to ridge regression; with ``cv`` given it is "cv", the least held-out error.
-    alpha : float
+        A fixed number of components; 0 predicts the mean.
+    select : {"auto", "test", "cv", "onesigma", "aic", "bic"}, default "auto"
+        How to choose that number. "test" stops at the first component with p >= ``alpha``, and "cv"
+        takes the least cross-validated error. "auto" is the test, unless it cannot be made or
+        should predict clearly worse than ridge regression suggests; with ``cv`` given, it is "cv".
+    alpha : float, default 0.10
         The level of the test.
     max_ncomp : int, optional
-        The most directions to consider. Without it the search goes on while it gains.
+        The most components to consider. Without it the search goes on while it gains.
     cv : int, "loo", str, array, splitter or iterable of (train, test), optional
-        A number of consecutive folds, leave-one-out, a column or array of fold labels, or a
-        scikit-learn splitter. By default, short runs of rows are dealt round 10 folds.
+        The folds of cross-validation: a number of consecutive ones, leave-one-out, a column or
+        array of labels, or a scikit-learn splitter. By default, 10 with short runs of rows in each.
     groups : str, array, Series or False, optional
         Labels of rows that belong together, such as scans of one sample. Folds, tests and
         intervals then count groups. By default replicates are looked for; False turns that off.
     scale : "auto", bool or "pareto"
-        Divide the predictors by their standard deviations, or by the roots of those, again in
-        each fold. "auto" lets the data choose; it is the default of ``sr``, ``sr_factors``,
-        ``ridge`` and ``sparse_pls``. Coefficients are always in original units.
+        True divides the predictors by their standard deviations, and "pareto" by the square roots
+        of those, again in each fold. "auto" lets the data choose. It is the default of ``sr``,
+        ``sr_factors``, ``ridge`` and ``sparse_pls``, and False is that of the others. Coefficients
+        are always in the original units.
     weights : str, array or Series, optional
-        Precisions, as in weighted least squares. A Series is aligned by its index.
+        Each row's 1 / variance, as in weighted least squares. A Series is aligned by its index.
     sigma : array, "ar1" or str, optional
-        P in Var(e) = s^2 P: variances (or their column) or a matrix; or, to be estimated, "ar1"
-        or a formula such as ``"~ z"`` for the log variance. "ar1" runs within any ``groups``, and
-        may have ``weights`` too.
+        For generalised least squares, the errors' covariance up to a factor: a matrix, or each
+        row's variance, or the column that holds those. To estimate it, pass "ar1" for rows in time
+        order, or a formula such as ``"~ z"`` for the log variance. "ar1" runs within any
+        ``groups``, and may have ``weights`` too.
     noise_variance : float, optional
-        s^2, if it is known. Tests then use the chi-square and the normal.
-    response_cov : "auto", "pooled" or (r, r) array
-        The covariance of a row's errors across responses: estimated; one variance for all, as in
-        the paper; or given up to the factor s^2.
-    cov_type : str
-        The covariance behind tests and intervals. "auto" aims to hold the stated level for
-        coefficients, means and new observations alike. "HC0" to "HC3" allow for unequal variances,
-        "cluster" for ``groups``, and "HAC" for time order. The others are "classical", "mixed",
-        "posterior", "linearized", "small_bias" and "jackknife".
-    cov_kwds : mapping, optional
+        The errors' variance, if it is known; one for all the responses. Tests then use the
+        chi-square and normal distributions.
+    response_cov : "auto", "pooled" or array, default "auto"
+        The covariance of a row's errors across the responses: estimated; one variance for all, as
+        in the paper; or a matrix, up to a factor.
+    cov_type : str, default "auto"
+        The covariance behind tests and intervals. "HC0" to "HC3" allow for unequal variances,
+        "cluster" for ``groups``, and "HAC" for time order. "small_bias" is the paper's. The others
+        are "classical", "mixed", "posterior", "linearized" and "jackknife".
+    cov_kwds : dict, optional
         As in statsmodels: ``groups`` for "cluster", ``maxlags`` for "HAC", ``use_correction``.
     subset : str, boolean array or index labels, optional
         The rows to use; as text, a condition such as ``"train == 1"``.
-    missing : {"drop", "raise", "impute"}
-        What to do about rows with missing values. "impute" fills the predictors' from the rest of
-        their row, in new rows too, and fits each response to every row that has it.
-    robust : bool
+    missing : {"drop", "raise", "impute"}, default "drop"
+        What to do about rows with missing values. "impute" fills a predictor from the rest of its
+        row, in new rows too, and fits each response to every row that has it.
+    robust : bool, default False
         Whether to reject gross errors, in the responses or the predictors. See ``weights`` and
         ``rejected`` in the result.
-    family : {"gaussian", "binomial", "poisson"}
+    family : {"gaussian", "binomial", "poisson"}, default "gaussian"
         The last two are generalised linear models, with logit and log links, and may have an
         ``offset()``. The dispersion of counts and shares is estimated, unless ``noise_variance=1``.
 
@@ -175,9 +179,12 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     Examples
     --------
     >>> import sigmodels as sg
-    >>> res = sg.sr("fat ~ x001 + ... + x100", sg.datasets.tecator(), ncomp=10)
-    >>> round(res.rsquared, 3)
-    0.962
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+    >>> res.ncomp, round(res.prediction_error, 1)
+    (14, 2.6)
+    >>> res.predict(meat[120:123]).round(1).tolist()
+    [24.3, 3.4, 42.9]
     """
     return _fit(lambda d: significance_regression(d.rows.n_responses), formula, data, options)
 
@@ -189,18 +196,29 @@ class _PLSOptions(Options):
 
 @_with_keywords_of(_PLSOptions)
 def pls(formula: str, data: Any, options: _PLSOptions) -> Results:
-    """Fit partial least squares, picking directions from the responses as they are given.
+    """Fit partial least squares (PLS), with the numbers that R's pls package gives.
+
+    Nothing is scaled unless asked, and several responses are taken in their own units.
 
     Parameters
     ----------
     formula, data, **options
         As for ``sr``.
-    method : {"nipals", "simpls", "oat"}
-        With one response they agree. With several, "oat" fits one at a time, with the same count.
+    method : {"nipals", "simpls", "oat"}, default "nipals"
+        With one response they agree. With several, "oat" fits them one at a time (PLS1), each with
+        the same number of components.
 
     Returns
     -------
     Results
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.pls("fat ~ x001 + ... + x100", meat, cv="loo", max_ncomp=15)
+    >>> res.ncomp, round(res.prediction_error, 2)
+    (13, 2.38)
     """
     check_choice("method", variant := options.method, ("nipals", "simpls", "oat"))
     return _fit(
@@ -215,7 +233,7 @@ class _PCROptions(Options):
 
 @_with_keywords_of(_PCROptions)
 def pcr(formula: str, data: Any, options: _PCROptions) -> Results:
-    """Fit principal components regression.
+    """Fit principal components regression (PCR).
 
     Parameters
     ----------
@@ -228,6 +246,13 @@ def pcr(formula: str, data: Any, options: _PCROptions) -> Results:
     Returns
     -------
     Results
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> round(sg.pcr("fat ~ x001 + ... + x100", meat, ncomp=5).rsquared, 2)
+    0.93
     """
     check_choice("order", order := options.order, tuple(PCR))
     return _fit(lambda _: PCR[order], formula, data, options)
@@ -252,6 +277,14 @@ def restricted(formula: str, data: Any, options: _RestrictedOptions) -> Results:
     Returns
     -------
     Results
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.restricted("fat ~ x030 + x040 + x050", meat, basis=[1, -2, 1])
+    >>> res.params.round(1).to_dict()
+    {'Intercept': 21.8, 'x030': -98.1, 'x040': 196.3, 'x050': -98.1}
     """
     return _fit(
         lambda d: restricted_to(_basis(options.basis, d.design.x_labels)), formula, data, options
@@ -267,7 +300,7 @@ class _RidgeOptions(_OwnDefaults):
 def ridge(formula: str, data: Any, options: _RidgeOptions) -> Results:
     """Fit ridge regression, with its penalty chosen from the data.
 
-    It has one direction, along its own coefficients; ``df_model`` says how flexible it is.
+    It has one component, along its own coefficients; ``df_model`` says how flexible it is.
 
     Parameters
     ----------
@@ -285,9 +318,10 @@ def ridge(formula: str, data: Any, options: _RidgeOptions) -> Results:
     Examples
     --------
     >>> import sigmodels as sg
-    >>> res = sg.ridge("fat ~ x001 + ... + x100", sg.datasets.tecator(), penalty=1e-4)
-    >>> res.rank, round(res.rsquared, 2)
-    (100, 0.97)
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.ridge("protein ~ x001 + ... + x100", meat)
+    >>> round(res.df_model), round(res.rsquared, 2)
+    (22, 0.97)
     """
     penalty = options.penalty
     if penalty is not None and not (isinstance(penalty, Real) and 0 < penalty < np.inf):
@@ -304,15 +338,15 @@ class _SparseOptions(_OwnDefaults):
 def sparse_pls(formula: str, data: Any, options: _SparseOptions) -> Results:
     """Fit Chun and Keles's sparse PLS, which uses only some of the predictors.
 
-    New rows need only the columns that those come from. The count is chosen by cross-validation.
+    New rows need only those predictors. The number of components is chosen by cross-validation.
 
     Parameters
     ----------
     formula, data, **options
         As for ``sr``.
     sparsity : float, optional
-        Each direction lets in the predictors whose weight is at least this share of the largest;
-        0 is plain PLS. By default, cross-validation chooses it for each count.
+        Each component lets in the predictors whose weight is at least this share of the largest;
+        0 is plain PLS. By default, cross-validation chooses it.
 
     Returns
     -------
@@ -321,9 +355,10 @@ def sparse_pls(formula: str, data: Any, options: _SparseOptions) -> Results:
     Examples
     --------
     >>> import sigmodels as sg
-    >>> res = sg.sparse_pls("fat ~ snv(x001 + ... + x100)", sg.datasets.tecator(), ncomp=1)
-    >>> int((res.coef != 0).sum()) < 50
-    True
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.sparse_pls("fat ~ snv(x001 + ... + x100)", meat, ncomp=1, sparsity=0.98)
+    >>> res.params[res.params != 0].index.tolist()
+    ['Intercept', 'snv(x040)', 'snv(x041)']
     """
     sparsity = options.sparsity
     if sparsity is not None and not (isinstance(sparsity, Real) and 0 <= float(sparsity) <= 1):
@@ -338,11 +373,19 @@ def stepwise(formula: str, data: Any, options: Options) -> Results:
     Parameters
     ----------
     formula, data, **options
-        As for ``sr``. Each direction is one column of the design matrix.
+        As for ``sr``. Each component is a single predictor.
 
     Returns
     -------
     Results
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.stepwise("fat ~ x001 + ... + x100", meat, ncomp=3)
+    >>> res.params[res.params != 0].index.tolist()
+    ['Intercept', 'x014', 'x041', 'x048']
     """
     return _fit(lambda _: STEPWISE, formula, data, options)
 
@@ -367,6 +410,14 @@ def continuum(formula: str, data: Any, options: _ContinuumOptions) -> Results:
     Returns
     -------
     Results
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> formula = "fat ~ x001 + ... + x100"
+    >>> [round(sg.continuum(formula, meat, gamma=g, ncomp=3).rsquared, 2) for g in (0.5, 1, 2)]
+    [0.91, 0.83, 0.7]
     """
     if not (isinstance(gamma := options.gamma, Real) and gamma >= 0):
         raise ValueError(f"gamma must be a number, 0 or more; got {gamma!r}")
@@ -375,7 +426,7 @@ def continuum(formula: str, data: Any, options: _ContinuumOptions) -> Results:
 
 @_with_keywords_of(_OwnDefaults)
 def sr_factors(formula: str, data: Any, options: _OwnDefaults) -> Results:
-    """Find the most significant factors: pairs of an input vector and an output vector.
+    """Find the most significant factors: paired combinations of predictors and of responses.
 
     Parameters
     ----------
@@ -387,6 +438,14 @@ def sr_factors(formula: str, data: Any, options: _OwnDefaults) -> Results:
     -------
     Results
         The factors are in ``x_weights``, ``y_weights``, ``scores`` and, if N-way, ``modes``.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.sr_factors("water + fat + protein ~ x001 + ... + x100", meat, ncomp=2)
+    >>> res.y_weights[1].round(2).to_dict()
+    {'water': -0.42, 'fat': 0.8, 'protein': -0.42}
     """
 
     def method(dataset: Data) -> Method:
@@ -421,6 +480,14 @@ def envelope(formula: str, data: Any, options: Options) -> Results:
     Results
         ``llf``, ``aic`` and ``bic`` are for X and Y together. The asymptotic standard errors are
         those of ``cov_type="linearized"``, and ``se_ratio`` sets least squares' against them.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.envelope("fat ~ x010 + x040 + x070 + x100", meat, ncomp=2)
+    >>> round(res.rsquared, 2)
+    0.91
     """
     return _fit(lambda _: ENVELOPE, formula, data, options)
 

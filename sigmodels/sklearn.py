@@ -97,12 +97,13 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
     results_ : Results
         The fit of ``y ~ X``, with its summary, intervals and diagnostics.
     coef_, intercept_, ncomp_
-        As in scikit-learn's linear models, and the number of directions kept.
+        As in scikit-learn's linear models, and the number of components kept.
 
     Examples
     --------
     >>> import sigmodels as sg
-    >>> meat = sg.datasets.tecator()
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> from sigmodels.sklearn import SignificanceRegressor
     >>> SignificanceRegressor(ncomp=10).fit(meat.filter(like="x"), meat.fat).coef_.shape
     (100,)
     """
@@ -115,6 +116,13 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
         ``precision`` is the fit functions' ``weights``. It is not scikit-learn's
         ``sample_weight``, under which a weight of 2 would count in the tests as two rows.
         ``groups`` labels rows that belong together.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sigmodels.sklearn import SignificanceRegressor
+        >>> SignificanceRegressor().fit(*load_diabetes(return_X_y=True)).ncomp_
+        2
         """
         X, y = validate_data(
             self,
@@ -132,7 +140,16 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """Predict the responses."""
+        """Predict the responses.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sigmodels.sklearn import SignificanceRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> SignificanceRegressor().fit(X, y).predict(X[:2]).round().tolist()
+        [206.0, 65.0]
+        """
         X = self._checked(X)
         if not (self.options or {}).keys().isdisjoint(("missing", "family")):
             return np.asarray(self.results_.predict({"X": X})).reshape(-1, *self.coef_.shape[:-1])
@@ -152,11 +169,12 @@ class SignificanceClassifier(ClassifierMixin, _Estimator):
     results_ : ClassResults
         The fit, with its summary and its cross-validated confusion matrix.
     classes_, ncomp_
-        The classes in order, and the number of directions kept.
+        The classes in order, and the number of components kept.
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
+    >>> from sigmodels.sklearn import SignificanceClassifier
     >>> X, y = load_wine(return_X_y=True)
     >>> SignificanceClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     True
@@ -165,7 +183,15 @@ class SignificanceClassifier(ClassifierMixin, _Estimator):
     def fit(
         self, X: Any, y: Any, precision: Any = None, groups: Any = None
     ) -> "SignificanceClassifier":
-        """Fit the model. ``precision`` and ``groups`` are as for the regressor."""
+        """Fit the model. ``precision`` and ``groups`` are as for the regressor.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from sigmodels.sklearn import SignificanceClassifier
+        >>> SignificanceClassifier().fit(*load_wine(return_X_y=True)).classes_.tolist()
+        [0, 1, 2]
+        """
         X, y = validate_data(self, X, y, ensure_min_samples=3, ensure_all_finite=self._finite)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -180,13 +206,31 @@ class SignificanceClassifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """Return each row's calibrated probability of each class."""
+        """Return each row's calibrated probability of each class.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from sigmodels.sklearn import SignificanceClassifier
+        >>> X, y = load_wine(return_X_y=True)
+        >>> SignificanceClassifier().fit(X, y).predict_proba(X[:1]).round(1).tolist()
+        [[1.0, 0.0, 0.0]]
+        """
         rows = {"X": self._checked(X)}
         if len(empty := np.flatnonzero(np.isnan(rows["X"]).all(axis=1))):
             raise ValueError(f"row {empty[0]} of X is all NaN, so it cannot be classified")
         return np.asarray(self.results_.predict_proba(rows))
 
     def predict(self, X: Any) -> Array:
-        """Return the likeliest classes."""
+        """Return the likeliest classes.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from sigmodels.sklearn import SignificanceClassifier
+        >>> X, y = load_wine(return_X_y=True)
+        >>> SignificanceClassifier().fit(X, y).predict(X[::80]).tolist()
+        [0, 1, 2]
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])

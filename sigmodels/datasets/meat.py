@@ -24,7 +24,8 @@ def tecator() -> pd.DataFrame:
 
     Examples
     --------
-    >>> tecator().drop_duplicates().shape
+    >>> import sigmodels as sg
+    >>> sg.datasets.tecator().drop_duplicates().shape
     (193, 103)
     """
     with resources.files(__package__).joinpath("tecator.csv").open(encoding="utf-8") as file:

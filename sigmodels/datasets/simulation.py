@@ -62,8 +62,10 @@ def simulate(
 
     Examples
     --------
-    >>> simulate(seed=0).formula
-    'y1 + ... + y4 ~ x1 + ... + x10'
+    >>> import sigmodels as sg
+    >>> problem = sg.datasets.simulate(seed=0)
+    >>> problem.formula, problem.train.shape
+    ('y1 + ... + y4 ~ x1 + ... + x10', (30, 14))
     """
     if min(n_train, n_test, n_inputs, n_outputs) < 1 or not 0 <= n_independent <= n_inputs:
         raise ValueError("the sizes must be positive, and n_independent from 0 to n_inputs")

@@ -40,11 +40,11 @@ class ClassResults(Results, ClassMembers, families=("indicators", "logistic")):
     """
 
     def validate(self, new: Any, limit: float = 0.01) -> ClassesValidation:  # type: ignore[override]
-        """Measure how well the classes of a test set are told.
+        """Measure how well a test set is classified.
 
         Parameters
         ----------
-        new : DataFrame or mapping
+        new : DataFrame or dict
             Rows that the model has not seen, with their classes.
         limit : float
             The level of the T2 and Q limits.
@@ -52,7 +52,15 @@ class ClassResults(Results, ClassMembers, families=("indicators", "logistic")):
         Returns
         -------
         ClassesValidation
-            With ``table``, ``confusion``, ``log_loss`` by count, ``summary()`` and ``plot()``.
+            With ``table``, ``confusion``, ``log_loss``, ``summary()`` and ``plot()``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("C(fat > 20) ~ x001 + ... + x100", meat[:120])
+        >>> res.validate(meat[120:]).table.accuracy.item() > 0.9
+        True
         """
         return ClassesValidation(self, new, limit)
 

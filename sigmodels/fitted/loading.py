@@ -23,6 +23,15 @@ def load(path: FilePath, functions: Mapping[str, Any] | None = None) -> Results:
     Results
         It predicts, summarises and diagnoses new rows as the original does. It has no training
         rows, and so no ``resid``, ``scores`` or ``update``.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+    >>> res.save("fat.json")
+    >>> sg.load("fat.json").predict(meat[120:123]).round(1).tolist()
+    [24.3, 3.4, 42.9]
     """
     stored, nobs = files.read(path, functions or {})
     parts = [restored(each, None) for each in stored]
@@ -43,5 +52,17 @@ def upgrade(path: FilePath) -> Any:
     Results
         With the training rows' results that the file held. If the file held results inside
         something else, such as a dict or a pipeline, then that.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> meat = sg.datasets.tecator().drop_duplicates()
+    >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+    >>> import pickle
+    >>> from pathlib import Path
+    >>> size = Path("old.pickle").write_bytes(pickle.dumps(res))  # suppose that 0.1 wrote it
+    >>> sg.upgrade("old.pickle").save("fat.json")
+    >>> sg.load("fat.json").ncomp
+    14
     """
     return pickles.read_old(path, _unpickle)

@@ -44,8 +44,7 @@ class Results(Members):
     for each, and ``res["y1"]`` is the view of one. Whatever was not needed to choose the model is
     computed on first use.
 
-    ``params`` are shrunk, so by default their intervals are the least that hold both them and an
-    unbiased estimate's interval. ``ols`` is statsmodels' own least-squares result.
+    A *direction* is a component. *Whitened* means rescaled by the ``weights`` or ``sigma``, if any.
     """
 
     def __init_subclass__(cls, families: Sequence[str] = ()) -> None:
@@ -76,7 +75,15 @@ class Results(Members):
         return Model(scaled_fits(data, source, options), options)
 
     def fit(self) -> "Results":
-        """Return this result, for the habit of ``smf.ols(...).fit()``."""
+        """Return this result, for the habit of ``smf.ols(...).fit()``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> sg.sr("fat ~ x001 + ... + x100", meat, ncomp=5).fit().ncomp
+        5
+        """
         return self
 
     def update(self, **changes: Any) -> "Results":
@@ -87,8 +94,16 @@ class Results(Members):
         **changes
             Any of ``ncomp``, ``select``, ``alpha``, ``max_ncomp``, ``cov_type``, ``cov_kwds``,
             ``cv``, ``scale``, ``noise_variance`` and ``response_cov``. A new ``select``,
-            ``alpha`` or ``max_ncomp`` frees a fixed ``ncomp``. Or ``subset``, which fits anew
-            those of the rows that are also in it, as in ``subset=~res.diagnostics().flagged``.
+            ``alpha`` or ``max_ncomp`` frees a fixed ``ncomp``. Or ``subset``, which fits again
+            to those of the rows that are in it, as in ``subset=~res.diagnostics().flagged``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> [round(res.update(ncomp=k).rsquared, 2) for k in (1, 3, 5)]
+        [0.24, 0.83, 0.94]
         """
         if isinstance(data := self._about, Description):
             raise ValueError(
@@ -126,7 +141,7 @@ class Results(Members):
 
         Parameters
         ----------
-        new : DataFrame or mapping
+        new : DataFrame or dict
             Rows that the model has not seen, with their reference values.
         alpha, limit : float
             The levels of the intervals and tests, and of the T2 and Q limits.
@@ -139,7 +154,15 @@ class Results(Members):
         Returns
         -------
         Validation
-            With ``table``, ``pvalues``, ``rmsep`` by count, ``summary()`` and ``plot()``.
+            With ``table``, ``pvalues``, ``rmsep``, ``summary()`` and ``plot()``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.validate(meat[120:]).table.loc["fat", ["rmsep", "coverage"]].round(2).to_dict()
+        {'rmsep': 2.49, 'coverage': 0.93}
         """
         return Validation(self, new, alpha, limit, weights, groups)
 
@@ -155,7 +178,7 @@ class Results(Members):
 
         Parameters
         ----------
-        new : DataFrame or mapping
+        new : DataFrame or dict
             Ordinary rows from the new conditions, with their reference values.
         kind : {"auto", "bias", "slope"}
             Correct the bias, or the slope and the bias. "auto" corrects the slope too if there
@@ -169,20 +192,43 @@ class Results(Members):
         Results
             Like a loaded model. Its intervals are sized by these rows' errors, and its T2 and Q are
             measured from their centre.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> drifted = meat[120:].assign(fat=meat.fat + 5)
+        >>> corrected = res.recalibrate(drifted[::4])
+        >>> [round(fit.validate(drifted).table.bias.item()) for fit in (res, corrected)]
+        [-5, 0]
         """
         self._settle()
         model = recalibrate(self, new, kind, weights, groups)
         return Results(model, self._description, None, self._response)
 
     def conf_region(self, alpha: float = 0.05, terms: Sequence[Hashable] | None = None) -> Region:
-        """Return the joint 1 - ``alpha`` confidence ellipsoid.
+        """Return the coefficients' joint 1 - ``alpha`` confidence region, an ellipsoid.
 
         Parameters
         ----------
         alpha : float
             The share of samples whose region misses the truth.
         terms : sequence, optional
-            The terms that it is for, in every response in view. By default, all the slopes.
+            The terms that it is for, in every response. By default, all the slopes.
+
+        Returns
+        -------
+        Region
+            With ``center``, ``axes``, ``contains()`` and ``plot()``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.conf_region(terms=["x010", "x040"]).contains([0, 0])
+        False
         """
         return Region(*self._joint(terms), alpha)
 
@@ -211,6 +257,14 @@ class Results(Members):
             The significant digits of each estimate.
         sets : bool, optional
             Whether to list the ``significant_sets``; by default, if they are quick to find.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> [table.title for table in res.summary(title="Fat").tables][:2]
+        ['Fat', 'Check before use']
         """
         from sigmodels.reports.summary import summarise
 
@@ -231,6 +285,13 @@ class Results(Members):
             ``cv=True`` for held-out predictions; ``color``, a column or a value for each row, for
             scores and spectra; ``directions`` for scores and loadings; ``alpha`` for
             coefficients, scores and outliers; ``sets`` for coefficients, as in ``summary``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.plot("predicted", new=meat[120:]).figure.savefig("predicted.png")
         """
         from sigmodels.reports.plots import plot
 
@@ -238,11 +299,35 @@ class Results(Members):
         return plot(self, kind, ax, options, with_cv)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the coefficients as a long frame, with a row for each response and term."""
+        """Return the coefficients as a long frame, with a row for each response and term.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.tidy()[["term", "estimate", "conf_low", "conf_high"]].round(1)
+                term  estimate  conf_low  conf_high
+        0  Intercept      41.4      36.6       46.1
+        1       x010    -114.5    -121.6     -107.4
+        2       x040     122.5     114.9      130.1
+        3       x070     -28.0     -34.1      -21.9
+        4       x100       6.7      -0.4       13.9
+        """
         return tidy.tidy(self, alpha)
 
     def glance(self) -> pd.DataFrame:
-        """Return the measures of fit, with a row for each response."""
+        """Return the measures of fit, with a row for each response.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.glance()[["response", "nobs", "ncomp", "rsquared"]].round(2)
+          response  nobs  ncomp  rsquared
+        0      fat   120     14      0.98
+        """
         return tidy.glance(self)
 
     def augment(
@@ -259,6 +344,16 @@ class Results(Members):
         1 - ``alpha`` intervals and diagnostics. They keep their own columns; the ``predictors``
         among them by default only if those are 20 or fewer. A row is ``flagged`` if it passes the
         ``alpha`` limit of T2 or of Q.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.augment(meat[120:122])[["fat", "mean", "flagged"]].round(1)
+              fat  mean  flagged
+        129  29.8  24.3    False
+        130   5.9   3.4     True
         """
         read = self._about.design.columns_read
         dropped = () if (len(read) <= 20 if predictors is None else predictors) else read
@@ -266,7 +361,17 @@ class Results(Members):
         return tidy.augment(self, rows, alpha, weights, dropped)
 
     def save(self, path: FilePath) -> None:
-        """Write the model as JSON, atomically and without its training rows, for ``load``."""
+        """Write the model as JSON, atomically and without its training rows, for ``load``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.save("fat.json")
+        >>> sg.load("fat.json").ncomp == res.ncomp
+        True
+        """
         files.write(path, [self._stored()], self.nobs)
 
     def _stored(self) -> Stored:

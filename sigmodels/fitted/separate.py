@@ -139,8 +139,9 @@ _BESIDE = """
 class SeparateResults(Apart):
     """A fit for each response, to every row that has it.
 
-    ``res["y1"]`` is a whole result. The members here have an entry or a column for each response,
-    as they do when the responses are fitted together.
+    ``missing="impute"`` gives this where the responses are missing in different rows. ``res["y1"]``
+    is a whole result. The other members have an entry or a column for each response, as they do
+    when the responses are fitted together. There are no tests across the responses.
 
     Attributes
     ----------
@@ -152,21 +153,52 @@ class SeparateResults(Apart):
 
     @property
     def ncomp(self) -> int:
-        """The greatest number of directions kept for any response."""
+        """The greatest number of components kept for any response."""
         return max(int(part.ncomp) for part in self._parts)
 
     def summary(self, *args: Any, **named: Any) -> "Summary":
-        """Summarise each fit in turn, with the arguments of ``Results.summary``."""
+        """Summarise each fit in turn, with the arguments of ``Results.summary``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> meat.loc[:50, "fat"] = None
+        >>> res = sg.sr("fat + water ~ x001 + ... + x100", meat, missing="impute")
+        >>> res.summary().tables[0].title
+        'Responses, each fitted to every row that has it'
+        """
         from sigmodels.reports.summary import joined, overview
 
         return joined([overview(self._parts), *(p.summary(*args, **named) for p in self._parts)])
 
     def plot(self, *args: Any, **named: Any) -> Any:
-        """Draw the first response, as ``Results.plot`` does."""
+        """Draw the first response, as ``Results.plot`` does.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> meat.loc[:50, "fat"] = None
+        >>> res = sg.sr("fat + water ~ x001 + ... + x100", meat, missing="impute")
+        >>> res.plot("predicted").get_title()
+        'Predicted against observed: fat'
+        """
         return self._parts[0].plot(*args, **named)
 
     def save(self, path: files.FilePath) -> None:
-        """Write all the models to one file, for ``load``."""
+        """Write all the models to one file, for ``load``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> meat.loc[:50, "fat"] = None
+        >>> res = sg.sr("fat + water ~ x001 + ... + x100", meat, missing="impute")
+        >>> res.save("both.json")
+        >>> sg.load("both.json").glance().nobs.tolist()
+        [145, 193]
+        """
         files.write(path, [part._stored() for part in self._parts], self.nobs)
 
     def __repr__(self) -> str:

@@ -12,7 +12,14 @@ from sigmodels.options import check_choice
 
 
 def snv(spectra: Any) -> Array:
-    """Centre each spectrum and divide it by its own n - 1 standard deviation."""
+    """Apply SNV: centre each spectrum, and divide it by its own n - 1 standard deviation.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> sg.snv([[1, 2, 3], [10, 30, 50]]).tolist()
+    [[-1.0, 0.0, 1.0], [-1.0, 0.0, 1.0]]
+    """
     x = as_spectra(spectra, "snv")
     x = x - x.mean(axis=1, keepdims=True)
     return _divide(x, np.sqrt(column_squares(x.T) / (x.shape[1] - 1)), "snv")
@@ -26,10 +33,27 @@ def savgol(
     delta: float = 1.0,
     breaks: Sequence[int] = (),
 ) -> Array:
-    """Smooth or differentiate each spectrum with ``scipy.signal.savgol_filter``.
+    """Smooth or differentiate each spectrum with a Savitzky-Golay filter.
 
-    ``breaks`` are the positions at which the axis jumps; each run between them is filtered on its
-    own. In a formula they are found from the columns' labels.
+    Parameters
+    ----------
+    spectra : array
+        A row for each spectrum.
+    window, polyorder : int
+        The number of channels to which each polynomial is fitted, and its degree.
+    deriv : int
+        Which derivative to take; 0 only smooths.
+    delta : float
+        The spacing of the channels, which sets a derivative's units.
+    breaks : sequence of int
+        The positions at which the wavelengths jump; each run between them is filtered on its own.
+        In a formula they are found from the columns' labels.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> sg.savgol([[1, 4, 9, 16, 25]], window=3, deriv=1).round(6).tolist()
+    [[2.0, 4.0, 6.0, 8.0, 10.0]]
     """
     from scipy.signal import savgol_filter
 
@@ -50,6 +74,12 @@ def detrend(spectra: Any, order: int = 2, breaks: Sequence[int] = ()) -> Array:
 
     The channels are taken as evenly spaced. Each run between the ``breaks``, which are as for
     ``savgol``, has a polynomial of its own.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> sg.detrend([[1, 2, 8, 4, 5]], order=1).round(6).tolist()
+    [[-1.0, -1.0, 4.0, -1.0, -1.0]]
     """
     x = as_spectra(spectra, "detrend")
     runs = np.split(x, breaks, axis=1)
@@ -68,6 +98,12 @@ def normalize(spectra: Any, norm: Literal["l2", "l1", "area", "max"] = "l2") -> 
     """Divide each spectrum by its size.
 
     That is its length, "l2"; the sum of its absolute values, "l1" or "area"; or their "max".
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> sg.normalize([[3, 4]]).tolist()
+    [[0.6, 0.8]]
     """
     orders = {"l2": 2, "l1": 1, "area": 1, "max": np.inf}
     check_choice("norm", norm, tuple(orders))
@@ -103,9 +139,16 @@ class ScatterCorrection(Center):
 
 
 def msc(spectra: Any, reference: Any = None) -> Array:
-    """Take from each spectrum its offset and slope against a ``reference`` spectrum.
+    """Apply multiplicative scatter correction: remove each spectrum's offset and slope.
 
-    By default that is the mean of these spectra; in a formula, of the training rows.
+    They are measured against a ``reference`` spectrum. By default that is the mean of these
+    spectra; in a formula, of the training rows.
+
+    Examples
+    --------
+    >>> import sigmodels as sg
+    >>> sg.msc([[1, 2, 4], [3, 6, 12]]).round(6).tolist()
+    [[2.0, 4.0, 8.0], [2.0, 4.0, 8.0]]
     """
     correction, x = ScatterCorrection(), as_spectra(spectra, "msc")
     complete = x[~np.isnan(x).any(axis=1)]

@@ -44,11 +44,27 @@ class Region:
         ----------
         r : Series, DataFrame, dict or array
             Labelled as ``params`` is, or an array over the region's terms (by responses).
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.conf_region().contains(res.params)
+        True
         """
         return self._wald.statistic(self._point(r)) <= self._threshold
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the region's shadow on its first two terms, and mark the restricted estimate."""
+        """Draw the region's shadow on its first two terms, and mark the restricted estimate.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.conf_region(terms=["x010", "x040"]).plot().figure.savefig("region.png")
+        """
         from sigmodels.reports.plots.ellipse import draw_ellipse
 
         if len(self.center) < 2:

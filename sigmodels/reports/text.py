@@ -151,7 +151,7 @@ class TextTable(SimpleTable):
 
 
 class Report(Summary):
-    """Tables, and notes to follow them."""
+    """A summary, as statsmodels' ``Summary``: its ``tables``, and ``notes`` to follow them."""
 
     def __init__(self, tables: list[TextTable], notes: list[str]) -> None:
         super().__init__()
@@ -159,7 +159,16 @@ class Report(Summary):
         self.extra_txt = "\n".join(f"[{i}] {note}" for i, note in enumerate(notes, start=1))
 
     def as_text(self) -> str:
-        """Return the summary as text, no wider than 100 columns."""
+        """Return the summary as text, no wider than 100 columns.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.summary().as_text().splitlines()[0]
+        'Significance Regression'
+        """
         width = min(
             max([80, *(table.natural_width() for table in self.tables if table.head)]), WIDTH
         )
@@ -171,23 +180,59 @@ class Report(Summary):
         return "\n\n".join([*(table.as_text(width) for table in self.tables), "\n".join(notes)])
 
     def as_html(self) -> str:
-        """Return the summary as HTML."""
+        """Return the summary as HTML.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.summary().as_html().count("<table") == len(res.summary().tables)
+        True
+        """
         notes = (
             f'<p style="max-width:50em;margin:0.3em 0">{_html(note)}</p>' for note in self._notes
         )
         return "\n".join([*(table.as_html() for table in self.tables), *notes])
 
     def as_latex(self) -> str:
-        """Return the summary as LaTeX, which needs the booktabs package."""
+        """Return the summary as LaTeX, which needs the booktabs package.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.summary().as_latex().count("toprule") == len(res.summary().tables)
+        True
+        """
         notes = (rf"{{\footnotesize\noindent {_latex(note)}\par}}" for note in self._notes)
         return "\n".join([*(table.as_latex_tabular() for table in self.tables), *notes])
 
     def as_markdown(self) -> str:
-        """Return the summary as GitHub's Markdown."""
+        """Return the summary as GitHub's Markdown.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.summary().as_markdown().splitlines()[0]
+        '**Significance Regression**'
+        """
         return "\n\n".join([*(t.as_markdown() for t in self.tables), *map(_markdown, self._notes)])
 
     def as_csv(self) -> str:
-        """Return the summary as CSV."""
+        """Return the summary as CSV.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.summary().as_csv().splitlines()[:2]
+        ['Significance Regression', 'Formula,fat ~ x010 + x040 + x070 + x100']
+        """
         return "\n".join(
             [*(table.as_csv() for table in self.tables), _csv([[n] for n in self._notes])]
         )

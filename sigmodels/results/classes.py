@@ -31,11 +31,20 @@ class ClassMembers(Members):
 
     @property
     def class_sizes(self) -> pd.Series:
-        """Their numbers of training rows."""
+        """The number of training rows in each class."""
         return pd.Series(self._classes.sizes.astype(int), self.classes)
 
     def predict(self, new: Any = None, *, exog: Any = None) -> Any:
-        """Return the likeliest class of each new or training row; a gap where it has one."""
+        """Return the likeliest class of each new or training row; NaN if it lacks a predictor.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("C(fat > 20) ~ x001 + ... + x100", meat[:120])
+        >>> res.predict(meat[120:123]).tolist()
+        [True, False, True]
+        """
         chances = self.predict_proba(exog if new is None else new)
         return self._named(chances.to_numpy(), chances.index)
 
@@ -43,22 +52,60 @@ class ClassMembers(Members):
         """Return each row's probabilities, with a column for each class.
 
         They are for a population with the training rows' shares of the classes.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("C(fat > 20) ~ x001 + ... + x100", meat[:120])
+        >>> res.predict_proba(meat[120:122]).round(1)
+             False  True
+        129    0.0    1.0
+        130    1.0    0.0
         """
         linear, index = self._linear(new)
         chances = np.exp(Logit(self._classes.logit).log_probabilities(linear))
         return pd.DataFrame(chances, index.copy(), self.classes)
 
     def forecast(self, new: Any) -> pd.DataFrame:  # type: ignore[override]
-        """Return the probabilities of the rows that follow, with lags into the training rows."""
+        """Return the probabilities of the rows that follow, with lags into the training rows.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> from statsmodels.datasets import macrodata
+        >>> quarters = macrodata.load_pandas().data
+        >>> res = sg.sr("C(unemp > 6) ~ unemp.shift(1) + infl", quarters[:200])
+        >>> res.forecast(quarters[200:])[True].round(1).tolist()
+        [1.0, 1.0, 1.0]
+        """
         return self.predict_proba(self._following(new))
 
     def decision_function(self, new: Any = None) -> pd.DataFrame:
-        """Return what ``params`` give for each row, before that is made into probabilities."""
+        """Return what ``params`` give for each row, before that is made into probabilities.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("C(fat > 20) ~ x001 + ... + x100", meat[:120])
+        >>> (res.decision_function(meat[120:123]) > 0).squeeze().tolist()
+        [True, False, True]
+        """
         linear, index = self._linear(new)
         return pd.DataFrame(linear, index.copy(), labels(self._about.design.y_labels))
 
     def observed(self, new: Any = None) -> Any:
-        """Return the classes of new rows, or of the training rows."""
+        """Return the classes of new rows, or of the training rows.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("C(fat > 20) ~ x001 + ... + x100", meat[:120])
+        >>> res.observed(meat[120:123]).tolist()
+        [True, False, True]
+        """
         if new is None:
             return self._named(_indicators(self._rows.observed), self._rows.index)
         y = self._about.design.encode(table := Table.of(new), responses=True)
@@ -115,7 +162,7 @@ class ClassesCrossValidated(CrossValidated):
 
     @property
     def log_loss(self) -> pd.Series:
-        """The held-out rows' mean of -log(probability of their class), for each count from 0."""
+        """The held-out rows' mean of -log(probability of their class), by number of components."""
         losses = self._result._classes.log_loss
         return pd.Series(
             losses, pd.RangeIndex(len(losses), name="ncomp"), name="log_loss", copy=True
@@ -123,17 +170,17 @@ class ClassesCrossValidated(CrossValidated):
 
     @property
     def accuracy(self) -> float:
-        """The share of them that were given their own class, with the count kept."""
+        """The share of held-out rows that were given their own class."""
         return float(np.trace(counts := self._result._classes.confusion) / counts.sum())
 
     @property
     def brier(self) -> float:
-        """Their mean of the probabilities' squared errors, summed over the classes."""
+        """The held-out probabilities' mean squared error, summed over the classes."""
         return float(self._result._classes.brier)
 
     @property
     def probabilities(self) -> pd.DataFrame:
-        """Each one's probabilities."""
+        """Each held-out row's probabilities."""
         index, model = self._result._live_rows.index, self._result._model
         assert isinstance(model, Discriminant)
         rows, chances = model.held_out
@@ -142,7 +189,7 @@ class ClassesCrossValidated(CrossValidated):
 
     @property
     def predictions(self) -> Any:
-        """Each one's likeliest class."""
+        """Each held-out row's likeliest class."""
         return self._result._named((chances := self.probabilities).to_numpy(), chances.index)
 
     def __repr__(self) -> str:
@@ -150,21 +197,7 @@ class ClassesCrossValidated(CrossValidated):
 
 
 class ClassesValidated:
-    """How well a model tells the classes of new rows.
-
-    Attributes
-    ----------
-    table : DataFrame
-        One row: ``n``, the rows with a class and a prediction; ``accuracy``;
-        ``balanced_accuracy``, the classes' mean sensitivity; ``log_loss``; ``brier``, summed over
-        the classes; and the share ``flagged`` by a T2 or Q limit.
-    confusion : DataFrame
-        How often each class was taken for each.
-    observed, predicted, probabilities
-        For each row.
-    skipped : int
-        The rows that lack a class or a prediction.
-    """
+    """The figures of a ``ClassesValidation``, which describes them and adds the reports."""
 
     def __init__(self, result: ClassMembers, new: Any, limit: float) -> None:
         self.result, self.limit = result, limit
@@ -197,7 +230,7 @@ class ClassesValidated:
 
     @property
     def log_loss(self) -> pd.Series:
-        """The log loss at each count that was cross-validated; a stored model has only its own."""
+        """The log loss by number of components; a stored model has only its own number."""
         model, found = self.result._model, {self.result.ncomp: self.table.log_loss.iloc[0]}
         if isinstance(model, Discriminant) and self._whole is not None:
             for count in range(len(model.classes.log_loss)):

@@ -24,7 +24,7 @@ class Coefficients(View):
 
     @property
     def params(self) -> Any:
-        """The restricted estimates, in original units, with ``Intercept`` first."""
+        """The coefficients that predictions use, in original units, with ``Intercept`` first."""
         return self._by_response(self._model.equation.params().T, self._terms)
 
     @property
@@ -63,7 +63,7 @@ class Coefficients(View):
 
     @property
     def bse(self) -> Any:
-        """The root mean squared errors: the standard errors, with any distance shrunk."""
+        """Each coefficient's root mean squared error: its standard error, with any shrinkage."""
         return self._by_response(np.hypot(self._se, self._shrinkage), self._terms)
 
     @property
@@ -78,7 +78,19 @@ class Coefficients(View):
         return self._by_response(t_pvalue(self._tvalues / np.sqrt(factors.T), df.T), self._terms)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the 1 - ``alpha`` confidence intervals, in columns 0 and 1."""
+        """Return the coefficients' 1 - ``alpha`` confidence intervals, in columns 0 and 1.
+
+        By default each is an unbiased estimate's interval, stretched if need be to hold ``params``.
+        It is NaN where the rows cannot tell that predictor's effect from the others'.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.conf_int().loc["x040"].round(1).tolist()
+        [114.9, 130.1]
+        """
         half, params = self._half_widths(alpha), self._model.equation.params().T
         limits = (
             np.minimum(self._unbiased - half, params),
@@ -87,7 +99,16 @@ class Coefficients(View):
         return self._frame(np.stack(limits, axis=2), self._terms, [0, 1])
 
     def cov_params(self) -> pd.DataFrame:
-        """Return the mean squared error matrix; with several responses, by (response, term)."""
+        """Return the mean squared error matrix; with several responses, by (response, term).
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> round(res.cov_params().loc["x040", "x040"].item() ** 0.5 / res.bse["x040"].item(), 6)
+        1.0
+        """
         size = len(self._shown) * len(self._terms)
         refuse_if_huge("the covariance", (size, size), "use bse, or t_test for some of the terms")
         matrix = self._model.coefficients.covariance_matrix(self._model.equation, self._shown)

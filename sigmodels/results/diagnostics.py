@@ -27,7 +27,7 @@ class Diagnostics(View):
 
     @property
     def x_weights(self) -> pd.DataFrame:
-        """The directions W, of unit length, for the predictors as scaled."""
+        """The components' weights W, of unit length, for the predictors as scaled."""
         return self._by_direction(self._model.latent.weights)
 
     @property
@@ -78,18 +78,47 @@ class Diagnostics(View):
         return self.transform(None)
 
     def transform(self, new: Any) -> pd.DataFrame:
-        """Return the scores of new rows."""
+        """Return the scores of new rows.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.transform(meat[120:122])[[1, 2]].round(2)
+        direction     1     2
+        129        1.30 -0.20
+        130       -1.63 -0.55
+        """
         scores, _, index = self._project(new)
         return self._frame(scores, index, self._numbers)
 
     def predictors(self, new: Any = None) -> pd.DataFrame:
-        """Return the shrunk predictors, as the formula makes them, of new or training rows."""
+        """Return the shrunk predictors, as the formula makes them, of new or training rows.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ snv(x001 + ... + x100)", meat)
+        >>> res.predictors(meat[:1]).iloc[0, :2].round(2).to_dict()
+        {'snv(x001)': -1.3, 'snv(x002)': -1.3}
+        """
         x, index, _ = self._new_rows(new)
         values = x.read(slice(0, len(x)))[:, x.width - len(self._predictors) :]
         return pd.DataFrame(values, index.copy(), self._predictors.copy())
 
     def per_row(self, values: Any, new: Any = None) -> pd.Series:
-        """Line up an array, a Series or a column of ``new`` with its rows, or the training rows."""
+        """Line up an array, a Series or a column of ``new`` with its rows, or the training rows.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.per_row("water").head(3).tolist()
+        [60.5, 46.0, 71.0]
+        """
         if new is not None:
             return row_arguments.per_row(values, Table.of(new), "color")
         table, about = Table(pd.DataFrame(index=self._rows.index)), self._about
@@ -98,7 +127,16 @@ class Diagnostics(View):
         return row_arguments.per_row(values, table, "color")
 
     def score_ellipse(self, directions: Sequence[int], alpha: float = 0.05) -> pd.DataFrame:
-        """Return points on the textbook 1 - ``alpha`` ellipse of Hotelling's T2 for two scores."""
+        """Return points on the textbook 1 - ``alpha`` ellipse of Hotelling's T2 for two scores.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.score_ellipse([1, 2]).max().round(1).to_dict()
+        {1: 12.5, 2: 0.8}
+        """
         monitor, at = self._model.monitor, np.subtract(directions, 1)
         whitener = monitor.whitener[self._shown[0] if len(monitor.whitener) > 1 else 0]
         root = psd_root((sd := np.linalg.pinv(whitener)[:, at]).T @ sd)
@@ -122,7 +160,7 @@ class Diagnostics(View):
 
     @property
     def measures(self) -> Any:
-        """Cook and Forzani's signal, noise and collinearity, for the span of the directions.
+        """Cook and Forzani's signal, noise and collinearity, for the span of the components.
 
         They are the variance of X in that span, its variance off it, and the sum of the variance
         inflation factors of an orthonormal basis for it.
@@ -133,12 +171,12 @@ class Diagnostics(View):
 
     @property
     def leverage(self) -> Any:
-        """The training rows' hat values, with the directions taken as given."""
+        """The training rows' leverages (hat values), with the components taken as given."""
         return self._by_response(self._rows.leverage, self._rows.index)
 
     @property
     def studentized_resid(self) -> Any:
-        """The whitened residuals over their standard errors, with the directions taken as given."""
+        """The whitened residuals over their standard errors, with the components taken as given."""
         return self._by_response(self._studentized, self._rows.index)
 
     def diagnostics(self, new: Any = None, alpha: float = 0.05) -> pd.DataFrame:
@@ -148,10 +186,19 @@ class Diagnostics(View):
 
         Parameters
         ----------
-        new : DataFrame or mapping, optional
+        new : DataFrame or dict, optional
             By default the training rows, which have limits of their own.
         alpha : float
             The share of ordinary rows that should pass each limit.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> spiked = meat[120:122].assign(x040=lambda rows: rows.x040 + [0, 0.01])
+        >>> res.diagnostics(spiked, alpha=0.01).flagged.tolist()
+        [False, True]
         """
         model, training = self._model, new is None
         new = None if training else self._new_rows(new)
@@ -187,7 +234,17 @@ class Diagnostics(View):
         return (frame := pd.concat(frames)).assign(weight=ratio(frame.weight, frame.weight.max()))
 
     def contributions(self, new: Any = None, statistic: Literal["t2", "q"] = "q") -> pd.DataFrame:
-        """Return each predictor's share of each row's T2 or Q; a row sums to its statistic."""
+        """Return each predictor's share of each row's T2 or Q; a row sums to its statistic.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> spiked = meat[120:121].assign(x040=lambda rows: rows.x040 + 0.01)
+        >>> res.contributions(spiked, "q").idxmax(axis=1).tolist()
+        ['x040']
+        """
         if statistic not in ("t2", "q"):
             raise ValueError(f'statistic must be "t2" or "q", not {statistic!r}')
         equation, latent = self._model.equation, self._model.latent

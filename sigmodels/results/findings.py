@@ -47,7 +47,7 @@ class Tests(View):
     def anova(self, terms: Sequence[Hashable] | None = None) -> pd.DataFrame:
         """Test each term, given all others but the interactions that contain it (type II).
 
-        The tests are about the true coefficients, whatever the number of directions kept, and
+        The tests are about the true coefficients, whatever the number of components kept, and
         follow a robust ``cov_type``. A range or block is one term. With several responses in view
         each test is of them all, by the Hotelling-Lawley trace.
 
@@ -62,6 +62,13 @@ class Tests(View):
             ``df``, ``df_resid``, the F ``statistic`` and its ``pvalue``, by term. Where predictors
             outnumber rows, a shrunk term has the best of a few tests, with its p-value adjusted
             for that; and if such terms are over 20, those of one column have NaN.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> sg.sr("protein ~ water + x001 + ... + x100", meat).anova().statistic.round(1).to_dict()
+        {'water': 12.8, 'x001 + ... + x100': 23.4}
         """
         known, view, own = self._model.findings["terms"], self._view, self._model_terms
         names = list(own if terms is None else [terms] if isinstance(terms, str) else terms)
@@ -74,7 +81,16 @@ class Tests(View):
         return table_of_tests([known[view, name] for name in names], names)
 
     def test_against(self, small: "Tests") -> pd.DataFrame:
-        """Test what this model adds to a smaller one of the same rows, as ``sg.anova`` does."""
+        """Test what this model adds to a smaller one of the same rows, as ``sg.anova`` does.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.test_against(sg.sr("fat ~ x010 + x040", meat)).statistic.round(1).to_dict()
+        {'x070 + x100': 53.9}
+        """
         terms = [name for name in self._model_terms if name not in small._model_terms]
         terms[:0] = ["Intercept"] * (self._about.design.intercept > small._about.design.intercept)
         name = " + ".join(map(str, terms if len(terms) <= 6 else [terms[0], "...", terms[-1]]))
@@ -110,6 +126,14 @@ class Tests(View):
         -------
         DataFrame
             ``predictors``, a list of labels; ``size``; and the family-wise ``pvalue``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> sets = sg.sr("protein ~ x001 + ... + x100", meat).significant_sets()
+        >>> [(band[0], band[-1]) for band in sets.predictors]
+        [('x039', 'x044'), ('x090', 'x100')]
         """
         check_level(alpha)
         known, key = self._model.findings["sets"], (self._view, alpha)
@@ -133,7 +157,7 @@ class Tests(View):
 
     @property
     def f_pvalue(self) -> Any:
-        """Its p-value."""
+        """The p-value of ``fvalue``."""
         return self._per_response(self._overall[:, 3])
 
     def findings(self, alpha: float = 0.05, sets: bool | None = None) -> Findings:
@@ -145,6 +169,14 @@ class Tests(View):
             The sets' family-wise error rate.
         sets : bool, optional
             Whether to look for them; by default, if that is quick or has been done.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> [departure["kind"] for departure in res.findings().departures]
+        ['autocorrelation']
         """
         model, view, terms = self._model, self._view, self._model_terms
         names = [name for name, term in terms.items() if len(term.columns) > 1]

@@ -40,6 +40,15 @@ class Forecasts(Predictions):
         one_step : bool
             Whether each row also uses the latest reference value before it in ``new``, as a soft
             sensor does. By default the responses in ``new`` are not read.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> from statsmodels.datasets import macrodata
+        >>> quarters = macrodata.load_pandas().data
+        >>> res = sg.sr("unemp ~ infl + tbilrate", quarters[:200], sigma="ar1")
+        >>> res.forecast(quarters[200:]).se_obs.round(1).tolist()
+        [0.3, 0.4, 0.5]
         """
         rows, weighting = self._following(new), self._about.weighting
         table, history = rows.table, self._history

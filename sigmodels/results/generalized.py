@@ -21,7 +21,16 @@ class GeneralizedMembers(Members):
     def predict(
         self, new: Any = None, *, exog: Any = None, which: Literal["mean", "linear"] = "mean"
     ) -> Any:
-        """Predict the probability or the mean count; or its log odds or log, with any offset."""
+        """Predict the probability or the mean count; or its log odds or log, with any offset.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("I(fat > 20) ~ x010 + x040 + x070", meat, family="binomial")
+        >>> res.predict(meat[:3]).round(2).tolist()
+        [0.36, 1.0, 0.0]
+        """
         check_choice("which", which, ("mean", "linear"))
         if which == "mean":
             return super().predict(new, exog=exog)
@@ -30,7 +39,18 @@ class GeneralizedMembers(Members):
         return self._by_response(linear, rows.labels)
 
     def predict_proba(self, new: Any = None) -> pd.DataFrame:
-        """Return a binomial model's probabilities of a failure and of a success."""
+        """Return a binomial model's probabilities of a failure and of a success.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("I(fat > 20) ~ x010 + x040 + x070", meat, family="binomial")
+        >>> res.predict_proba(meat[:2]).round(2)
+              0     1
+        0  0.64  0.36
+        1  0.00  1.00
+        """
         if self._model.settings["family"] != "binomial":
             raise Unavailable("predict_proba is for classes, or for a binomial model")
         chance = self.predict(new)
@@ -43,17 +63,17 @@ class GeneralizedMembers(Members):
 
     @property
     def null_deviance(self) -> float:
-        """That of the intercept and the offset alone."""
+        """The deviance of the intercept and the offset alone."""
         return float(self.tss)
 
     @property
     def resid_pearson(self) -> Any:
-        """The residuals over the sd that the family gives them."""
+        """The residuals over the standard deviations that the family gives them."""
         return self.wresid
 
     @property
     def pearson_chi2(self) -> float:
-        """Their sum of squares."""
+        """The sum of squares of ``resid_pearson``."""
         return float(np.sum(self._rows.whitened_resid**2))
 
     @property

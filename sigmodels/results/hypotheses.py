@@ -41,6 +41,14 @@ class Hypotheses(Coefficients):
             As in statsmodels: ``"x1 = x2, x3 = 0"``, a matrix R, or (R, q) for R b = q. With
             several responses, terms are named ``y1:x1`` and ordered as in ``cov_params``; a
             hypothesis that names no response is made of each.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.t_test("x010 + x040 = 0").conf_int().round(1).tolist()
+        [[2.0, 14.0]]
         """
         from statsmodels.stats.contrast import ContrastResults
 
@@ -60,7 +68,16 @@ class Hypotheses(Coefficients):
         return found
 
     def f_test(self, r_matrix: Any) -> "ContrastResults":
-        """Test linear hypotheses, given as for ``t_test``, all together."""
+        """Test linear hypotheses, given as for ``t_test``, all together.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> round(float(res.f_test("x070 = 0, x100 = 0").fvalue), 1)
+        53.9
+        """
         return self.wald_test(r_matrix)
 
     def wald_test(
@@ -69,6 +86,14 @@ class Hypotheses(Coefficients):
         """Test linear hypotheses together, by F or, if not ``use_f``, by its chi-square limit.
 
         The statistic is always a number; ``scalar`` is accepted for statsmodels' sake.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> round(float(res.wald_test("x070 = 0, x100 = 0", use_f=False).statistic), 1)
+        107.9
         """
         from statsmodels.stats.contrast import ContrastResults
 
@@ -93,6 +118,14 @@ class Hypotheses(Coefficients):
             Whether to leave out terms of one column.
         scalar : bool
             As for ``wald_test``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.wald_test_terms().table.statistic.round().to_dict()
+        {'Intercept': 292.0, 'x010': 1015.0, 'x040': 1008.0, 'x070': 82.0, 'x100': 3.0}
         """
         from statsmodels.stats.contrast import WaldTestResults
 
@@ -126,6 +159,14 @@ class Hypotheses(Coefficients):
             The corrections for multiple tests, as in statsmodels' ``multipletests``.
         alpha : float
             Their level.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> from statsmodels.datasets import grunfeld
+        >>> res = sg.sr("invest ~ firm + value + capital", grunfeld.load_pandas().data)
+        >>> len(res.t_test_pairwise("firm").result_frame)  # pairs of 11 firms
+        55
         """
         from statsmodels.stats.contrast import MultiCompResult, t_test_multi
 

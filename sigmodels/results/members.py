@@ -43,7 +43,7 @@ class Members(Statistics, Hypotheses, Tests, Forecasts, Diagnostics, Ordinary):
 
     @property
     def responses(self) -> pd.Index:
-        """The labels of the responses in view."""
+        """The labels of the responses."""
         return self._responses.copy()
 
     @property
@@ -142,6 +142,6 @@ class Specification:
 
     @property
     def weights(self) -> np.ndarray:
-        """The rows' precisions; with correlated errors, given the rows before."""
+        """The rows' weights; with correlated errors, 1 / the variance given the rows before."""
         rows = self._view._live_rows
         return np.ones(len(rows.index)) if rows.whitener is None else rows.whitener.sd**-2.0

@@ -29,7 +29,7 @@ class Predictions(View):
 
         Parameters
         ----------
-        new : DataFrame, mapping or Dask DataFrame, optional
+        new : DataFrame, dict or Dask DataFrame, optional
             Columns are matched by name. By default, the training rows.
         exog : optional
             statsmodels' name for ``new``.
@@ -37,7 +37,16 @@ class Predictions(View):
         Returns
         -------
         Series or DataFrame
-            A row for each row given, with NaN for a gap that is not filled. For Dask, a lazy one.
+            A row for each row given; NaN if it lacks a predictor that is not imputed. For Dask, it
+            is lazy.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.predict(meat[120:123]).round(1).tolist()
+        [24.3, 3.4, 42.9]
         """
         if (new := _either(new, exog)) is None:
             return self._by_response(self._rows.fitted, self._rows.index)
@@ -53,7 +62,15 @@ class Predictions(View):
         return self._by_response(predict(table), table.index)
 
     def observed(self, new: Any = None) -> Any:
-        """Return the responses, as the formula makes them, of new rows or of the training rows."""
+        """Return the responses, as the formula makes them, of new rows or of the training rows.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> sg.sr("np.log(fat) ~ x001 + ... + x100", meat).observed(meat[:2]).round(2).tolist()
+        [3.11, 3.69]
+        """
         if new is None:
             return self._by_response(self._rows.observed, self._rows.index)
         return self._by_response(self._observed(table := Table.of(new)), table.index)
@@ -65,11 +82,25 @@ class Predictions(View):
 
         Parameters
         ----------
-        new, exog : DataFrame or mapping, optional
+        new, exog : DataFrame or dict, optional
             By default, the training rows. ``exog`` is statsmodels' name for it.
         weights : str, array, Series or float, optional
-            The new rows' precisions, on the scale of the fit's. They are needed where the fit's
-            were unequal and came neither from a column nor from a variance formula.
+            The new rows' weights, on the scale of the fit's. They are needed if the fit's were
+            unequal, and came neither from a column nor from a variance formula.
+
+        Returns
+        -------
+        Prediction
+            With ``summary_frame()``, ``conf_int()``, ``predicted_mean``, ``se_mean``, ``se_obs``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
+        >>> res.get_prediction(meat[120:121]).conf_int(obs=True).round(1)
+                0     1
+        129  20.1  28.5
         """
         rows = self._new_rows(_either(new, exog), self._needed(intervals=True))
         if rows.table is None and weights is None:
@@ -129,21 +160,41 @@ class Prediction:
 
     @property
     def se_mean(self) -> Any:
-        """Their standard errors as estimates of the mean."""
+        """The predictions' standard errors, as estimates of the mean."""
         return self._view._by_response(self._se_mean, self._index)
 
     @property
     def se_obs(self) -> Any:
-        """Their standard errors as forecasts of a new observation."""
+        """The predictions' standard errors, for a new observation."""
         return self._view._by_response(self._se_obs, self._index)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the limits for the mean or, with ``obs``, for a new observation."""
+        """Return the limits for the mean or, with ``obs``, for a new observation.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.get_prediction(meat[:1]).conf_int(obs=True, alpha=0.1).round(1)
+              0     1
+        0  11.5  24.1
+        """
         limits = self._table(alpha)[..., slice(4, 6) if obs else slice(2, 4)]
         return self._view._frame(limits, self._index, [0, 1])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the predictions and both 1 - ``alpha`` intervals, for each response."""
+        """Return the predictions and both 1 - ``alpha`` intervals, for each response.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.get_prediction(meat[:1]).summary_frame().round(1)
+           mean  mean_se  mean_ci_lower  mean_ci_upper  obs_ci_lower  obs_ci_upper
+        0  17.8      0.3           17.2           18.5          10.3          25.4
+        """
         return self._view._frame(self._table(alpha), self._index, COLUMNS)
 
     def _table(self, alpha: float) -> Array:

@@ -16,12 +16,12 @@ class Statistics(View):
 
     @property
     def ncomp(self) -> int:
-        """The number of directions kept."""
+        """The number of components kept."""
         return self._model.equation.ncomp
 
     @property
     def directions(self) -> pd.DataFrame:
-        """Each direction's test, through the first one not kept.
+        """Each component's test, up to and including the first one that is not kept.
 
         The columns are ``tau``, ``df``, ``pvalue``, ``retained``, and the cumulative shares of
         variance ``x_explained`` and ``y_explained``.
@@ -61,12 +61,12 @@ class Statistics(View):
 
     @property
     def resid(self) -> Any:
-        """Their residuals."""
+        """The residuals of the rows used: observed minus fitted."""
         return self._by_response(self._rows.observed - self._rows.fitted, self._rows.index)
 
     @property
     def wresid(self) -> Any:
-        """Their residuals times P^(-1/2)."""
+        """The whitened residuals."""
         return self._by_response(self._rows.whitened_resid, self._rows.index)
 
     @property
@@ -99,7 +99,7 @@ class Statistics(View):
 
     @property
     def df_model(self) -> Any:
-        """The effective degrees of freedom of the directions, without the intercept."""
+        """The effective degrees of freedom of the fit, without the intercept."""
         return self._per_response(self._model.quality.df_model)
 
     @property
@@ -109,7 +109,7 @@ class Statistics(View):
 
     @property
     def scale(self) -> Any:
-        """The error variance s^2."""
+        """The variance of the errors."""
         return self._per_response(self._model.quality.scale)
 
     @property
@@ -154,15 +154,16 @@ class Statistics(View):
 
     @property
     def prediction_error(self) -> Any:
-        """The expected RMSEP of a new row: cross-validated, or with ample rows, from ``scale``.
+        """The root mean squared error of prediction (RMSEP) to expect for a new row.
 
-        It is NaN where cross-validation has not been run and would be slow.
+        It comes from cross-validation or, with ample rows, from ``scale``. It is NaN where
+        cross-validation has not been run and would be slow.
         """
         return self._per_response(self._model.prediction_error)
 
     @property
     def cv(self) -> "CrossValidated":
-        """The cross-validation, which is run now if the choice of ``ncomp`` did not need it."""
+        """The cross-validation, with ``rmsep``, ``q2`` and ``predictions``; run on first use."""
         try:
             return CrossValidated(self)
         except ValueError as error:
@@ -176,6 +177,9 @@ class Statistics(View):
 
 class CrossValidated:
     """A result's cross-validation.
+
+    Its tables have a row for each number of components from 0. With a fixed ``ncomp`` they go that
+    far, or to ``max_ncomp``.
 
     Attributes
     ----------
@@ -194,7 +198,7 @@ class CrossValidated:
 
     @property
     def rmsep(self) -> pd.DataFrame:
-        """The root mean squared held-out error, after whitening, for each count from 0."""
+        """The root mean squared error of cross-validation (RMSECV), after whitening."""
         return self._by_count(np.sqrt(self._mse))
 
     @property
@@ -208,7 +212,7 @@ class CrossValidated:
 
     @property
     def q2(self) -> pd.DataFrame:
-        """1 - PRESS / total sum of squares, for each count from 0."""
+        """The share of the variance that is explained in held-out rows: 1 - PRESS / TSS."""
         model = self._view._model
         return self._by_count(
             1 - _share(self._mse * self._view._about.row_counts.used, model.quality.tss)
@@ -216,14 +220,14 @@ class CrossValidated:
 
     @property
     def predictions(self) -> Any:
-        """Each held-out row's prediction with the count kept."""
+        """Each held-out row's prediction, with the number of components kept."""
         own = self._view._live_rows
         rows, errors = own.held_out_errors
         return self._view._by_response(own.observed[rows] - errors, own.index[rows])
 
     @property
     def resid(self) -> Any:
-        """Those rows' errors."""
+        """Each held-out row's observed value minus its prediction."""
         rows, errors = self._view._live_rows.held_out_errors
         return self._view._by_response(errors, self._view._rows.index[rows])
 

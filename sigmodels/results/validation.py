@@ -15,27 +15,7 @@ FURTHER = 5  # counts past one that was chosen, whose errors are shown too
 
 
 class Validated:
-    """A model's errors on new rows. Errors are predicted less observed.
-
-    Attributes
-    ----------
-    table : DataFrame
-        For each response: ``n``, the rows with a reference value and a prediction; ``rmsep``;
-        ``bias``, the mean error; ``sep``, the errors' sd; ``slope``, of observed on predicted;
-        ``rpd``, the observed sd over ``sep``; ``r2``, 1 less the share of variance left; the share
-        of rows inside their intervals, ``coverage``; and that past a T2 or Q limit, ``flagged``.
-    pvalues : DataFrame
-        Of the tests that the ``bias`` is 0, that the ``slope`` is 1, and that the ``sep`` is no
-        more than the calibration expects.
-    observed, predicted, flagged : DataFrames
-        For each row and response.
-    skipped : int
-        The rows that lack every reference value, or a predictor.
-    samples : float
-        How many independent samples the rows are worth; the tests count these.
-    alpha, limit : float
-        The levels of the intervals and tests, and of the T2 and Q limits.
-    """
+    """The figures of a ``Validation``, which describes them and adds the reports."""
 
     def __init__(
         self, result: Members, new: Any, alpha: float, limit: float, weights: Any, groups: Any
@@ -90,9 +70,9 @@ class Validated:
 
     @property
     def rmsep(self) -> pd.DataFrame:
-        """The RMSEP at each count from 0, to a few past one that was chosen.
+        """The RMSEP for each number of components from 0, to a few past one that was chosen.
 
-        A stored or recalibrated model has only its own count.
+        A stored or recalibrated model has only its own number.
         """
         model = self.result._model
         equations = {model.equation.ncomp: model.equation}

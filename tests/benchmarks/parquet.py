@@ -10,6 +10,7 @@ import pandas as pd
 from distributed import Client, LocalCluster
 
 import sigmodels as sg
+from tests.studies.markdown import table
 
 FILES, ROWS, PREDICTORS, LIMIT = 60, 100_000, 100, 1e9
 TRUTH = np.cos(np.arange(PREDICTORS))
@@ -36,19 +37,13 @@ def main():
             ) as cluster,
             Client(cluster),
         ):
-            data, size = dd.read_parquet(name), FILES * ROWS * (PREDICTORS + 1) * 8
-            print(
-                f"{FILES * ROWS:,} x {PREDICTORS}: {size / 1e9:.1f} GB, "
-                f"on two workers limited to {LIMIT / 1e9:g} GB each"
-            )
+            data, rows = dd.read_parquet(name), []
             for select in ("test", "cv"):
                 start = time.perf_counter()
                 res = sg.sr("y ~ .", data, select=select)
                 error = np.abs(res.params.to_numpy()[1:] - TRUTH).max()
-                print(
-                    f"select={select}: {time.perf_counter() - start:.1f} s; "
-                    f"largest error of a coefficient {error:.4f}"
-                )
+                rows.append([select, f"{time.perf_counter() - start:.1f}", f"{error:.4f}"])
+    print(table(pd.DataFrame(rows, columns=["select", "seconds", "worst coefficient's error"])))
 
 
 if __name__ == "__main__":

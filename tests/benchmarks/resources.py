@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -49,12 +50,10 @@ def envelope():
         "x": x @ np.linalg.qr(rng.normal(size=(50, 50)))[0],
         "y": x[:, :3].sum(axis=1) + rng.normal(size=500),
     }
-    for select in ("lrt", "bic", "aic"):
-        seconds, res = clock(lambda: sg.envelope("y ~ x", data, select=select))  # noqa: B023
-        print(
-            f"envelope, 500 x 50, true dimension 3: {select} chose {res.ncomp} in {seconds:.2f} s"
-        )
-    print(f"every dimension: {clock(lambda: sg.envelope('y ~ x', data, ncomp=49))[0]:.2f} s\n")
+    calls = {rule: {"select": rule} for rule in ("lrt", "bic", "aic")} | {"all": {"ncomp": 49}}
+    found = {rule: clock(partial(sg.envelope, "y ~ x", data, **o)) for rule, o in calls.items()}
+    rows = [[rule, res.ncomp, seconds] for rule, (seconds, res) in found.items()]
+    print(table(pd.DataFrame(rows, columns=["envelope by", "dimension", "seconds"]), ".2f"))
 
 
 if __name__ == "__main__":

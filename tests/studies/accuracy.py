@@ -1,6 +1,6 @@
 """How well do the defaults predict real data? Run: python -m tests.studies.accuracy
 
-Prints the tables of vignettes/accuracy.md. It needs ../shared.
+Prints tables of vignettes/validation/. It needs ../shared.
 """
 
 import argparse

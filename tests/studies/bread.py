@@ -25,5 +25,6 @@ if __name__ == "__main__":
             )
         )
     )
-    for name, mode in zip(("attribute", "judge"), fits["sr_factors"].modes["inputs"]):
-        print(f"The first factor's weights by {name}: {', '.join(f'{v:.2f}' for v in mode[1])}.")
+    modes = zip(("attribute", "judge"), fits["sr_factors"].modes["inputs"])
+    weights = [[name, ", ".join(f"{v:.2f}" for v in mode[1])] for name, mode in modes]
+    print(table(pd.DataFrame(weights, columns=["mode", "the first factor's weights"])))

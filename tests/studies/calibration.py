@@ -1,6 +1,6 @@
 """Do the default tests and intervals hold their level? Run: python -m tests.studies.calibration
 
-Prints the tables of vignettes/inference.md. The real data needs ../shared.
+Prints tables of vignettes/validation/. The real data needs ../shared.
 """
 
 import argparse

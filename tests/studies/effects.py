@@ -1,6 +1,6 @@
 """Do tests of coefficients, terms and sets hold their level? Run: python -m tests.studies.effects
 
-Prints the tables of vignettes/effects.md. The real spectra need ../shared.
+Prints tables of vignettes/validation/. The real spectra need ../shared.
 """
 
 import argparse

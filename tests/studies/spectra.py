@@ -1,6 +1,6 @@
 """How well does spectrum() calibrate? Run: python -m tests.studies.spectra
 
-Prints the tables of vignettes/spectra.md. It needs ../shared.
+Prints tables of vignettes/validation/. It needs ../shared.
 """
 
 import argparse
