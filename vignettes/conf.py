@@ -8,17 +8,16 @@ from sphinx.writers.html5 import HTML5Translator
 from sigmodels import __version__
 
 project, release = "sigmodels", __version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
-autodoc_default_options = {"member-order": "alphabetical"}
+smartquotes = False  # so that "auto" can be pasted into code
 autodoc_typehints = "none"  # the docstrings give the types, in words
-autosummary_generate = False
 napoleon_use_ivar, napoleon_use_rtype = True, False
 toc_object_entries_show_parents = "hide"
 
-html_theme = "furo"
+html_theme, html_title = "furo", f"sigmodels {release}"
 html_css_files, html_static_path = ["manual.css"], ["manual.css"]
 html_show_copyright = False
 html_math_renderer = "mathml"  # which browsers typeset themselves, so the site works offline

@@ -63,7 +63,7 @@ class Coefficients(View):
 
     @property
     def bse(self) -> Any:
-        """Each coefficient's root mean squared error: its standard error, with any shrinkage."""
+        """Each coefficient's root mean squared error, from its standard error and its shrinkage."""
         return self._by_response(np.hypot(self._se, self._shrinkage), self._terms)
 
     @property

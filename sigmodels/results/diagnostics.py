@@ -217,7 +217,7 @@ class Diagnostics(View):
 
     @property
     def band_weights(self) -> pd.DataFrame:
-        """Where ``spectrum()`` looks: the ``block``, ``view`` and ``channel`` of its columns.
+        """The ``block``, ``view``, ``channel`` and ``weight`` of each column of ``spectrum()``.
 
         The ``weight`` is the sd that the column was given, with a greatest of 1.
         """

@@ -70,7 +70,7 @@ class Members(Statistics, Hypotheses, Tests, Forecasts, Diagnostics, Ordinary):
 
     @property
     def weighting(self) -> Weighting:
-        """What was assumed of the errors' variances: its ``kind``, and any ``column``."""
+        """What was assumed of the errors' variances, as a ``kind`` and any ``column``."""
         return self._about.weighting
 
     @property

@@ -61,7 +61,7 @@ class Statistics(View):
 
     @property
     def resid(self) -> Any:
-        """The residuals of the rows used: observed minus fitted."""
+        """The residuals of the rows used, observed minus fitted."""
         return self._by_response(self._rows.observed - self._rows.fitted, self._rows.index)
 
     @property
@@ -212,7 +212,7 @@ class CrossValidated:
 
     @property
     def q2(self) -> pd.DataFrame:
-        """The share of the variance that is explained in held-out rows: 1 - PRESS / TSS."""
+        """The share of the variance that is explained in held-out rows, 1 - PRESS / TSS."""
         model = self._view._model
         return self._by_count(
             1 - _share(self._mse * self._view._about.row_counts.used, model.quality.tss)
