@@ -40,6 +40,14 @@ from sigmodels.tables.table import Table, positions_among
 Keywords = ParamSpec("Keywords")
 Own = TypeVar("Own", bound=Options)
 
+_SPELT = {  # other software's arguments
+    "n_components": "ncomp=",
+    "validation": "cv=",
+    "var_weights": "weights=",
+    "offset": "offset(z) in the formula",
+    "exposure": "offset(np.log(t)) in the formula",
+}
+
 
 def _with_keywords_of(
     kind: Callable[Keywords, Own],
@@ -54,8 +62,10 @@ def _with_keywords_of(
         @wraps(function)
         def with_keywords(formula: str, data: Any, **options: Any) -> Results:
             if unknown := sorted(options.keys() - keywords.keys()):
-                name = function.__name__
-                raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
+                hint = f"; write {_SPELT[unknown[0]]}" if unknown[0] in _SPELT else ""
+                raise TypeError(
+                    f"{function.__name__}() got an unexpected keyword argument {unknown[0]!r}{hint}"
+                )
             return function(formula, data, kind(**options))  # type: ignore[call-arg]
 
         parameters = [*list(own.parameters.values())[:2], *keywords.values()]

@@ -71,6 +71,8 @@ def is_labels(cv: Any) -> bool:
 
 def labels_as_codes(labels: Any, table: Table, used: Index, argument: str) -> Index:
     """Return the labels of the rows used as 0, 1, ..., in order of appearance."""
+    if isinstance(labels, pd.Series) and labels.index.is_unique and len(labels) == len(used):
+        table, used = Table(pd.DataFrame(index=table.index[used])), np.arange(len(used))
     codes, levels = fold_codes(per_row(labels, table, argument).iloc[used], argument)
     if len(levels) < 2:
         raise ValueError(

@@ -11,8 +11,8 @@ from sigmodels.crossval.dataset import Dataset
 from sigmodels.data.memory import InMemory
 from sigmodels.formula.design import Design, refuse_repeats
 from sigmodels.formula.tuning import SpectrumTerm, spectrum_terms, with_views
-from sigmodels.formula.views import ALWAYS, View, candidates
-from sigmodels.inference.band_weights import Support, band_weights, row_weights, support
+from sigmodels.formula.views import ALWAYS, View, candidates, slope
+from sigmodels.inference.band_weights import Support, band_weights, quietening, row_weights, support
 from sigmodels.inference.groups import units_of, within_groups
 from sigmodels.linalg.arrays import (
     Array,
@@ -30,6 +30,8 @@ from sigmodels.linalg.threads import in_parallel, with_suited_blas
 from sigmodels.options import Options
 
 CHOSEN_KINDS = 4  # of view, beside those that are always kept
+WORTH_QUIETENING = 10.0  # the least factor by which some channel must be too noisy
+MARGIN = 1.5  # by which that must raise the log likelihood
 MOST_ROWS = 1000  # to learn from; the fit itself uses them all
 
 
@@ -167,6 +169,12 @@ def _learned(
     for term in terms:
         sd[term.columns], others[term.columns] = np.linalg.norm(sd[term.columns]), False
     weights = 1 / np.where(sd > 0, sd, 1.0)
+    quiet = np.ones(len(sd))
+    for term in terms:
+        quiet[term.columns] = _quiet_if_likelier(x[:, term.columns], term, independent, y, df)
+        if (quiet[term.columns] < 1).any():
+            own = given[:, term.columns] * quiet[term.columns]
+            weights[term.columns] = quiet[term.columns] / np.linalg.norm(own)
     y = y * (trust := row_weights(given * weights, y, df))
     weights *= support((given * weights * trust)[:, others], y, df).weight
 
@@ -175,7 +183,8 @@ def _learned(
 
     def supports(term: SpectrumTerm, views: list[View]) -> dict[View, Support]:
         def of(view: View) -> Support:
-            return support(evidence(view.of(x[:, term.columns], term.breaks)), y, df)
+            columns = view.of(x[:, term.columns], term.breaks) * quiet[term.columns]
+            return support(evidence(columns), y, df)
 
         side = min(len(y), term.columns.stop - term.columns.start)
         flops = len(views) * side * (len(y) * x.shape[1] + side**2)
@@ -192,10 +201,22 @@ def _learned(
         start.append(weights[known : term.columns.start])
         for view in chosen[-1]:
             curves.append(slice(at := sum(map(len, start)), at + width))
-            start.append(np.full(width, found[view].weight))
+            start.append(quiet[term.columns] * found[view].weight)
         known = term.columns.stop
     views = evidence(_expanded(x, terms, chosen))
     return Recipe(chosen, band_weights(views, y, df, np.hstack([*start, weights[known:]]), curves))
+
+
+def _quiet_if_likelier(
+    block: Array, term: SpectrumTerm, independent: Callable[[Array], Array], y: Array, df: int
+) -> Array:
+    """Return factors that quieten noisy channels; or ones, since they may be narrow peaks."""
+    factors, ones = quietening(independent(block)), np.ones(block.shape[1])
+    if factors.min() > 1 / WORTH_QUIETENING:
+        return ones
+    views = [independent(view.of(block, term.breaks)) for view in (View(), slope(len(ones)))]
+    quiet, plain = (max(support(v * f, y, df).evidence for v in views) for f in (factors, ones))
+    return factors if quiet > plain + MARGIN else ones
 
 
 def _as_evidence(

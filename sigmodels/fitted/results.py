@@ -74,17 +74,18 @@ class Results(Members):
     def _chosen(data: Data, source: Method | FitSequence, options: Options) -> Model:
         return Model(scaled_fits(data, source, options), options)
 
-    def fit(self) -> "Results":
-        """Return this result, for the habit of ``smf.ols(...).fit()``.
+    def fit(self, **changes: Any) -> "Results":
+        """Return this result, for the habit of ``smf.ols(...).fit()``; with arguments, ``update``.
 
         Examples
         --------
         >>> import sigmodels as sg
         >>> meat = sg.datasets.tecator().drop_duplicates()
-        >>> sg.sr("fat ~ x001 + ... + x100", meat, ncomp=5).fit().ncomp
-        5
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.fit(cov_type="HC3").cov_type
+        'HC3'
         """
-        return self
+        return self.update(**changes) if changes else self
 
     def update(self, **changes: Any) -> "Results":
         """Return the result of other settings, from the work already done.
@@ -215,7 +216,7 @@ class Results(Members):
         alpha : float
             The share of samples whose region misses the truth.
         terms : sequence, optional
-            The terms that it is for, in every response. By default, all the slopes.
+            The coefficients or whole terms that it is for. By default, all slopes.
 
         Returns
         -------
@@ -342,7 +343,7 @@ class Results(Members):
 
         Training rows get their fitted values, residuals and diagnostics. New rows get predictions,
         1 - ``alpha`` intervals and diagnostics. They keep their own columns; the ``predictors``
-        among them by default only if those are 20 or fewer. A row is ``flagged`` if it passes the
+        among them by default only if those are 20 or fewer. A row is ``flagged`` if it exceeds the
         ``alpha`` limit of T2 or of Q.
 
         Examples

@@ -24,6 +24,7 @@ KNOWN: dict[str, Any] = {
     "numpy": np,
 }
 _FROM_R = {
+    **{name.upper(): f"{name}()" for name in ("snv", "msc")},
     "factor": "C(g)",
     "fixed": "it around whole terms, as in fixed(np.log(x))",
     "offset": "it as a term of its own, as in y ~ x + offset(np.log(t))",

@@ -82,7 +82,8 @@ def parse(
     """Read a formula. ``.`` leaves out the responses and the ``reserved`` columns."""
     if not isinstance(text, str):
         raise TypeError(
-            f'formula must be a string such as "y ~ x1 + x2", not {type(text).__name__}'
+            f'formula must be a string such as "y ~ x1 + x2", not {type(text).__name__}; for '
+            'arrays, pass "y ~ X" and {"X": X, "y": y}'
         )
     sides = [tokens for _, tokens in split(tokenize(text), ("~",))]
     if len(sides) != 2 or bool(stripped(sides[0])) == one_sided or not stripped(sides[1]):

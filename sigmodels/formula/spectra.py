@@ -58,6 +58,8 @@ def savgol(
     from scipy.signal import savgol_filter
 
     x = as_spectra(spectra, "savgol")
+    if deriv > polyorder:
+        raise ValueError(f"savgol() needs a polyorder of at least deriv={deriv}, or all would be 0")
     if not len(x):
         return x
     level = x[:, :1]  # taken off first, so that a flat spectrum stays exactly flat

@@ -56,6 +56,11 @@ def candidates(n_channels: int) -> list[list[View]]:
     ]
 
 
+def slope(n_channels: int) -> View:
+    """Return the first derivative, at the middle width."""
+    return next(kind[0] for kind in candidates(n_channels) if kind[0].deriv)
+
+
 class Spectrum:
     """Views of a block, side by side. Until a fit has chosen some, the block as it is."""
 

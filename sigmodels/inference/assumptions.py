@@ -12,6 +12,7 @@ from sigmodels.linalg.arrays import Array, ratio, squares
 DEPARTURES = (
     "autocorrelation",
     "sorted",
+    "separation",
     "variance by level",
     "variance by fixed terms",
     "outlier",

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmodels.inference.ridge import ridge_of_columns
-from sigmodels.linalg.arrays import Array, ratio
+from sigmodels.linalg.arrays import Array, column_squares, ratio
 
 STEPS = 5  # the likelihood would go on rising, but only by fitting noise
 SMOOTHING, LEAST_SMOOTHING = 0.015, 2.0  # its sd, as a share of the channels and in channels
 DAMPING = 0.35  # of a view's mean share of the fit: where a band has less, its weight moves little
+NOISY = 3.0  # times the median channel's noise
 HUBER = 2.0  # sds; a row with a larger error counts for less
 
 
@@ -32,6 +33,20 @@ def support(x: Array, y: Array, df: int) -> Support:
         return Support(-np.inf, 1.0)
     ridge, _, _ = ridge_of_columns(x, y, df)
     return Support(float(ridge.evidence.sum()), float(np.exp(-np.log(ridge.penalty).mean() / 2)))
+
+
+def quietening(x: Array) -> Array:
+    """Return a factor for each channel that brings its noise down to a few times the usual.
+
+    The noise is measured by second differences along the spectrum. Where a detector has no signal
+    it can be a thousand times that elsewhere, which is more than the band weights could undo.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    rough = np.pad(column_squares(np.diff(x, 2, axis=1)), 1, mode="edge")
+    noise = np.sqrt(gaussian_filter1d(rough, LEAST_SMOOTHING))
+    most = NOISY * np.median(noise)
+    return np.asarray(most / np.maximum(noise, most)) if most else np.ones(len(noise))
 
 
 def row_weights(x: Array, y: Array, df: int) -> Array:

@@ -13,6 +13,7 @@ from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.tolerances import TINY
 from sigmodels.options import Options
 
 GAIN = 0.005  # the relative fall in log loss that is worth more directions
@@ -29,11 +30,13 @@ class Classes(NamedTuple):
     sizes : (K,) array
         The numbers of rows.
     log_loss : (depth + 1,) array
-        The held-out rows' mean, for each count.
+        The held-out rows' mean for each count, with a charge for the calibration.
     confusion : (K, K) array
         How often a row of each class, held out, was taken for each.
     brier : () array
         Their mean of the squared errors of the probabilities, summed over the classes.
+    kept_log_loss : () array
+        Their log loss at the count kept, each fold being calibrated by the others.
     """
 
     logit: Array
@@ -41,6 +44,15 @@ class Classes(NamedTuple):
     log_loss: Array
     confusion: Array
     brier: Array
+    kept_log_loss: Array
+
+
+def confusion_and_brier(probabilities: Array, labels: Index) -> tuple[Array, float]:
+    """Return how often each class was taken for each, and the mean squared error of (n, K) rows."""
+    k = probabilities.shape[1]
+    pairs = np.bincount(labels * k + probabilities.argmax(axis=1), minlength=k * k)
+    errors = probabilities - np.eye(k)[labels]
+    return pairs.reshape(k, k) * 1.0, float(np.sum(errors**2, axis=1).mean())
 
 
 class Discriminant(Model):
@@ -66,11 +78,10 @@ class Discriminant(Model):
         limit = self.options.max_ncomp if chosen else max(count, self.options.max_ncomp or 0)
         losses = self._losses(limit)
         losses = np.pad(losses, (0, max(count + 1 - len(losses), 0)), mode="edge")
-        labels, k = self._labels[rows], self._k
-        pairs = np.bincount(labels * k + probabilities.argmax(axis=1), minlength=k * k)
-        brier = np.sum((probabilities - np.eye(k)[labels]) ** 2, axis=1).mean()
+        confusion, brier = confusion_and_brier(probabilities, labels := self._labels[rows])
+        loss = -np.log(probabilities[np.arange(len(rows)), labels] + TINY).mean()
         sizes, logit = np.bincount(self._labels) * 1.0, self.logit_at(count).matrix
-        return Classes(logit, sizes, losses, pairs.reshape(k, k) * 1.0, np.array(brier))
+        return Classes(logit, sizes, losses, confusion, np.array(brier), np.array(loss))
 
     @lazy
     def held_out(self) -> tuple[Index, Array]:

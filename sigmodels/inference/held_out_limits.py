@@ -49,7 +49,7 @@ def held_out_limits(data: Dataset, fit: Fit) -> Array:
     of_training = np.minimum(_quantiles(own), _from_the_body(own))
     limits = np.stack([_quantiles(held_out), of_training])
     rounding = np.array([0.0, 1e-18 * squares(x).mean()])
-    return np.asarray(np.maximum(limits, rounding[:, None]))
+    return np.asarray(np.maximum(limits * (1 + 1e-9), rounding[:, None]))  # no tie is flagged
 
 
 def _refit(fit: Fit, x: Array, y: Array) -> Fit:

@@ -74,8 +74,9 @@ def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
             distances.extend(reference.distances(np.array([fits.at(k).coef for k in counts])))
         return np.array(distances)
 
-    nearest = int(np.argmin(search(curve, options.max_ncomp, GAIN, tested or 0)))
-    stands = tested is not None and distances[tested] - distances[nearest] <= CLEARLY_WORSE
+    excess = (found := search(curve, options.max_ncomp, GAIN, tested or 0)) - found.min()
+    nearest = int(np.argmax(excess <= GAIN))  # or it may go on to an exact fit, for nothing
+    stands = tested is not None and excess[tested] <= CLEARLY_WORSE
     return tested if stands and tested is not None else nearest, tested
 
 

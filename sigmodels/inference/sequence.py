@@ -259,11 +259,13 @@ def held_out_test(fits: FitSequence, before: Fit) -> Verdict:
     It serves where columns were picked or weighed by y, which would flatter any test on the rows
     that did so. A useless direction raises the errors, so it is conservative.
     """
-    errors = fits.cv.fold_sse(before.count + 1)[:, before.count :] @ fits.response_weights
-    gains = ratio(errors[:, 0] - errors[:, -1], errors[:, 0] + errors[:, -1])
+    errors = fits.cv.fold_sse(before.count + 1) @ fits.response_weights
+    # Folds have fewer rows, and may run out of directions first. They then gain nothing.
+    old, new = errors.take([before.count, before.count + 1], axis=1, mode="clip").T
+    gains = ratio(old - new, old + new)
     # Folds that are repeated hold out the same rows, and are worth no more than one round.
     df, name = (
-        len(gains) / (fits.cv.folds.rounds.max() + 1) - 1,
+        len(errors) / (fits.cv.folds.rounds.max() + 1) - 1,
         "t test of the gain in held-out error",
     )
     if df < 1:

@@ -14,7 +14,7 @@ from sigmodels.results.members import Members
 from sigmodels.results.validation import Validated
 
 _COVARIANCES = {
-    "mixed": "mixed model, for fixed terms only",
+    "mixed": "mixed model, since the rows are too few for least squares",
     "cluster": "cluster-robust",
     "HAC": "HAC, robust to autocorrelation",
     **{f"HC{i}": f"HC{i}, robust to unequal variance" for i in range(4)},
@@ -40,6 +40,10 @@ _DEPARTURES = {
     "variance by fixed terms": (
         "The errors' sd changes with the fixed terms, by a factor of {size:.1f}. Use "
         'cov_type="HC3" for the tests, or model it with sigma="~ z".'
+    ),
+    "separation": (
+        "The terms separate the outcomes perfectly, so maximum likelihood has no finite estimate. "
+        "Firth's is given, and the sizes of the coefficients mean little."
     ),
     "outlier": "The error of {row} is {size:.1f} sds. Check it, or leave it out with subset=.",
 }
@@ -232,9 +236,14 @@ def validation_notes(validated: Validated) -> Iterator[str]:
         "Errors are predicted minus observed. RMSEP is their root mean square, bias their mean, "
         "and SEP their standard deviation. The slope is of observed on predicted, and RPD is the "
         "standard deviation of the observed values over SEP. Coverage is of the "
-        f"{100 * (1 - validated.alpha):g}% prediction intervals, and flagged rows pass the "
+        f"{100 * (1 - validated.alpha):g}% prediction intervals, and flagged rows exceed the "
         f"{100 * validated.limit:g}% limit of T2 or of Q."
     )
+    if (share := validated.table.flagged.max()) > max(0.25, 5 * validated.limit):
+        yield (
+            f"{share:.0%} of these rows are flagged, so they are unlike those of the calibration. "
+            "See contributions() for where; recalibrate() can mend only a bias or a slope."
+        )
     advice = {
         "bias": "The bias of {} is significant. recalibrate() corrects it.",
         "slope": 'The slope of {} differs from 1. recalibrate(kind="slope") corrects it.',
@@ -356,6 +365,15 @@ def _tau(test: str) -> str:
     return f"tau is what {what}, in units of the error variance; chance gives about df."
 
 
+def _cause_of_bias(result: Members) -> str:
+    """Say why ``params`` are not the estimates that are tested; nothing, if it is only rounding."""
+    if len(result.params) == result.model.k_fixed:
+        grouped = result.settings["groups"] != "none"
+        return "The coefficients are fitted to every row, but tested on groups" * grouped
+    fixed = result.model.k_fixed > result.k_constant
+    return "Shrinking biases a coefficient" + ", even a fixed one that goes with others" * fixed
+
+
 def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
     if not COVARIANCES[result.cov_type].unbiased:
         return
@@ -371,10 +389,7 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
         )
     if result.cov_type == "cluster" and blank[result.k_constant : result.model.k_fixed].any():
         yield "A term that only tells single groups apart has no robust test, and is left blank."
-    if not blank.all() and result.shrinks:
-        cause = "Shrinking biases a coefficient"
-        if len(terms) == result.model.k_fixed:
-            cause = "The coefficients are fitted to every row, but tested on groups"
+    if not blank.all() and result.shrinks and (cause := _cause_of_bias(result)):
         opposed = " Where they differ in sign, or the coefficient is 0, p is 1."
         yield (
             f"{cause}. So each interval holds both the coefficient and the exact interval of an "
@@ -389,5 +404,6 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
     if outside.any():
         yield (
             f"Shrinking has moved {listed(terms[outside])} outside the unbiased interval. To "
-            "estimate such an effect, put it, and the terms that it goes with, in fixed()."
+            "estimate such an effect, put it and the terms that it goes with in fixed(), or use "
+            "the unbiased estimate that t_test() gives."
         )

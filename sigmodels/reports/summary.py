@@ -140,7 +140,7 @@ def _fit(result: Members, most: int, write: Writer) -> list[TextTable]:
     if isinstance(result, ClassMembers):
         cv = result.cv
         names = ["", "accuracy", "log loss", "log loss with no directions", "Brier score"]
-        losses = map(write, [cv.log_loss[result.ncomp], cv.log_loss[0], cv.brier])
+        losses = map(write, [cv.kept_log_loss, cv.log_loss[0], cv.brier])
         figures = [[result.observed_name, f"{cv.accuracy:.1%}", *losses]]
         return [
             TextTable(f"Cross-validated fit ({cv.folds})", names, figures),
@@ -244,7 +244,7 @@ def _sets(result: Members, sets: pd.DataFrame | None, most: int | None) -> Itera
     position = {label: i for i, label in enumerate(result.model.exog_names)}
 
     def named(members: list[Any]) -> str:
-        is_run = len(members) > 3 and position[members[-1]] - position[members[0]] < len(members)
+        is_run = len(members) > 6 and position[members[-1]] - position[members[0]] < len(members)
         return f"{members[0]} to {members[-1]}" if is_run else prose.listed(members)
 
     shown = sets.iloc[np.sort(np.argsort(sets.pvalue.to_numpy(), kind="stable")[:most])]

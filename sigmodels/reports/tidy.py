@@ -42,7 +42,7 @@ def glance(result: Members) -> pd.DataFrame:
     if isinstance(result, ClassMembers):
         cv, own = result.cv, {"response": result.observed_name, "method": result.settings["title"]}
         figures = {
-            "log_loss": cv.log_loss[result.ncomp],
+            "log_loss": cv.kept_log_loss,
             "accuracy": cv.accuracy,
             "brier": cv.brier,
         }

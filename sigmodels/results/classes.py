@@ -1,6 +1,6 @@
 """The members of a model whose response is a factor."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from sigmodels.data.sources import is_dask
 from sigmodels.formula.design import variables_in
 from sigmodels.inference.calibration import Logit
-from sigmodels.inference.discriminant import Classes, Discriminant
+from sigmodels.inference.discriminant import Classes, Discriminant, confusion_and_brier
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.results.members import Members
 from sigmodels.results.statistics import CrossValidated
@@ -111,6 +111,36 @@ class ClassMembers(Members):
         y = self._about.design.encode(table := Table.of(new), responses=True)
         return self._named(_indicators(y.read(slice(0, len(y)))), table.index)
 
+    def diagnostics(self, new: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Return each row's leverage, T2 and Q, with their limits, and whether it is ``flagged``.
+
+        If each class has components of its own, a row is judged by those of its likeliest class.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> grade = meat.fat.map(lambda fat: "lean" if fat < 10 else "mid" if fat < 25 else "fat")
+        >>> res = sg.sr("grade ~ x001 + ... + x100", meat.assign(grade=grade))
+        >>> res.diagnostics(meat[:2].assign(x040=meat.x040[:2] + [0, 0.5]), 0.01).flagged.tolist()
+        [False, True]
+        """
+        return self._of_likeliest(super().diagnostics(new, alpha), new)
+
+    def contributions(self, new: Any = None, statistic: Literal["t2", "q"] = "q") -> pd.DataFrame:
+        """Return each predictor's share of the T2 or Q that ``diagnostics`` gives.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("C(fat > 20) ~ x001 + ... + x100", meat[:120])
+        >>> spiked = meat[120:121].assign(x040=lambda rows: rows.x040 + 0.1)
+        >>> res.contributions(spiked).idxmax(axis=1).tolist()
+        ['x040']
+        """
+        return self._of_likeliest(super().contributions(new, statistic), new)
+
     @property
     def confusion(self) -> pd.DataFrame:
         """How often a held-out row of each class was taken for each."""
@@ -145,6 +175,16 @@ class ClassMembers(Members):
         rows = self._new_rows(new, self._needed(intervals=False))
         return self._model.equation.predict(rows.x), rows.labels
 
+    def _of_likeliest(self, frame: pd.DataFrame, new: Any) -> pd.DataFrame:
+        """Take from a frame with columns for each class those of each row's own."""
+        if frame.columns.nlevels == 1:
+            return frame
+        own = self.predict_proba(new).to_numpy().argmax(axis=1)
+        values = frame.to_numpy(float).reshape(len(frame), len(self.classes), -1)
+        first = frame.iloc[:, : values.shape[2]].droplevel(0, axis=1)
+        found = pd.DataFrame(values[np.arange(len(own)), own], first.index, first.columns)
+        return found.astype(first.dtypes)
+
     def _named(self, chances: Array, index: pd.Index) -> pd.Series:
         """Label the greatest of each row."""
         codes = np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
@@ -162,11 +202,20 @@ class ClassesCrossValidated(CrossValidated):
 
     @property
     def log_loss(self) -> pd.Series:
-        """The held-out rows' mean of -log(probability of their class), by number of components."""
+        """The held-out log loss by number of components, from which that number is chosen.
+
+        Unless the model is binomial, each includes a charge for calibrating the probabilities on
+        the same rows, as in AIC. ``kept_log_loss`` needs none.
+        """
         losses = self._result._classes.log_loss
         return pd.Series(
             losses, pd.RangeIndex(len(losses), name="ncomp"), name="log_loss", copy=True
         )
+
+    @property
+    def kept_log_loss(self) -> float:
+        """The mean of -log(probability of the true class), over ``probabilities``."""
+        return float(self._result._classes.kept_log_loss)
 
     @property
     def accuracy(self) -> float:
@@ -208,14 +257,11 @@ class ClassesValidated:
         if not known.any():
             raise ValueError(f"none of the {len(known)} new rows has both a class and a prediction")
         self._codes: Index = result.classes.get_indexer(self.observed[known])
-        k, chances, self.skipped = len(result.classes), chances[known], int(np.sum(~known))
-        counts = np.bincount(self._codes * k + chances.argmax(axis=1), minlength=k * k).reshape(
-            k, k
-        )
+        counts, brier = confusion_and_brier(chances[known], self._codes)
+        self.skipped = int(np.sum(~known))
         self.confusion, flagged = confusion_frame(counts, result.classes), np.nan
         if self._whole is not None:
-            flags = result.diagnostics(self._whole, limit).to_numpy(float)[known, 5::6]
-            flagged = flags.mean()
+            flagged = result.diagnostics(self._whole, limit).flagged.to_numpy()[known].mean()
         figures = {
             "n": known.sum(),
             "accuracy": counts.trace() / counts.sum(),
@@ -223,7 +269,7 @@ class ClassesValidated:
             "log_loss": self._loss(
                 result._model.equation.predict(self._rows.x), result._classes.logit
             ),
-            "brier": np.sum((chances - np.eye(k)[self._codes]) ** 2, axis=1).mean(),
+            "brier": brier,
             "flagged": flagged,
         }
         self.table = pd.DataFrame([figures], pd.Index([self.observed.name], name="response"))

@@ -182,14 +182,14 @@ class Diagnostics(View):
     def diagnostics(self, new: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return each row's leverage, Hotelling's T2 and Q, with limits for the last two.
 
-        A row is ``flagged`` if it passes either. The limits come from held-out training rows.
+        A row is ``flagged`` if it exceeds either. The limits come from held-out training rows.
 
         Parameters
         ----------
         new : DataFrame or dict, optional
             By default the training rows, which have limits of their own.
         alpha : float
-            The share of ordinary rows that should pass each limit.
+            The share of ordinary rows that should exceed each limit.
 
         Examples
         --------

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.formula.terms import Term, terms_of
+from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.linear_model import Test
 from sigmodels.inference.model import Model
 from sigmodels.inference.terms import Hypothesis, seconds_for_test, significant_sets, tests_of
@@ -241,9 +242,10 @@ class Tests(View):
         if "departures" not in known:
             normal = self._model.settings["family"] == "gaussian"
             correlated = self._about.weighting.kind in ("ar1", "matrix")
-            known["departures"] = (
-                list(departures(self._model, rows, correlated)) if rows and normal else []
-            )
+            found = list(departures(self._model, rows, correlated)) if rows and normal else []
+            if isinstance(self._model, GeneralizedModel) and self._model.separated:
+                found.append({"response": 0, "kind": "separation", "size": 0.0, "row": ""})
+            known["departures"] = found
         return list(known["departures"])
 
 

@@ -205,7 +205,10 @@ class Hypotheses(Coefficients):
         design = self._about.design
         chosen = np.arange(int(design.intercept), len(self._terms))
         if terms is not None:
-            chosen = positions_among(self._terms, [terms] if isinstance(terms, str) else terms)
+            whole, named = terms_of(design), list[Hashable]()
+            for name in [terms] if isinstance(terms, str) else terms:
+                named.extend(self._terms[whole[name].columns] if name in whole else [name])
+            chosen = positions_among(self._terms, named)
         rows, at = self._picking(chosen)
         wald = Wald.of(self._model.equation, self._model.coefficients, self._spread(rows))
         if np.isnan(wald.effect).any():

@@ -18,6 +18,15 @@ from sigmodels.results.statistics import Statistics
 from sigmodels.results.view import Unavailable, View
 from sigmodels.tables.table import name_of
 
+_ELSEWHERE = {  # what other software calls some members
+    "loadings": "x_loadings",
+    "n_components": "ncomp",
+    "q2": "cv.q2",
+    "rmsec": "np.sqrt(res.ssr / res.nobs)",
+    "rmsecv": "cv.rmsep, or prediction_error",
+    "rmsep": "validate(new), or prediction_error",
+}
+
 
 class Members(Statistics, Hypotheses, Tests, Forecasts, Diagnostics, Ordinary):
     """A result, without its reports."""
@@ -93,12 +102,12 @@ def _missing(owner: Any, name: str, instead: str) -> Any:
             f"{name!r} is for classes, and this response was read as numbers; write C(y) ~ for "
             'classes, or use family="binomial"'
         )
-    raise AttributeError(
-        f"a restricted fit has no {name!r}. For statsmodels' own members, and for any tool that "
-        f"assumes least squares, use {instead}",
-        name=name,
-        obj=owner,
-    )
+    advice = f"For statsmodels' own members, and any tool that assumes least squares, use {instead}"
+    if name in _ELSEWHERE:
+        advice = f"Use {_ELSEWHERE[name]}"
+    elif getattr(owner, "_family", "gaussian") != "gaussian":
+        advice = "For statsmodels' own members, fit its GLM to res.model.endog and res.model.exog"
+    raise AttributeError(f"this result has no {name!r}. {advice}", name=name, obj=owner)
 
 
 class Specification:

@@ -51,7 +51,10 @@ def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[list[Stored], in
     try:
         found = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is cut short, or is not a saved model: {error}") from None
+        raise ValueError(
+            f"{path} is cut short, or is not the JSON that save() writes (a pickle opens with "
+            f"pickle.load): {error}"
+        ) from None
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         raise ValueError(f"{path} is not a saved sigmodels model")
     if found.get("version") not in (1, VERSION):

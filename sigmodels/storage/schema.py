@@ -197,6 +197,7 @@ SCHEMA = {
             "log_loss": Numbers("C"),
             "confusion": Numbers("K K"),
             "brier": Numbers(""),
+            "kept_log_loss": Numbers(""),
         },
     ),
     "prediction_error": Numbers("r", may_lack=True),

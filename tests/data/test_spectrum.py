@@ -191,3 +191,20 @@ def test_the_other_transforms():
     close(sg.msc(x[:2], reference=x.mean(axis=0)), expected[:2])
     apart = sg.sr("y ~ detrend(nm1 + ... + nm20 + nm41 + ... + nm60, 1)", data).predictors()
     close(apart, np.hstack([signal.detrend(x[:, :20]), signal.detrend(x[:, 40:])]))
+
+
+def test_channels_that_are_all_noise_do_not_drown_the_rest():
+    meat = sg.datasets.tecator().drop_duplicates()
+    noisy = meat.copy()
+    noisy.iloc[:, 3:18] += np.random.default_rng(0).normal(0, 5, (193, 15))
+    whole, trimmed = (
+        sg.sr(f"fat ~ {term}", noisy[:40]).validate(noisy[40:]).table.rmsep.item()
+        for term in ("spectrum(x001 + ... + x100)", "x016 + ... + x100")
+    )
+    assert whole < 1.5 * trimmed
+
+
+def test_directions_past_those_of_the_folds_gain_nothing():
+    res = sg.sr(f"y ~ spectrum({BLOCK})", spectra(21), ncomp=20)
+    assert res.directions.tau[20] == 0
+    assert "Directions" in str(res.summary())

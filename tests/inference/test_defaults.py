@@ -88,7 +88,7 @@ def test_the_test_stands_unless_it_is_far_from_ridge(n, p, r):
             distance += dense.quadratic(slopes[:, :, j] - coef, metric) / (n * mse * r)
         tested = res.update(select="test", max_ncomp=10).ncomp if data.df else None
         stands = tested is not None and distance[tested] - distance.min() <= 0.05
-        assert res.ncomp == (tested if stands else distance.argmin())
+        assert res.ncomp == (tested if stands else np.argmax(distance <= distance.min() + 1e-3))
         assert ("nearest to ridge" in " ".join(str(res.summary()).split())) != stands
         outcomes.add(stands)
     assert outcomes == ({True, False} if data.df else {False})

@@ -260,3 +260,27 @@ def test_a_new_share_has_the_variance_asked_for():
     levels = (np.arange(2000)[:, None] + 0.5) / 2000
     shares = Binomial.quantiles(levels, *np.array([[0.3], [0.03], [25.0]]))
     close([shares.mean(), 10 * shares.var()], [0.3, 0.3], 0.005)
+
+
+@pytest.mark.parametrize("fit", [sg.sr, sg.pls])
+def test_later_tests_are_raos_at_the_fit_that_is_reported(fit):
+    votes = sm.datasets.anes96.load_pandas().data
+    formula = "vote ~ fixed(selfLR) + ClinLR + DoleLR + PID + age + educ + income"
+    res = fit(formula, votes, family="binomial", ncomp=3)
+    x = res.model.exog
+    for count in 1, 2, 3:
+        mean = res.update(ncomp=count).predict().to_numpy()
+        score = x.T @ (votes.vote - mean)
+        rao = score @ np.linalg.solve(x.T * (mean * (1 - mean)) @ x, score)
+        close(res.directions.tau[count + 1], rao, 1e-5)
+
+
+def test_the_summary_says_that_outcomes_are_separated():
+    data = outcomes("binomial", 40, 2)
+    fits = (
+        sg.sr("y1 ~ fixed(x1 + x2)", each, family="binomial")
+        for each in (data, data.assign(y1=data.x1 > data.x1.median()))
+    )
+    mixed, apart = (" ".join(str(res.summary()).split()) for res in fits)
+    assert "separate the outcomes" not in mixed
+    assert "separate the outcomes" in apart and "tested on groups" not in apart

@@ -65,3 +65,8 @@ def test_only_values_that_stand_far_apart_are_left_out_of_a_limit():
     own = np.sort(res.diagnostics().t2)
     assert own[-1] > 5 * own[-2]
     close(res.diagnostics(data, 0.005).t2_limit.iloc[0], own[-2], 1e-2)
+
+
+def test_rows_that_tie_with_their_limit_are_not_flagged():
+    res = sg.sr("y1 ~ .", collinear(21, 60), ncomp=20)  # so that every row has the same T2
+    assert not res.diagnostics().flagged.any()

@@ -275,3 +275,28 @@ def test_the_allowance_for_kurtosis_is_the_variance_under_shuffling():
         spread(shuffled) / spread(rng.normal(size=shuffled.shape)),
         0.1,
     )
+
+
+def _wine():
+    from sklearn.datasets import load_wine
+
+    return load_wine(as_frame=True).frame
+
+
+def test_the_reported_log_loss_is_that_of_the_held_out_probabilities(tmp_path):
+    from sklearn.metrics import log_loss
+
+    res = sg.sr("C(target) ~ .", wine := _wine())
+    res.save(tmp_path / "wine.json")
+    for each in res, sg.load(tmp_path / "wine.json"):
+        close(each.glance().log_loss, log_loss(wine.target, res.cv.probabilities))
+
+
+def test_a_row_is_diagnosed_in_the_space_of_its_likeliest_class():
+    res = sg.sr("C(target) ~ .", wine := _wine())
+    found, classes = res.diagnostics(wine), res.predict(wine)
+    for level, response in zip(res.classes, res.responses):
+        own = res[response].diagnostics(wine)
+        pd.testing.assert_frame_equal(found[classes == level], own[classes == level])
+    close(res.contributions(wine).sum(axis=1), found.q)
+    close(res.validate(wine, 0.05).table.flagged, found.flagged.mean())

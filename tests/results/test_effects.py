@@ -325,3 +325,21 @@ def test_type_3_test_of_a_factor_with_a_column_for_each_level(left):
     found = sg.sr(f"{left} ~ x1 + x2 + C(g)", data).wald_test_terms().table
     expected = sg.sr(f"{left} ~ x1 + x2 + fixed(C(g))", data).wald_test_terms().table
     close(found.loc["C(g)"], expected.loc["C(g)"])
+
+
+def test_habits_from_other_software_work_or_say_what_to_write():
+    data = collinear(60, 3).assign(g=np.resize(["a", "b", "c"], 60), batch=np.arange(60) // 5)
+    data.loc[4, "x1"] = np.nan
+    res = sg.sr(formula := "y1 ~ g + x1 + x2", data)
+    assert res.conf_region(terms="g").center.index.tolist() == ["g[T.b]", "g[T.c]"]
+    clustered = res.fit(cov_type="cluster", cov_kwds={"groups": data.dropna().batch})
+    close(clustered.bse, sg.sr(formula, data, groups="batch").bse)
+    for message, call in {
+        "write ncomp=": lambda: sg.pls(formula, data, n_components=2),
+        "x_loadings": lambda: res.loadings,
+        "write snv": lambda: sg.sr("y1 ~ SNV(x1 + ... + x3)", data),
+        "polyorder": lambda: sg.savgol(np.ones((2, 9)), 5, 1, 2),
+        "fit its GLM": lambda: sg.sr("I(y1 > 0) ~ x2", data, family="binomial").get_margeff,
+    }.items():
+        with pytest.raises((TypeError, AttributeError, ValueError), match=message):
+            call()

@@ -254,3 +254,17 @@ def test_the_plots_show_the_numbers():
     close(tuned.plot("bands").lines[1].get_ydata(), 0.9 * own / own.max() - 1)
     assert len(tuned.plot().axes) == 8 and isinstance(tuned.predictors(), pd.DataFrame)
     plt.close("all")
+
+
+def test_a_test_set_from_elsewhere_is_called_so():
+    meat = sg.datasets.tecator().drop_duplicates()
+    res, test = sg.sr("fat ~ x001 + ... + x100", meat[:120]), meat[120:]
+    usual, spiked = (res.validate(d).summary().notes for d in (test, test.assign(x040=0.0)))
+    assert "unlike" not in "".join(usual) and "unlike" in "".join(spiked)
+
+
+def test_the_residual_plot_of_a_close_fit_shows_a_wrong_value():
+    meat = sg.datasets.tecator().drop_duplicates()[:25].copy()
+    meat.loc[8, "protein"] += 30
+    ax = sg.sr("protein ~ x001 + ... + x100", meat, ncomp=18).plot("residuals")
+    assert "held-out" in ax.get_ylabel() and np.abs(ax.lines[0].get_ydata()).max() > 2

@@ -178,10 +178,10 @@ def test_a_numpy_number_keeps_its_type(tmp_path):
 
 
 def test_integer_arrays_that_format_1_wrote_as_lists(tmp_path):
-    text = FILES["tall-block_times_integers.json"].decode()
+    text = FILES["0.1.0"]["tall-block_times_integers.json"].decode()
     for name, code in [("a", "** POWERS"), ("b", "** (2 * POWERS / 2)")]:
         (tmp_path / name).write_text(text.replace("_) ** POWERS", f"_) {code}"))
-    data = pd.read_csv(io.BytesIO(FILES["tall.csv"]))
+    data = pd.read_csv(io.BytesIO(FILES["0.1.0"]["tall.csv"]))
     close(sg.load(tmp_path / "b").predict(data), sg.load(tmp_path / "a").predict(data))
 
 

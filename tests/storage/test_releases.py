@@ -2,29 +2,64 @@
 
 import io
 import json
+import pickle
 import tarfile
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 
 import sigmodels as sg
 from sigmodels.tables.table import COPY_ON_WRITE
-from tests.fixtures.release import cube, numbers
+from tests.fixtures.release import cube, numbers, numbers_of_kind
 from tests.support import ROOT
 
-with tarfile.open(ROOT / "tests" / "fixtures" / "0.1.0.tar.xz") as archive:
-    FILES = {member.name: archive.extractfile(member).read() for member in archive}
-EXPECTED = json.loads(FILES["expected.json"])
+
+def archived(version):
+    with tarfile.open(ROOT / "tests" / "fixtures" / f"{version}.tar.xz") as archive:
+        return {member.name: archive.extractfile(member).read() for member in archive}
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_what_0_1_0_stored_opens_whole(name, tmp_path):
-    path, saved = tmp_path / name, name.endswith(".json")
-    if not (saved or COPY_ON_WRITE):
+FILES = {version: archived(version) for version in ("0.1.0", "0.2.0")}
+EXPECTED = {version: json.loads(files["expected.json"]) for version, files in FILES.items()}
+
+
+def unpacked(version, name, folder):
+    if not (name.endswith(".json") or COPY_ON_WRITE):
         pytest.skip("pandas 2 cannot read what pandas 3 has pickled")
-    path.write_bytes(FILES[name])
-    data = pd.read_csv(io.BytesIO(FILES[f"{name[:4]}.csv"]), parse_dates=["day"])
+    (folder / name).write_bytes(FILES[version][name])
+    data = pd.read_csv(io.BytesIO(FILES[version][f"{name[:4]}.csv"]), parse_dates=["day"])
+    return folder / name, data
+
+
+def assert_same(found, expected, tolerance):
+    for key, values in expected.items():
+        if key in ("terms", "cov_type"):
+            assert found[key] == values
+        else:
+            size = np.abs(values).max(initial=0, where=np.isfinite(values))
+            np.testing.assert_allclose(found[key], values, tolerance, tolerance * size, err_msg=key)
+
+
+@pytest.mark.parametrize("name", EXPECTED["0.2.0"])
+def test_what_0_2_0_stored_opens_whole(name, tmp_path):
+    path, data = unpacked("0.2.0", name, tmp_path)
+    if path.suffix == ".json":
+        res = sg.load(path, {"cube": cube})
+    else:
+        res = joblib.load(path) if path.suffix == ".joblib" else pickle.loads(path.read_bytes())
+    if name.startswith("kind"):
+        found = numbers_of_kind(res, path.stem, data)
+    else:
+        found = numbers(res, path.stem, data, rows=path.suffix != ".json")
+    assert_same(found, EXPECTED["0.2.0"][name], 1e-7)  # a wide model's minor axes are rounded
+    assert " used" in str(res.summary())
+
+
+@pytest.mark.parametrize("name", EXPECTED["0.1.0"])
+def test_what_0_1_0_stored_opens_whole(name, tmp_path):
+    (path, data), saved = unpacked("0.1.0", name, tmp_path), name.endswith(".json")
     res = sg.load(path, {"cube": cube}) if saved else sg.upgrade(path)
     found = numbers(res, name.removesuffix(".json"), data, rows=not saved)
     if res.cov_type == "classical":  # 0.1.0 gave least squares' own, which are now t_test's
@@ -35,12 +70,8 @@ def test_what_0_1_0_stored_opens_whole(name, tmp_path):
         found["pvalues"] = exact.pvalue.reshape(shape).T.ravel()
         found["conf_int"] = exact.conf_int().reshape(*shape, 2).swapaxes(0, 1).ravel()
         found["cov_params"] = (res.cov_params() - np.outer(moved, moved))[:2].to_numpy().ravel()
-    for key, expected in EXPECTED[name].items():
-        if key in ("terms", "cov_type"):
-            assert found[key] == expected
-        else:
-            if key in ("bse", "pvalues", "conf_int", "cov_params") and res.rank < len(res.vip):
-                expected = np.where(np.isnan(found[key]), np.nan, expected)  # undetermined
-            size = np.abs(expected).max(initial=0, where=np.isfinite(expected))
-            np.testing.assert_allclose(found[key], expected, 1e-10, 1e-10 * size, err_msg=key)
+    expected = dict(EXPECTED["0.1.0"][name])
+    for key in ("bse", "pvalues", "conf_int", "cov_params") * (res.rank < len(res.vip)):
+        expected[key] = np.where(np.isnan(found[key]), np.nan, expected[key])  # undetermined
+    assert_same(found, expected, 1e-10)
     assert f"{res.nobs} used" in str(res.summary())

@@ -51,6 +51,11 @@ class GeneralizedModel(Model):
         )
         return replace(working, coef=slopes.T, y_on_fixed=on_fixed)
 
+    @property
+    def separated(self) -> bool:
+        """Whether the fit is Firth's, because the likelihood has no finite maximum."""
+        return bool(np.any(self.fits.solution(self.fit.count).pull))
+
     @lazy
     def evidence(self) -> FitSequence:
         """The fits to the working problem at an unbiased estimate, which a complete fit is."""

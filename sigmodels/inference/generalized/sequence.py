@@ -19,6 +19,7 @@ from sigmodels.linalg.arrays import ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.options import Options
 from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Listed
 
 NEAR = 0.01  # of the held-out deviance: a fit within this of the pilot will predict as well
 FEW_EVENTS = 5  # for each column; with fewer, the likelihood's maximum is too biased to test
@@ -79,10 +80,28 @@ class GeneralizedFits(FitSequence):
             # The F test of a first direction is nearer than chi-square to a permutation test.
             before = self.solution(number - 1)
             known = None if number == 1 else self._variance_at(before)
-            fits = self._fits_at(before, self.data.options.noise_variance or known)
-            found = fits.test(number)
+            noise = NoiseModel(np.eye(1), self.data.options.noise_variance or known)
+            found = FitSequence(self._at(before), self._replaying(number), noise).test(number)
             self._verdicts[number] = found._replace(test=f"{found.test}, on the working residuals")
         return self._verdicts[number]
+
+    def _replaying(self, count: int) -> Method:
+        """Return the method with its first directions as they are here.
+
+        Left to find them again in another working problem, it would test a better fit than ours.
+        """
+        method = replace(self.method, tuned=Method.tuned)
+        if count == 1 or method.shrinks or not method.path_type.nested:
+            return method
+        weights = self.at(count).weights[0]
+        return replace(
+            method,
+            directions=lambda fit: (np.broadcast_to(w, fit.loading.shape) for w in weights),
+            path_type=Listed,
+            isotropic=False,
+            spectral=False,
+            converges=False,
+        )
 
     def quality(self, fit: Fit) -> Quality:
         """Return how well a fit does, with deviances for sums of squares."""
@@ -121,7 +140,8 @@ class GeneralizedFits(FitSequence):
 
     def evidence_at(self, at: Solution) -> FitSequence:
         """Return those at any estimate."""
-        return self._fits_at(at, self._variance_at(at))
+        method = replace(self.method, tuned=Method.tuned)
+        return FitSequence(self._at(at), method, NoiseModel(np.eye(1), self._variance_at(at)))
 
     def _variance_at(self, at: Solution) -> float | None:
         """Return the dispersion if it is not to be estimated there.
@@ -164,10 +184,6 @@ class GeneralizedFits(FitSequence):
 
     def _at(self, solution: Solution) -> Dataset:
         return self._given.with_response(*self.problem.working(solution))
-
-    def _fits_at(self, solution: Solution, variance: float | None) -> FitSequence:
-        method = replace(self.method, tuned=Method.tuned)
-        return FitSequence(self._at(solution), method, NoiseModel(np.eye(1), variance))
 
     def _pearson(self) -> float:
         score, weights = self.problem.outcomes.scores(self.pilot.eta)

@@ -31,6 +31,9 @@ def plot(
         del drawings["predicted"], drawings["residuals"]
         if kind is None or kind in OF_CLASSES:
             name = plain_text(result.observed_name)
+    of_classes = isinstance(result, ClassMembers) and len(result.responses) > 1
+    if of_classes and kind is not None and kind not in OF_CLASSES:
+        name = f"class {name}"
     if kind is not None:
         if kind not in drawings:
             raise ValueError(f"kind must be one of {', '.join(drawings)}; got {kind!r}")
@@ -55,8 +58,8 @@ def plot(
     figure = plt.figure(figsize=(10, 3 * height), layout="constrained")
     for place, each in enumerate(kinds, start=1):
         drawings[each](ax := figure.add_subplot(height, 2, place))
-        if isinstance(result, ClassMembers) and each in ("coefficients", "outliers"):
-            ax.set_title(f"{ax.get_title()}: {plain_text(one.responses[0], 40)}")
+        if of_classes and each in ("coefficients", "outliers"):
+            ax.set_title(f"{ax.get_title()}: class {plain_text(result.responses[0], 40)}")
     figure.suptitle(f"{one.settings['title']}: {name}")
     return figure
 
@@ -76,7 +79,7 @@ def plot_validation(validated: Validated, ax: Axes | None) -> Any:
     flagged = (validated.flagged.iloc[:, 0] == 1).to_numpy()
     points(left, observed[~flagged], values[~flagged], MAIN)
     if flagged.any():
-        points(left, observed[flagged], values[flagged], ACCENT, "past a $T^2$ or Q limit")
+        points(left, observed[flagged], values[flagged], ACCENT, "over a $T^2$ or Q limit")
     against_observed(left, observed, values, "RMSEP")
     return left.figure if ax is None else ax
 

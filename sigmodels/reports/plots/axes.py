@@ -78,4 +78,4 @@ def finish(ax: Axes, counts: bool = False) -> None:
     if counts:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="small", frameon=False)
+        ax.legend(fontsize="small", framealpha=0.7)

@@ -44,7 +44,7 @@ def cv(result: Members, ax: Axes) -> None:
 
 def cv_title(result: Members) -> str:
     """Name the folds, briefly enough to fit half a figure."""
-    return f"Cross-validation ({result.cv.folds.removesuffix(', stratified')})"
+    return f"Cross-validation ({result.cv.folds.partition(',')[0]})"
 
 
 def error_by_count(errors: pd.Series, kept: int, ax: Axes) -> None:

@@ -53,7 +53,8 @@ def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool | No
 
 def loadings(result: Members, ax: Axes, directions: Any = None) -> None:
     """Draw the loadings of the first directions; for ``spectrum()``, in the channels as given."""
-    for number in existing(result, ax, directions, "Loadings", 3):
+    title = "Loadings" + " on the spectrum as given" * hasattr(result, "band_weights")
+    for number in existing(result, ax, directions, title, 3):
         values = _views(result, result.x_loadings[number])[0][1]
         _curve(ax, values, linewidth=1, label=f"direction {number}")
         ax.set(ylabel="loading")
@@ -78,7 +79,11 @@ def bands(result: Members, ax: Axes) -> None:
         ax.fill_between(
             line.get_xdata(), -row, line.get_ydata(), color=MAIN, alpha=0.25, linewidth=0
         )
-    names = ["x, as given" if view == "x" else str(view) for view, _ in views]
+    shares = [(part**2).sum() / len(result.vip) for _, part in _views(result, result.vip)]
+    names = [
+        f"{'x, as given' if view == 'x' else view}\n{share:.0%} of the VIP"
+        for (view, _), share in zip(views, shares)
+    ]
     ax.set_yticks(0.3 - np.arange(len(views)), names, fontsize="x-small")
     ax.set_title("Where the model looks")
     finish(ax)
@@ -179,8 +184,8 @@ def _along(labels: Sequence[Any] | pd.Index, ax: Axes) -> Array:
     varying = [j for j, column in enumerate(zip(*parts)) if len(set(column)) > 1]
     if len({len(part) for part in parts}) == 1 and len(varying) == 1 and varying[0] % 2:
         j = varying[0]
-        around = "".join([*parts[0][:j], "...", *parts[0][j + 1 :]])
-        ax.set_xlabel("channel" if around == "..." else plain_text(around, 60))
+        around = "".join([*parts[0][:j], "#", *parts[0][j + 1 :]])
+        ax.set_xlabel("channel" if around == "#" else plain_text(f"channel # in {around}", 60))
         return np.array([float(part[j]) for part in parts])
     ax.set_xlabel("predictor")
     return at

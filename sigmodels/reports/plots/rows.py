@@ -56,13 +56,21 @@ def against_observed(ax: Axes, observed: pd.Series, values: pd.Series, name: str
 
 
 def residuals(result: Members, ax: Axes) -> None:
-    """Draw the studentised residuals against the fitted values, and name the worst."""
-    fitted, resid = result.fittedvalues, result.studentized_resid
+    """Draw the studentised residuals against the fitted values, and name the worst.
+
+    A fit that uses over half of the degrees of freedom bends to meet a wrong value, so its held-out
+    errors are drawn instead.
+    """
+    fitted, resid, label = result.fittedvalues, result.studentized_resid, "studentised residual"
+    linear = result.settings["family"] == "gaussian" and result.weighting.kind == "none"
+    if linear and result.can_update and result.df_resid < result.nobs / 2:
+        fitted, errors = result.cv.predictions, result.cv.resid
+        resid, label = errors / (np.sqrt((errors**2).mean()) or 1), "held-out error / RMSECV"
     points(ax, fitted, resid, MAIN)
     name_points(ax, fitted, resid, resid.index, resid.abs() / 2)
     for level, style in ((0, "-"), (2, ":"), (-2, ":")):
         ax.axhline(level, color=MUTED, linewidth=0.8, linestyle=style)
-    ax.set(xlabel="fitted", ylabel="studentised residual", title="Residuals")
+    ax.set(xlabel="fitted", ylabel=label, title="Residuals")
     finish(ax)
 
 
