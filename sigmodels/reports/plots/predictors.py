@@ -184,8 +184,7 @@ def _along(labels: Sequence[Any] | pd.Index, ax: Axes) -> Array:
     varying = [j for j, column in enumerate(zip(*parts)) if len(set(column)) > 1]
     if len({len(part) for part in parts}) == 1 and len(varying) == 1 and varying[0] % 2:
         j = varying[0]
-        around = "".join([*parts[0][:j], "#", *parts[0][j + 1 :]])
-        ax.set_xlabel("channel" if around == "#" else plain_text(f"channel # in {around}", 60))
+        ax.set_xlabel(plain_text(f"channel, {names[0]} to {names[-1]}", 60))
         return np.array([float(part[j]) for part in parts])
     ax.set_xlabel("predictor")
     return at
