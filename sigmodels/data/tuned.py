@@ -1,6 +1,6 @@
 """Data whose ``spectrum()`` terms have learned their views and weights from the responses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -171,10 +171,10 @@ def _learned(
     weights = 1 / np.where(sd > 0, sd, 1.0)
     quiet = np.ones(len(sd))
     for term in terms:
-        quiet[term.columns] = _quiet_if_likelier(x[:, term.columns], term, independent, y, df)
-        if (quiet[term.columns] < 1).any():
-            own = given[:, term.columns] * quiet[term.columns]
-            weights[term.columns] = quiet[term.columns] / np.linalg.norm(own)
+        own = given[:, term.columns]
+        if (factors := _quiet_if_likelier(own, term.breaks, y, df)) is not None:
+            quiet[term.columns] = factors
+            weights[term.columns] = factors / np.linalg.norm(own * factors)
     y = y * (trust := row_weights(given * weights, y, df))
     weights *= support((given * weights * trust)[:, others], y, df).weight
 
@@ -207,16 +207,13 @@ def _learned(
     return Recipe(chosen, band_weights(views, y, df, np.hstack([*start, weights[known:]]), curves))
 
 
-def _quiet_if_likelier(
-    block: Array, term: SpectrumTerm, independent: Callable[[Array], Array], y: Array, df: int
-) -> Array:
-    """Return factors that quieten noisy channels; or ones, since they may be narrow peaks."""
-    factors, ones = quietening(independent(block)), np.ones(block.shape[1])
-    if factors.min() > 1 / WORTH_QUIETENING:
-        return ones
-    views = [independent(view.of(block, term.breaks)) for view in (View(), slope(len(ones)))]
-    quiet, plain = (max(support(v * f, y, df).evidence for v in views) for f in (factors, ones))
-    return factors if quiet > plain + MARGIN else ones
+def _quiet_if_likelier(block: Array, breaks: Sequence[int], y: Array, df: int) -> Array | None:
+    """Return factors that quieten noisy channels; or None, since they may be narrow peaks."""
+    if (factors := quietening(block)).min() > 1 / WORTH_QUIETENING:
+        return None
+    views = block, slope(len(factors)).of(block, breaks)
+    quiet, plain = (max(support(v * f, y, df).evidence for v in views) for f in (factors, 1.0))
+    return factors if quiet > plain + MARGIN else None
 
 
 def _as_evidence(

@@ -175,9 +175,7 @@ class FitSequence:
         """If the columns were tuned to y, the fits to the data before that, which tests need."""
         if self.data.untuned is None:
             return None
-        return FitSequence(
-            self.data.untuned[0], replace(self.method, tuned=Method.tuned), self.noise
-        )
+        return self._fitted_to(self.data.untuned[0])
 
     @property
     def independent(self) -> "FitSequence":
@@ -190,7 +188,12 @@ class FitSequence:
         return self._fitted_to(self.units)
 
     def _fitted_to(self, data: Dataset) -> "FitSequence":
-        return FitSequence(data, replace(self.method, tuned=Method.tuned), self.noise)
+        return FitSequence(data, self._settled, self.noise)
+
+    @property
+    def _settled(self) -> Method:
+        """The method with the constants that it took from this data, to keep on any other."""
+        return replace(self.method, tuned=Method.tuned)
 
     @lazy
     def robust(self) -> str | None:
@@ -265,7 +268,7 @@ def held_out_test(fits: FitSequence, before: Fit) -> Verdict:
     gains = ratio(old - new, old + new)
     # Folds that are repeated hold out the same rows, and are worth no more than one round.
     df, name = (
-        len(errors) / (fits.cv.folds.rounds.max() + 1) - 1,
+        len(gains) / (fits.cv.folds.rounds.max() + 1) - 1,
         "t test of the gain in held-out error",
     )
     if df < 1:

@@ -1,32 +1,23 @@
 """The restriction regressor on a given basis: the paper's section 2."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
 from sigmodels.inference.gain_test import gain_test
 from sigmodels.inference.sensitivity import with_fixed_directions
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods.significance import SR
 from sigmodels.options import Options
-from sigmodels.path.kernel import Regressor
-from sigmodels.path.paths import Listed
+from sigmodels.path.paths import Listed, listed
 
 
 def restricted_to(basis: Array) -> Method:
     """Return the method whose directions are the columns of the (p, k) ``basis``, in order."""
-
-    def columns(fit: Regressor) -> Iterator[Array]:
-        for column in basis.T:
-            yield np.broadcast_to(column, fit.loading.shape)
 
     def every_column(fits: FitSequence, options: Options) -> int:
         return basis.shape[1] if options.max_ncomp is None else options.max_ncomp
 
     return Method(
         title="Restriction Regression",
-        directions=columns,
+        directions=listed(basis.T),
         path_type=Listed,
         isotropic=False,
         whitens=False,

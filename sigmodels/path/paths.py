@@ -121,6 +121,11 @@ class Path:
         return np.asarray(lifted.reshape(batch, k, r, self._axes.shape[-1]))
 
 
+def listed(vectors: Array) -> Directions:
+    """Return the rule whose directions are the rows of ``vectors``, for a ``Listed`` path."""
+    return lambda fit: (np.broadcast_to(vector, fit.loading.shape) for vector in vectors)
+
+
 class Listed(Path):
     """A path whose directions do not depend on y, so that a useless one need not be the last."""
 

@@ -125,7 +125,8 @@ class ClassMembers(Members):
         >>> res.diagnostics(meat[:2].assign(x040=meat.x040[:2] + [0, 0.5]), 0.01).flagged.tolist()
         [False, True]
         """
-        return self._of_likeliest(super().diagnostics(new, alpha), new)
+        rows = None if new is None else self._new_rows(new)
+        return self._of_likeliest(super().diagnostics(rows, alpha), rows)
 
     def contributions(self, new: Any = None, statistic: Literal["t2", "q"] = "q") -> pd.DataFrame:
         """Return each predictor's share of the T2 or Q that ``diagnostics`` gives.
@@ -139,7 +140,8 @@ class ClassMembers(Members):
         >>> res.contributions(spiked).idxmax(axis=1).tolist()
         ['x040']
         """
-        return self._of_likeliest(super().contributions(new, statistic), new)
+        rows = None if new is None else self._new_rows(new)
+        return self._of_likeliest(super().contributions(rows, statistic), rows)
 
     @property
     def confusion(self) -> pd.DataFrame:

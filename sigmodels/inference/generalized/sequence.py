@@ -19,7 +19,7 @@ from sigmodels.linalg.arrays import ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.options import Options
 from sigmodels.path.fit import Fit
-from sigmodels.path.paths import Listed
+from sigmodels.path.paths import Listed, listed
 
 NEAR = 0.01  # of the held-out deviance: a fit within this of the pilot will predict as well
 FEW_EVENTS = 5  # for each column; with fewer, the likelihood's maximum is too biased to test
@@ -90,13 +90,12 @@ class GeneralizedFits(FitSequence):
 
         Left to find them again in another working problem, it would test a better fit than ours.
         """
-        method = replace(self.method, tuned=Method.tuned)
+        method = self._settled
         if count == 1 or method.shrinks or not method.path_type.nested:
             return method
-        weights = self.at(count).weights[0]
         return replace(
             method,
-            directions=lambda fit: (np.broadcast_to(w, fit.loading.shape) for w in weights),
+            directions=listed(self.at(count).weights[0]),
             path_type=Listed,
             isotropic=False,
             spectral=False,
@@ -140,8 +139,8 @@ class GeneralizedFits(FitSequence):
 
     def evidence_at(self, at: Solution) -> FitSequence:
         """Return those at any estimate."""
-        method = replace(self.method, tuned=Method.tuned)
-        return FitSequence(self._at(at), method, NoiseModel(np.eye(1), self._variance_at(at)))
+        noise = NoiseModel(np.eye(1), self._variance_at(at))
+        return FitSequence(self._at(at), self._settled, noise)
 
     def _variance_at(self, at: Solution) -> float | None:
         """Return the dispersion if it is not to be estimated there.

@@ -26,14 +26,13 @@ def plot(
     """Draw one kind of plot, or all that the result can give."""
     one = result[result.responses[0]]
     name, drawings = plain_text(one.responses[0]), {k: partial(v, one) for k, v in KINDS.items()}
+    of_classes = isinstance(result, ClassMembers) and len(result.responses) > 1
+    first = name = f"class {name}" if of_classes else name
     if isinstance(result, ClassMembers):
         drawings |= {k: partial(v, result) for k, v in OF_CLASSES.items()}
         del drawings["predicted"], drawings["residuals"]
         if kind is None or kind in OF_CLASSES:
             name = plain_text(result.observed_name)
-    of_classes = isinstance(result, ClassMembers) and len(result.responses) > 1
-    if of_classes and kind is not None and kind not in OF_CLASSES:
-        name = f"class {name}"
     if kind is not None:
         if kind not in drawings:
             raise ValueError(f"kind must be one of {', '.join(drawings)}; got {kind!r}")
@@ -59,7 +58,7 @@ def plot(
     for place, each in enumerate(kinds, start=1):
         drawings[each](ax := figure.add_subplot(height, 2, place))
         if of_classes and each in ("coefficients", "outliers"):
-            ax.set_title(f"{ax.get_title()}: class {plain_text(result.responses[0], 40)}")
+            ax.set_title(f"{ax.get_title()}: {first}")
     figure.suptitle(f"{one.settings['title']}: {name}")
     return figure
 
