@@ -98,8 +98,7 @@ def _is_mixed(model: Model) -> bool:
 
 def _f_test_is_weak(model: Model) -> bool:
     """Say whether the default would leave a block of predictors an F test on a few residuals."""
-    by_default = model.options.cov_type == "auto" and model.options.family == "gaussian"
-    weak = by_default and least_squares_is_weak(model.evidence, model.fit)
+    weak = model.options.cov_type == "auto" and least_squares_is_weak(model.evidence, model.fit)
     return weak and not _sets_are_exact(model)
 
 

@@ -14,7 +14,7 @@ from sigmodels.results.members import Members
 from sigmodels.results.validation import Validated
 
 _COVARIANCES = {
-    "mixed": "mixed model, since the rows are too few for least squares",
+    "mixed": "mixed model",
     "cluster": "cluster-robust",
     "HAC": "HAC, robust to autocorrelation",
     **{f"HC{i}": f"HC{i}, robust to unequal variance" for i in range(4)},
@@ -103,6 +103,8 @@ def header(result: Members, title: str | None) -> TextTable:
         ],
         ["Covariance", _COVARIANCES.get(result.cov_type, result.cov_type)],
     ]
+    if result.cov_type == "mixed" and settings["cov_type"] == "auto":
+        rows[-1][1] += ", since the rows are too few for least squares"
     if (groups := settings["groups"]) != "none" and groups["origin"] == "series":
         rows.insert(2, ["Groups", f"{groups['count']}, each a series of its own"])
     elif groups != "none":
@@ -392,7 +394,7 @@ def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
     if not blank.all() and result.shrinks and (cause := _cause_of_bias(result)):
         opposed = " Where they differ in sign, or the coefficient is 0, p is 1."
         yield (
-            f"{cause}. So each interval holds both the coefficient and the exact interval of an "
+            f"{cause}. So each interval holds both the coefficient and the interval of an "
             "unbiased estimate, and rmse includes the distance between them."
             + opposed
             * bool((result.pvalues.to_numpy() == 1).any())

@@ -343,3 +343,29 @@ def test_habits_from_other_software_work_or_say_what_to_write():
     }.items():
         with pytest.raises((TypeError, AttributeError, ValueError), match=message):
             call()
+
+
+def test_a_known_variance_keeps_its_exact_tests_on_few_residuals():
+    res = sg.sr("y ~ fixed(t) + x001 + ... + x100", _treated_meat(104), noise_variance=0.4)
+    exact = res.update(cov_type="classical")
+    assert res.cov_type == "classical"
+    pd.testing.assert_frame_equal(res.anova(), exact.anova())
+
+
+@pytest.mark.parametrize(
+    ("left", "family"), [("C(y > 18)", "gaussian"), ("np.round(np.exp(y / 4))", "poisson")]
+)
+def test_a_generalised_model_is_not_called_mixed_on_few_residuals(left, family):
+    data = _treated_meat(35)
+    res = sg.sr(f"{left} ~ fixed(t) + x001 + ... + x031", data, family=family, ncomp=2)
+    assert res.cov_type == "classical"
+
+
+def test_the_summary_blames_the_rows_only_if_they_chose_the_mixed_model():
+    named = sg.sr("y ~ fixed(t) + x010 + x040", _treated_meat(104), cov_type="mixed")
+    chosen = sg.sr("y ~ fixed(t) + x001 + ... + x100", _treated_meat(104))
+    blamed = [
+        "too few for least squares" in dict(res.summary().tables[0].body)["Covariance"]
+        for res in (named, chosen)
+    ]
+    assert blamed == [False, True]

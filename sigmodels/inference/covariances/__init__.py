@@ -67,7 +67,10 @@ def least_squares_is_weak(fits: FitSequence, fit: Fit) -> bool:
     """Say whether the predictors use up nearly all the rows, and least squares was not asked for.
 
     Its variance for a fixed term is then over ten times what the noise alone would give. The mixed
-    model's intervals are far shorter, and they do not widen as the rows pass the predictors.
+    model's intervals are far shorter, and they do not widen as the rows pass the predictors. It
+    is for normal errors of unknown variance, so other models keep their own inference.
     """
-    ols = fits.ols
-    return fits.data.in_memory and not fit.complete and ols.df_resid < FEW_RESIDUALS * ols.df_total
+    ols, data = fits.ols, fits.data
+    normal = data.options.family == "gaussian" and fits.noise.variance is None
+    few = ols.df_resid < FEW_RESIDUALS * ols.df_total
+    return normal and few and data.in_memory and not fit.complete
