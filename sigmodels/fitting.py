@@ -1,11 +1,11 @@
 """The fit functions."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import wraps
 from numbers import Real
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -66,7 +66,7 @@ def _with_keywords_of(
                 raise TypeError(
                     f"{function.__name__}() got an unexpected keyword argument {unknown[0]!r}{hint}"
                 )
-            return function(formula, data, kind(**options))  # type: ignore[call-arg]
+            return function(formula, data, kind.given(options))  # type: ignore[attr-defined]
 
         parameters = [*list(own.parameters.values())[:2], *keywords.values()]
         vars(with_keywords)["__signature__"] = own.replace(parameters=parameters)
@@ -109,8 +109,32 @@ class _OwnDefaults(Options):
     scale: Scale = "auto"
 
 
-@_with_keywords_of(_OwnDefaults)
-def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
+_AS_PUBLISHED = {
+    "scale": False,
+    "select": "test",
+    "response_cov": "pooled",
+    "cov_type": "small_bias",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _SROptions(_OwnDefaults):
+    method: Literal["auto", "paper"] = "auto"
+
+    @classmethod
+    def given(cls, arguments: Mapping[str, Any]) -> Self:
+        check_choice("method", method := arguments.get("method", "auto"), ("auto", "paper"))
+        if method == "paper" and arguments.get("family", "gaussian") != "gaussian":
+            raise ValueError('method="paper" is a linear model; for a family, leave it out')
+        return cls(**{**_AS_PUBLISHED, **arguments} if method == "paper" else arguments)
+
+    @property
+    def published(self) -> bool:
+        return self.method == "paper"
+
+
+@_with_keywords_of(_SROptions)
+def sr(formula: str, data: Any, options: _SROptions) -> Results:
     """Fit a Significance Regression.
 
     The response is regressed on a few components, or directions. Each is the most significant
@@ -133,15 +157,16 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
         A fixed number of components; 0 predicts the mean.
     select : {"auto", "test", "cv", "onesigma", "aic", "bic"}, default "auto"
         How to choose that number. "test" stops at the first component with p >= ``alpha``, and "cv"
-        takes the least cross-validated error. "auto" is the test, unless it cannot be made or
-        should predict clearly worse than ridge regression suggests; with ``cv`` given, it is "cv".
+        takes the least cross-validated error. "auto" is the test, unless its cross-validated mean
+        squared error is over 5% above the least; with ``cv`` given, it is "cv".
     alpha : float, default 0.10
         The level of the test.
     max_ncomp : int, optional
         The most components to consider. Without it the search goes on while it gains.
     cv : int, "loo", str, array, splitter or iterable of (train, test), optional
         The folds of cross-validation: a number of consecutive ones, leave-one-out, a column or
-        array of labels, or a scikit-learn splitter. By default, 10 with short runs of rows in each.
+        array of labels, or a scikit-learn splitter. By default, leave-one-out under 100 rows, and
+        otherwise 10 folds with short runs of rows in each.
     groups : str, array, Series or False, optional
         Labels of rows that belong together, such as scans of one sample. Folds, tests and
         intervals then count groups. By default replicates are looked for; False turns that off.
@@ -166,7 +191,8 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     cov_type : str, default "auto"
         The covariance behind tests and intervals. "HC0" to "HC3" allow for unequal variances,
         "cluster" for ``groups``, and "HAC" for time order. "small_bias" is the paper's. The others
-        are "classical", "mixed", "posterior", "linearized" and "jackknife".
+        are "classical", "mixed", "posterior", "linearized" and "jackknife". It changes the fit
+        only with ``select="test"``.
     cov_kwds : dict, optional
         As in statsmodels: ``groups`` for "cluster", ``maxlags`` for "HAC", ``use_correction``.
     subset : str, boolean array or index labels, optional
@@ -180,6 +206,10 @@ def sr(formula: str, data: Any, options: _OwnDefaults) -> Results:
     family : {"gaussian", "binomial", "poisson"}, default "gaussian"
         The last two are generalised linear models, with logit and log links, and may have an
         ``offset()``. The dispersion of counts and shares is estimated, unless ``noise_variance=1``.
+    method : {"auto", "paper"}, default "auto"
+        "paper" is the published method and nothing else: ``scale=False``, ``select="test"`` by the
+        F test alone, ``response_cov="pooled"``, ``cov_type="small_bias"``, and no search for
+        replicates. Any argument given beside it still holds. Only ``sr`` has it.
 
     Returns
     -------

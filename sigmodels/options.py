@@ -54,6 +54,11 @@ class Options:
     robust: bool = False
     family: Family = "gaussian"
 
+    @classmethod
+    def given(cls, arguments: Mapping[str, Any]) -> Self:
+        """Return the options that some arguments come to."""
+        return cls(**arguments)
+
     def __post_init__(self) -> None:
         for name in ("ncomp", "max_ncomp"):
             value = getattr(self, name)
@@ -116,6 +121,11 @@ class Options:
         object.__setattr__(self, "cov_kwds", keywords)
 
     @property
+    def published(self) -> bool:
+        """Whether the method is to be the paper's, and nothing else."""
+        return False
+
+    @property
     def sigma_kind(self) -> str | None:
         """What ``sigma`` is: "ar1", "formula", "variances", "matrix", or None."""
         if self.sigma is None:
@@ -146,7 +156,8 @@ class Options:
     @property
     def finds_replicates(self) -> bool:
         """Whether to look for rows that belong together. The paper's own method does not."""
-        return self.groups is None and self.cv is None and self.select != "test"
+        by_the_paper = self.published or self.select == "test"
+        return self.groups is None and self.cv is None and not by_the_paper
 
     def needs_new_fits(self, changes: Mapping[str, Any]) -> bool:
         """Say whether some changes alter the fits or their tests, not only the choice of one."""

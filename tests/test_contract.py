@@ -88,7 +88,7 @@ def test_every_selection_and_covariance(fit, shape):
     assert (tested.directions.pvalue < 0.1).tolist()[:5] == tested.directions.retained.tolist()[
         :5
     ] or fit is METHODS["restricted"]
-    assert least.ncomp == least.cv.q2.mean(axis=1).idxmax()
+    assert least.ncomp == np.log(least.cv.rmsep).mean(axis=1).idxmax()
     assert least.update(select="onesigma").ncomp <= least.ncomp
     assert least.update(select="bic").ncomp <= least.update(select="aic").ncomp
     for cov_type in ["small_bias", "linearized", "posterior", "jackknife"] + ["classical"] * (

@@ -1,6 +1,6 @@
 """Cross-validation of a rule that is itself chosen, for each count, by cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,12 +15,14 @@ class BestOf(CrossValidation):
     ----------
     candidates : sequence of CrossValidation
         Those of the rules, on the same folds.
-    weights : (r,) array
-        Of the responses' squared errors.
+    overall : callable
+        Combines the responses' (..., r) squared errors.
     """
 
-    def __init__(self, candidates: Sequence[CrossValidation], weights: Array) -> None:
-        self._candidates, self._weights = candidates, weights
+    def __init__(
+        self, candidates: Sequence[CrossValidation], overall: Callable[[Array], Array]
+    ) -> None:
+        self._candidates, self._overall = candidates, overall
         self.folds, self.nobs, self._data = (
             candidates[0].folds,
             candidates[0].nobs,
@@ -29,7 +31,7 @@ class BestOf(CrossValidation):
 
     def best(self, count: int) -> int:
         """Return the rule that all the folds prefer."""
-        return int(_first_least(self._stacked(count)[1][:, :, -1].sum(axis=1) @ self._weights))
+        return int(_first_least(self._overall(self._stacked(count)[1][:, :, -1].sum(axis=1))))
 
     def residuals(self, count: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their whitened errors."""
@@ -56,7 +58,7 @@ class BestOf(CrossValidation):
     def _as_deep_as(self, depth: int) -> Errors:
         sums, sse = self._stacked(depth)
         chosen, counts = self._chosen(sse), np.arange(sse.shape[2])
-        usual = _first_least(sse.sum(axis=1) @ self._weights)
+        usual = _first_least(self._overall(sse.sum(axis=1)))
         by_fold = sse[chosen, np.arange(len(chosen))[:, None], counts]
         return Errors(sums[usual, counts], by_fold, counts[-1])
 
@@ -70,7 +72,7 @@ class BestOf(CrossValidation):
 
     def _chosen(self, sse: Array) -> Index:
         """Return the (K, counts) rule for each fold."""
-        others = self.folds.of_the_others(sse.swapaxes(0, 1) @ self._weights)
+        others = self._overall(self.folds.of_the_others(sse.swapaxes(0, 1)))
         return _first_least(others.swapaxes(0, 1))
 
 

@@ -9,7 +9,6 @@ from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.compress import Compression, compress
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.leading import Leading
 from sigmodels.linalg.least_squares import LeastSquares, stays_in_rows
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.threads import with_suited_blas
@@ -79,6 +78,11 @@ class Dataset(ABC):
         return True
 
     @property
+    def has_folds(self) -> bool:
+        """Whether rows can be held out."""
+        return True
+
+    @property
     def discrete(self) -> bool:
         """Whether each of ``rows`` is one class or count."""
         return False
@@ -101,6 +105,11 @@ class Dataset(ABC):
         """Return those, whitened."""
         return self.rows
 
+    @property
+    def exog(self) -> Array:
+        """(n, f + p) columns [Z | X] as they came, with any intercept."""
+        raise NotImplementedError
+
     def with_response(self, y: Array, weights: Array) -> "Dataset":
         """Return the rows, scaled as they are, with another (n,) response and its precisions."""
         raise NotImplementedError
@@ -109,15 +118,17 @@ class Dataset(ABC):
         """Return the data with rows that can be held out."""
         return self
 
-    def scaled(
-        self, power: float, ols: LeastSquares | None, leading: Leading | None = None
-    ) -> Self:
+    def scaled(self, power: float, ols: LeastSquares | None) -> Self:
         """Return the data at another scaling, whose ``ols`` may be at hand, without a new pass."""
         data = copy(self)
         vars(data).update(power=power, ols=ols or self.ols.scaled(self.ols.x_sd**power))
-        for stale in ("leading", "units"):
-            vars(data).pop(stale, None)
-        vars(data).update({} if leading is None else {"leading": leading})
+        vars(data).pop("units", None)
+        return data
+
+    def with_options(self, options: Options) -> Self:
+        """Return the data with options that change its tests alone, and with its work kept."""
+        data = copy(self)
+        vars(data).update(options=options)
         return data
 
     def verify(self) -> None:  # noqa: B027
@@ -142,11 +153,6 @@ class Dataset(ABC):
             return LeastSquares.of(rows, self.power, root)
 
         return with_suited_blas(solved, rows.length, rows.width)
-
-    @lazy
-    def leading(self) -> Leading | None:
-        """The same along its leading axes, if that would save much."""
-        return Leading.sketch(self.ols)
 
     @lazy
     def has_large_folds(self) -> bool:

@@ -1,14 +1,17 @@
 """Which rows each fold holds out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Array, Index
+from sigmodels.linalg.arrays import Array, Index, ratio, squares
 from sigmodels.linalg.columns import Selection, as_slice
 from sigmodels.linalg.lazy import lazy
+
+DEFAULT_FOLDS = 10
+FEW_ROWS = 100  # or groups; with fewer, which rows happen to share a fold would sway the result
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,20 @@ class Folds:
         description = describe_runs(count, k, dealt, groups is not None)
         description += ", stratified" * bool(classes is not None and k < count)
         return cls.partition(np.argsort(codes, kind="stable"), np.bincount(codes), description)
+
+    @classmethod
+    def balanced(
+        cls, x: Array, y: Array, groups: Index | None, classes: Index | None = None
+    ) -> "Folds":
+        """Deal rows, or groups, by their distance from the centre, whatever order they came in."""
+        x, y = (ratio(a - a.mean(axis=0), a.std(axis=0) * (np.ptp(a, axis=0) > 0)) for a in (x, y))
+        codes, tie_break = np.arange(len(x)) if groups is None else groups, np.hstack([x, y])
+        keys = tie_break @ np.cos(np.arange(tie_break.shape[1])), squares(y), squares(x)
+        ranks = np.argsort(np.lexsort([np.bincount(codes, key).round(6) for key in keys]))
+        k = min(DEFAULT_FOLDS, len(ranks))
+        folds = cls.of_runs(len(x), k, True, ranks[codes], classes)
+        words = f"{k} balanced folds" + " of whole groups" * (groups is not None)
+        return replace(folds, description=words + ", stratified" * (classes is not None))
 
     @classmethod
     def labelled(cls, codes: Index) -> "Folds":

@@ -99,6 +99,12 @@ class InChunks(Dataset):
         """Whether the rows are already apart."""
         return self.apart
 
+    @property
+    def has_folds(self) -> bool:
+        """Whether the chunks can be read again, and have nothing to learn in each fold."""
+        learns = any(expression.learns_per_fold for expression in self.design.expressions)
+        return self.source.repeatable and not learns
+
     def by_fold(self) -> "InChunks":
         """Return rows that stand for each fold, from a second pass if the first had other folds."""
         if self.apart:

@@ -11,14 +11,12 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from sigmodels.crossval.dataset import Groups
-from sigmodels.crossval.folds import Folds
+from sigmodels.crossval.folds import DEFAULT_FOLDS, FEW_ROWS, Folds
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.columns import Columns
 from sigmodels.tables import cells
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table, as_pandas, name_of
-
-DEFAULT_FOLDS = 10
 
 _LABELS = str | pd.Series | np.ndarray | pd.Index | ExtensionArray | range
 _FORMS = 'a number of folds, "loo", a column or array of labels, a splitter, or (train, test) pairs'
@@ -32,11 +30,17 @@ def fold_maker(
     n_responses: int,
     groups: Groups | None,
     classes: Index | None,
+    refits: bool,
 ) -> Callable[[], Folds]:
-    """Check ``cv`` now, and return what makes the folds of the ``used`` rows, which are [X | Y]."""
+    """Check ``cv`` now, and return what makes the folds of the ``used`` rows, which are [X | Y].
+
+    Where each fold ``refits`` from scratch, leave-one-out is too slow to be the default.
+    """
     n, cv, codes = len(used), as_pandas(cv), groups and groups.codes
     if is_count(cv):
         k = fold_count(cv, n) if codes is None else fold_count(cv, codes.max() + 1, "groups")
+        if cv is None and refits and k > DEFAULT_FOLDS:
+            return partial(_balanced, columns, n_responses, codes, classes)
         return partial(Folds.of_runs, n, k, cv is None, codes, classes)
     if isinstance(cv, Folds):
         folds = cv
@@ -93,7 +97,9 @@ def is_leave_one_out(cv: Any) -> bool:
 
 def fold_count(cv: Any, n: int, what: str = "rows") -> int:
     """Return the number of folds that ``cv`` asks of n rows or groups."""
-    count = min(DEFAULT_FOLDS, n) if cv is None else n if isinstance(cv, str) else int(cv)
+    if cv is None:
+        cv = n if n < FEW_ROWS else DEFAULT_FOLDS
+    count = n if isinstance(cv, str) else int(cv)
     if not 2 <= count <= n:
         raise ValueError(f"cv={cv} folds cannot be made of {n} {what}; use from 2 to {n}")
     return count
@@ -117,6 +123,11 @@ def fold_names(labels: list[Any]) -> list[str]:
     """Return each label as text that does not depend on whether it was read as a number."""
     numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").tolist()
     return [name_of(label if pd.isna(v) else v) for label, v in zip(labels, numbers)]
+
+
+def _balanced(columns: Columns, r: int, groups: Index | None, classes: Index | None) -> Folds:
+    rows = columns.read(slice(0, len(columns)))
+    return Folds.balanced(rows[:, :-r], rows[:, -r:], groups, classes)
 
 
 def _split(

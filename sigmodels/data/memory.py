@@ -17,12 +17,12 @@ from sigmodels.data.series import Series, Tail
 from sigmodels.data.weighting import Weighting, noise_model
 from sigmodels.formula.design import Design
 from sigmodels.formula.parser import Formula
+from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.error_model import ErrorEstimates
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.leading import Leading
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.whitening import Independent, Whitener, rescaled
@@ -161,6 +161,11 @@ class InMemory(Dataset):
         parts.update(reencode=None, guards=[])
         return Working(**parts, x_scale=self.ols.x_scale)
 
+    @property
+    def exog(self) -> Array:
+        """(n, f + p) columns [Z | X] as they came, with any intercept."""
+        return np.hstack([np.ones((len(self.used), int(self.design.intercept))), self._right])
+
     @lazy
     def _right(self) -> Array:
         return self.columns.read(slice(0, len(self.used)))[:, : -len(self.design.y_labels)]
@@ -229,12 +234,10 @@ class InMemory(Dataset):
             return False
         return np.allclose(now.columns.read(at), self.columns.read(slice(0, len(at))), 1e-9, 1e-300)
 
-    def scaled(
-        self, power: float, ols: LeastSquares | None, leading: Leading | None = None
-    ) -> "InMemory":
+    def scaled(self, power: float, ols: LeastSquares | None) -> "InMemory":
         """Return the data at another scaling. Without residuals, an estimate of P depends on it."""
         if self.estimated is None or self.ols.residual_support == "enough":
-            return super().scaled(power, ols, leading)
+            return super().scaled(power, ols)
         return replace(self, power=power).with_errors_estimated()
 
     def with_groups_and_folds(self, whole: Table) -> "InMemory":
@@ -250,7 +253,17 @@ class InMemory(Dataset):
             with np.errstate(invalid="ignore", over="ignore"):  # gaps may yet be found
                 codes = find_replicates(x, y.read(slice(0, len(y))))
             groups = None if codes is None else Groups(codes, "found")
-        make_folds = fold_maker(options.cv, whole, self.used, self.columns, r, groups, self.classes)
+        learns = self.learns or options.robust or bool(spectrum_terms(self.design))
+        make_folds = fold_maker(
+            options.cv,
+            whole,
+            self.used,
+            self.columns,
+            r,
+            groups,
+            self.classes,
+            learns or self.discrete,
+        )
         return replace(self, groups=groups, make_folds=make_folds)
 
     def with_errors_estimated(self) -> "InMemory":

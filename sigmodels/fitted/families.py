@@ -68,7 +68,7 @@ class ClassResults(Results, ClassMembers, families=("indicators", "logistic")):
     def _chosen(data: Data, source: Method | FitSequence, options: Options) -> Model:
         assert isinstance(data, InMemory) and data.classes is not None
         rows = data.classes, data.precisions
-        linear = options.noise_variance is not None or not GeneralizedModel.offers(options)
+        linear = options.noise_variance is not None or options.published
         if data.rows.n_responses == 1 and options.own_defaults and not (data.untuned or linear):
             return Logistic(_generalized(data, source, "binomial"), options, *rows)
         method = source.untuned if isinstance(source, GeneralizedFits) else source

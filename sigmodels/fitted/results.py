@@ -16,6 +16,7 @@ from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.model import Model
 from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method
+from sigmodels.inference.terms import pvalue_at
 from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import Options
 from sigmodels.reports import tidy
@@ -231,7 +232,10 @@ class Results(Members):
         >>> res.conf_region(terms=["x010", "x040"]).contains([0, 0])
         False
         """
-        return Region(*self._joint(terms), alpha)
+        wald, estimate, chosen = self._joint(terms)
+        by_score = isinstance(self._model, GeneralizedModel)
+        pvalue = partial(pvalue_at, self._model, chosen) if by_score else None
+        return Region(wald, estimate, alpha, pvalue)
 
     def summary(
         self,

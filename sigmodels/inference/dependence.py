@@ -6,7 +6,7 @@ correlation matrix C, under which that estimate's bias and spread can be worked 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,11 @@ class Dependence(ABC):
     def overlap(self) -> float:
         """The estimate's variance, over what it would be were the windows the blocks."""
         return 1.0
+
+    @property
+    def flat_top(self) -> list[tuple[float, "Dependence"]]:
+        """A weighted sum of estimates that counts every product within a window in full."""
+        return [(1.0, self)]
 
     def window_sums(self, x: Array) -> Array:
         """Total (n, ...) values over each window."""
@@ -178,6 +183,11 @@ class Lags(Dependence):
     def overlap(self) -> float:
         """2/3 for long windows; more where the errors outlast them."""
         return (2 + self.length**-2) / 3 + 2 * self.rho**2 / (1 - self.rho**2) / self.length
+
+    @property
+    def flat_top(self) -> list[tuple[float, Dependence]]:
+        """Politis and Romano's trapezoid, from two of Bartlett's triangles."""
+        return [(2.0, replace(self, length=2 * self.length)), (-1.0, self)]
 
     def window_sums(self, x: Array) -> Array:
         """Total over each run of rows, those that hang over the ends included."""

@@ -103,27 +103,3 @@ def _tracy_widom_sf(x: Array) -> Array:
     mean, variance, skewness = -1.2065335746, 1.6077810346, 0.2934645241
     shape, scale = 4 / skewness**2, np.sqrt(variance) * skewness / 2
     return np.asarray(scipy.special.gammaincc(shape, np.maximum((x - mean) / scale + shape, 0)))
-
-
-def quadratic_ratio_sf(x: float, values: Array, df: Array) -> float:
-    """Return P(sum(values * chi2(df)) > x * sum(chi2(df))), by Lugannani and Rice's saddlepoint."""
-    c = (values - x) / values.max()
-    if c.min() >= -1e-12:
-        return 1.0
-    if c.max() <= 1e-12:
-        return 0.0
-    low, high, t = 0.5 / c.min(), 0.5 / c.max(), 0.0
-    for _ in range(200):  # Newton's method on the increasing K'(t), kept inside its bracket
-        tilted = c / (1 - 2 * t * c)
-        slope, curvature = df @ tilted, 2 * df @ tilted**2
-        if slope**2 < 1e-22 * curvature:
-            break
-        low, high = (low, t) if slope > 0 else (t, high)
-        t -= slope / curvature
-        if not low < t < high:
-            t = (low + high) / 2
-    w = np.sign(t) * np.sqrt(max(df @ np.log1p(-2 * t * c), 0.0))
-    if abs(w) < 1e-4:  # at the mean the formula is 0/0, and its limit has the skewness
-        return float(0.5 - 8 * (df @ c**3) / curvature**1.5 / (6 * np.sqrt(2 * np.pi)))
-    correction = np.exp(-(w**2) / 2) / np.sqrt(2 * np.pi) * (1 / (t * np.sqrt(curvature)) - 1 / w)
-    return float(np.clip(scipy.special.ndtr(-w) + correction, 0, 1))

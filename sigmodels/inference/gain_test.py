@@ -15,11 +15,12 @@ def gain_test(fits: FitSequence, before: Fit) -> Verdict:
     after, noise = fits.at(before.count + 1), fits.yardstick
     name = f"{'F test' if noise is None else noise.test_name} of what the direction adds"
     if noise is None:
-        if (df := fits.ols.df_total - after.count) < 1:
-            return Verdict(np.nan, np.nan, np.nan, name)
+        if (df := fits.ols.df_total - after.count) < 1:  # it would fit any response exactly
+            return Verdict(0.0, 0.0, 1.0, name)
         noise = fits.noise.estimate(fits.ols, after.resid, df)
     tau = float(np.sum(((before.resid - after.resid) @ noise.mixing.forward) ** 2))
-    return Verdict(tau, noise.rank, noise.trace_null(noise.rank).sf(tau), name)
+    verdict = Verdict(tau, noise.rank, noise.trace_null(noise.rank).sf(tau), name)
+    return verdict if fits.yardstick else fits.for_choice_of_scaling(verdict)
 
 
 def best_of(candidates: int, verdict: Verdict) -> Verdict:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
-from sigmodels.crossval.folds import Folds
+from sigmodels.crossval.folds import DEFAULT_FOLDS, FEW_ROWS, Folds
 from sigmodels.inference.monitoring import ALPHAS
 from sigmodels.linalg.arrays import Array, column_squares, ratio, squares, times
 from sigmodels.linalg.least_squares import LeastSquares
@@ -18,18 +18,21 @@ from sigmodels.linalg.tolerances import TINY
 from sigmodels.path.fit import Fit
 
 AMPLE_ROWS = 20  # for each predictor; with so many, a row held out is like any other
-MOST_ROWS, FOLDS = 10_000, 10
+MOST_ROWS = 10_000
 STRAY_RATIO, STRAY_SHARE = 5.0, 0.05  # how far a gross outlier stands apart, and how many there are
 
 
 def held_out_limits(data: Dataset, fit: Fit) -> Array:
     """Return the (2, d, 2, len(ALPHAS)) limits of new and of training rows, for T2 and Q."""
     n, ols = data.rows.length, fit.ols
-    x = ols.split(data.unwhitened, np.arange(0, n, -(-n // MOST_ROWS)))[1]
+    _, x, y = ols.split(data.unwhitened, np.arange(0, n, -(-n // MOST_ROWS)))
     own = held_out = _statistics(fit, x, slice(None))
     if n < AMPLE_ROWS * x.shape[1] and n <= MOST_ROWS:
         codes = data.groups and data.groups.codes
-        folds = Folds.of_runs(n, min(FOLDS, n if codes is None else codes.max() + 1), True, codes)
+        if (n if codes is None else codes.max() + 1) < FEW_ROWS:
+            folds = Folds.balanced(x, y, codes)
+        else:
+            folds = Folds.of_runs(n, DEFAULT_FOLDS, True, codes)
         rows, parts = ols.split(data.rows, slice(0, n))[1:], []
         for fold, test in enumerate(folds.tests):
             train, own_x = folds.train(fold, n), x

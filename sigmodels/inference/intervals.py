@@ -51,7 +51,7 @@ def for_observations(fits: FitSequence, fit: Fit, searched: int | None) -> Uncer
         rows, studentized, counted = _held_out_errors(fits, fit, distance[0])
         measured = studentized.mean(axis=0)
         if searched is not None:
-            measured = measured * optimism(fits.cv, searched, fits.response_weights)
+            measured = measured * optimism(fits, searched)
         # Those errors include the distance from ridge, which is about to be added again.
         variance = np.maximum(measured - counted, np.minimum(measured, ridge.variance))
         # Where the fit does better than ridge, the distance between them is partly ridge's error.
@@ -89,7 +89,7 @@ def for_sparse_observations(fits: FitSequence, fit: Fit, searched: int | None) -
         rows, errors = _held_out(fits, fit)
         variance = np.mean(errors**2, axis=0) / (2 - (ols.df_total - fit.count) / ols.nobs)
         if searched is not None:
-            variance = variance * optimism(fits.cv, searched, fits.response_weights)
+            variance = variance * optimism(fits, searched)
         df = np.minimum(df, _satterthwaite(rows, errors**2, fits))
     covariance = Covariance.kronecker(np.diag(variance), fit.rotations[0])
     return Uncertainty.of("auto", fit.coef, covariance, np.diag(variance), df, False)

@@ -1,27 +1,29 @@
-"""What responses that are far from normal, such as a rare class, do to a first direction's test."""
+"""What heavy tails, such as a rare class or a wild response, do to a test that assumes none.
+
+A test's statistic is e'K e. Heavy tails in e add to its variance only through K's diagonal, and so
+only where some rows have much more leverage than others (Box and Watson, 1962).
+"""
 
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from sigmodels.inference.sequence import FitSequence, Verdict
-from sigmodels.linalg.arrays import orthonormal_basis, squares
+from sigmodels.linalg.arrays import Array, squares
+
+CLEAR_EXCESS = 3.0  # standard errors of kurtosis; with fewer, the exact normal theory is kept
+FAR_TAIL = 1e-6  # the allowance is too rough to improve on a p-value that stays under this
 
 
-def allowing_for_kurtosis(fits: FitSequence, verdict: Verdict) -> Verdict:
-    """Widen the null distribution to the variance that shuffling the responses would give it.
+def allowing_for_kurtosis(pvalue: float, e: Array, u: Array, weights: Array, df: int) -> float:
+    """Widen a test's null distribution to the variance that shuffling the rows would give it.
 
-    The statistic is e'K e. Heavy tails in e add to its variance only through K's diagonal, and so
-    only where some rows have much more leverage than others (Box and Watson, 1962).
+    ``e`` has the (n, r) orthonormal errors under the null, which has ``df`` dimensions. K is
+    U diag(``weights``) U', for (n, m) orthonormal ``u``.
     """
-    ols, by_score = fits.ols, fits.yardstick is None
-    _, x, y = ols.split(fits.data.rows, slice(0, ols.nobs))
-    diagonal = squares(x if by_score else x @ ols.inverse_root.T)
-    of_square = np.sum(ols.svd.s**4) if by_score else ols.rank
-    unit = orthonormal_basis(y)
-    n, r = unit.shape
-    excess = n * np.sum(squares(unit) ** 2) - r * (r + 2)  # Mardia's
-    normal = 2 * r * (of_square - diagonal.sum() ** 2 / ols.df_total)
-    if not (excess > 0 and normal > 0 and 0 < verdict.pvalue < 0.5):
-        return verdict
-    z = scipy.special.ndtri(verdict.pvalue) / np.sqrt(1 + excess * n * diagonal.var() / normal)
-    return verdict._replace(pvalue=float(scipy.special.ndtr(z)))
+    n, r = e.shape
+    excess = n * np.sum(squares(e) ** 2) - r * (r + 2) * (n - 1) / (n + 1)  # Mardia's
+    normal = 2 * r * (squares(weights) - weights.sum() ** 2 / df)
+    if not (excess > CLEAR_EXCESS * np.sqrt(8 * r * (r + 2) / n) and normal > 0 and pvalue < 0.5):
+        return pvalue
+    widening = np.sqrt(1 + excess * n * np.var(u**2 @ weights) / normal)
+    allowed = float(scipy.special.ndtr(scipy.special.ndtri(pvalue) / widening))
+    return allowed if allowed > FAR_TAIL else pvalue

@@ -135,7 +135,7 @@ class LinearModel:
         return np.asarray(u[:, np.sum(s > 1e-9) :])
 
     def tests(
-        self, basis: Array, views: list[int | None], fitted: Array | float = 0.0, wald: bool = True
+        self, basis: Array, views: list[int | None], fitted: Array | float = 0.0
     ) -> list[Test]:
         """Test that the effects along a basis are as ``fitted``, in each view of the responses."""
         if not (q := basis.shape[1]):
@@ -153,9 +153,7 @@ class LinearModel:
                 found.append(Test.of(float(np.sum((effects @ mix) ** 2)), null))
             else:
                 parts = effects @ mix, self.sandwich.resid @ mix
-                found.append(
-                    Test.of(*self.sandwich.test(a, precision, *parts, wald), parts[0].size)
-                )
+                found.append(Test.of(*self.sandwich.test(a, precision, *parts), parts[0].size))
         return found
 
     @lazy

@@ -13,10 +13,10 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.controls import RandomEffect, best_predictors, forward_selection
 from sigmodels.inference.equation import Equation
+from sigmodels.inference.likelihood_ratio import likelihood_ratio
 from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test, aliased
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.sandwich import Sandwich
-from sigmodels.inference.sphericity import sphericity
 from sigmodels.linalg.arrays import (
     Array,
     Index,
@@ -27,8 +27,6 @@ from sigmodels.linalg.arrays import (
     squares,
 )
 from sigmodels.linalg.lazy import lazy
-
-COMPONENTS = np.array([1, 3, 8, 21])  # how many of a set's principal components are tested at once
 
 # A propensity is left out only if it would widen an interval by more than this, and the predictors
 # as a whole gain no more deviance than chance does one time in five.
@@ -98,7 +96,7 @@ class MixedModel:
     def test(self, columns: Index, view: int | None) -> Test:
         """Test that a set of predictors adds nothing to the others."""
         (n, f), (fixed, x, y) = self.z.shape, self._off_z
-        own, responses = x[:, columns], _in_view(view)
+        own, responses = x[:, columns], in_view(view)
         length = column_squares(own).sum()
         if len(columns) < x.shape[1]:
             kernel = own @ own.T
@@ -118,10 +116,16 @@ class MixedModel:
             own, y = whiten(own), whiten(y)
         return self._best_test(fixed, own, y, view) if length else UNTESTED._replace(df=0.0)
 
+    def test_beyond(self, rotations: Array, coef: Array, view: int | None) -> Test:
+        """Test that the predictors add nothing to a fit, whose directions are taken as fixed."""
+        z, x, y = self._off_z
+        fixed = np.hstack([z, orthonormal_basis(x @ rotations.T)])
+        return self._best_test(fixed, _off(fixed, x), _off(fixed, y - x @ coef.T), view)
+
     def likeliest(self, view: int | None) -> Index:
         """Return the few single predictors that are worth a test of their own."""
         _, x, y = self._off_z
-        y = _unit(y[:, _in_view(view)])
+        y = _unit(y[:, in_view(view)])
         alone = np.argsort(-squares(_unit(x).T @ y))[:3]
         return np.unique(np.concatenate([alone, self._best(view), forward_selection(x, y, 12)]))
 
@@ -129,31 +133,26 @@ class MixedModel:
         """Return the predictors that best predict the responses in view."""
         if view not in self._picked:
             u, x, y = self._off_z
-            self._picked[view] = best_predictors(u, x, _unit(y[:, _in_view(view)]), self._kernel)
+            self._picked[view] = best_predictors(u, x, _unit(y[:, in_view(view)]), self._kernel)
         return self._picked[view]
 
     def _best_test(self, fixed: Array, own: Array, y: Array, view: int | None) -> Test:
-        """Test the leading components of ``own``, and its score, with Bonferroni over those."""
-        n, f = fixed.shape
+        """Test one column by F, and more by the likelihood ratio of their own random effect."""
+        (n, f), responses = fixed.shape, in_view(view)
         u, s, _ = np.linalg.svd(own if own.shape[1] <= n else qr_triangle(own.T).T, False)
-        u, df = u[:, s > 1e-9 * s[0]], n - f
-        rank, found, pvalues = u.shape[1], list[Test](), list[float]()
-        for k in np.unique(np.minimum(COMPONENTS, max(min(rank, df // 2), 1))):
-            if self.robust is None or k <= 3:
-                model = self._regression(np.hstack([fixed, u[:, :k]]), y)
-                found += model.tests(np.eye(f + k, k, -f), [view])
-                pvalues.append(found[-1].pvalue)
-            else:  # so many could absorb the few rows or clusters that hold most of the variance
-                e = _unit(y[:, _in_view(view)])
-                sandwich = Sandwich.of(self.robust, self.data, fixed, e, self.removed)
-                pvalues.append(sandwich.score_pvalue(u[:, :k], e))
-        if rank > 1 and self.robust is None:
-            responses, values = _in_view(view), s[:rank] ** 2
-            e = np.vstack([u.T @ y, _off(u, y)])[:, responses]
-            sizes = np.sqrt(self.data.ols.y_squares[responses])
-            pvalues.append(sphericity(e, values, values, max(df - rank, 0), sizes)[2])
-        best = min(found, key=lambda each: each.pvalue)
-        return best._replace(pvalue=float(np.minimum(len(pvalues) * np.min(pvalues), 1.0)))
+        u, s = u[:, s > 1e-9 * s[0]], s[s > 1e-9 * s[0]]
+        if len(s) == 1 < n - f:
+            model = self._regression(np.hstack([fixed, u]), y)
+            return model.tests(np.eye(f + 1, 1, -f), [view])[0]
+        e, sizes = y[:, responses], np.sqrt(self.data.ols.y_squares[responses])
+        found = likelihood_ratio(
+            s**2, np.vstack([u.T @ e, _off(u, e)]), u[: len(s), :0], n - f, sizes
+        )
+        pvalue = found.pvalue
+        if self.robust is not None:
+            sandwich = Sandwich.of(self.robust, self.data, fixed, _unit(e), self.removed)
+            pvalue = max(pvalue, sandwich.score_pvalue(u * np.sqrt(found.shrinkage), _unit(e)))
+        return Test(1.0, np.inf, found.statistic, pvalue)
 
     def _controlled(self, controls: Array) -> tuple[LinearModel, float]:
         """Regress on Z and some controls by GLS; and return the random effect's gain too."""
@@ -195,7 +194,8 @@ def _widening(model: LinearModel, before: LinearModel, lead: int) -> float:
     return float(np.sqrt(column_squares(model.duals) / column_squares(before.duals))[lead:].max())
 
 
-def _in_view(view: int | None) -> slice:
+def in_view(view: int | None) -> slice:
+    """Return the columns of one response, or with None of all."""
     return slice(None) if view is None else slice(view, view + 1)
 
 

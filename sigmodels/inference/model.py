@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ from sigmodels.inference.held_out_limits import held_out_limits
 from sigmodels.inference.latent import Latent
 from sigmodels.inference.monitoring import Monitor
 from sigmodels.inference.quality import Quality
-from sigmodels.inference.sequence import FitSequence, held_out_test
+from sigmodels.inference.sequence import FitSequence, Verdict, held_out_test
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.linalg.arrays import Array, ratio, squares, times
+from sigmodels.linalg.arrays import Array, Index, ratio, squares, times
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.threads import with_suited_blas
@@ -59,8 +60,7 @@ class Model:
     Attributes
     ----------
     selection : str
-        How the count was chosen: "fixed", "nearest" (to ridge regression), or one of
-        the method's selectors.
+        How the count was chosen: "fixed", or one of the method's selectors.
     fit : Fit
         The fit with that count.
     equation : Equation
@@ -79,7 +79,7 @@ class Model:
         if options.cov_type != "auto":
             COVARIANCES[options.cov_type].check(fits, self.fit)
         if self.selection in ("cv", "onesigma"):
-            self.validation = self._validated(self._searched, 0)
+            self.validation = self._validated(self._searched, self._tested or 0)
 
     @property
     def _searched(self) -> int | None:
@@ -95,21 +95,18 @@ class Model:
         select = fits.method.default_selector if options.select == "auto" else options.select
         if options.select == "auto" and options.cv is not None and select != "all":
             return "cv"
-        if select == "test or cv":
-            return "test" if selection.can_test(fits) else "cv"
         return select
 
     def _count(self) -> int:
         if self.options.ncomp is not None:
             return self.options.ncomp
-        if self.selection != "guarded":
-            return self.fits.method.selectors[self.selection](self.fits, self.options)
-        count, self._tested = self._guarded()
-        self.selection = "test" if count == self._tested else "nearest"
+        selectors = self.fits.method.selectors
+        if self.selection != "checked":
+            return selectors[self.selection](self.fits, self.options)
+        self._tested = selectors["test"](self.fits, self.options)
+        count = selection.checked_count(self.fits, self.options, self._tested)
+        self.selection = "test" if count == self._tested else "cv"
         return count
-
-    def _guarded(self) -> tuple[int, int | None]:
-        return selection.guarded(self.fits, self.options)
 
     @classmethod
     def stored(cls, **parts: Any) -> "Model":
@@ -187,8 +184,7 @@ class Model:
         unexplained = np.array([squares(fit.resid.T) @ weights for fit in each])
         y_explained = 1 - ratio(unexplained, ols.y_squares @ weights)
         x_explained = ratio(_x_explained(each), ols.x_squares.sum())
-        test = verdicts[0].test if verdicts else "there are none to test"
-        return Directions(tau, df, pvalue, x_explained, y_explained, test)
+        return Directions(tau, df, pvalue, x_explained, y_explained, _in_words(verdicts))
 
     @lazy
     def quality(self) -> Quality:
@@ -243,6 +239,15 @@ class Model:
         """
         return self._independent(self.fits.before_tuning or self.fits)
 
+    def evidence_under(
+        self, held: Index, values: Array | float = 0.0, coding: Array | None = None
+    ) -> FitSequence:
+        """Return those from which to test a null model; in a linear model, always the same.
+
+        The null has the parameters ``held`` at some ``values``, or is a ``coding`` of them.
+        """
+        return self.evidence
+
     def _independent(self, fits: FitSequence) -> FitSequence:
         units = fits.units
         if units is None or fits.robust or self.options.cov_type not in ("auto", "mixed"):
@@ -266,9 +271,8 @@ class Model:
         if self._one_covariance_serves:
             assert isinstance(self.coefficients, Uncertainty)
             return self.coefficients
-        wide = self._is_tuned or self.fits.independent.ols.residual_support == "none"
-        by_errors = self.selection == "cv" or (self.selection == "nearest" and wide)
-        searched = self.validation if by_errors else None
+        checked = self._tested is not None and self.fits.needs_check
+        searched = self.validation if checked or self.selection == "cv" else None
         find = intervals.for_sparse_observations if self._is_sparse else intervals.for_observations
         return find(self.fits, self.fit, searched and len(searched.mse) - 1)
 
@@ -331,6 +335,17 @@ class Model:
             short = max(fits.at(min(wanted, fits.ols.max_rank)).count + 1 - len(mse), 0)
             mse, se = (np.pad(each, [(0, short), (0, 0)], mode="edge") for each in (mse, se))
         return Validation(mse, se, fits.cv.folds.description)
+
+
+def _in_words(verdicts: list[Verdict]) -> str:
+    """Name the directions' test; if they have more than one, say which has which."""
+    runs: dict[str, list[str]] = {}
+    for test, run in groupby(range(1, len(verdicts) + 1), lambda number: verdicts[number - 1].test):
+        first, *others = run
+        runs.setdefault(test, []).append(f"{first}-{others[-1]}" if others else str(first))
+    if len(runs) <= 1:
+        return next(iter(runs), "there are none to test")
+    return "; ".join(f"for {', '.join(numbers)}, the {test}" for test, numbers in runs.items())
 
 
 def _x_explained(fits: list[Fit]) -> Array:

@@ -1,16 +1,16 @@
-"""The ridge fit against which a number of directions is judged.
+"""The ridge fit that `ridge` returns, and against which the intervals measure a fit.
 
 It is the mean of two: one at the penalty that the marginal likelihood favours, and one at the
 penalty of least held-out error. Each goes wrong where the other does not.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.ridge import Ridge
-from sigmodels.linalg.arrays import Array, Index, qr_triangle, ratio, squares, times
+from sigmodels.linalg.arrays import Array, Index, qr_triangle, squares
 from sigmodels.linalg.columns import BLOCK_CELLS, blocks
 from sigmodels.linalg.tolerances import UNSEEN
 
@@ -19,42 +19,24 @@ MOST_GROUPS = 3000  # to hold out; more would not change the choice
 
 
 class Reference(NamedTuple):
-    """Each response's (2, r) penalties and (r,) least held-out mean squared error; and for what."""
+    """Each response's (2, r) penalties."""
 
     penalties: Array
-    mse: Array
-    problem: Any
 
     @classmethod
-    def of(
-        cls, data: Dataset, units: Dataset | None, known: Array | None, exact: bool
-    ) -> "Reference":
-        """Find the penalties. With groups, ``units`` are their independent rows.
-
-        Unless ``exact``, it is found by a quicker decomposition, which will do for making choices.
-        """
-        both = [data] if units is None else [data, units]
-        if not exact and all(each.leading is not None for each in both):
-            found = cls._of(data, [each.leading for each in both], known, exact)
-            if found.problem.serves(found.penalties[:, data.ols.y_squares > 0]):
-                return found
-        return cls._of(data, [each.ols for each in both], known, exact)
-
-    @classmethod
-    def _of(
-        cls, data: Dataset, problems: list[Any], known: Array | None, exact: bool
-    ) -> "Reference":
-        (ols, *units), ridge = problems, Ridge.of(problems[0], known, exact=exact)
-        likely, z, left = ridge.penalty, (ols.svd if exact else ols.spectrum).z, 1 - ridge.shrinkage
-        if units and data.groups is not None:
-            likely = Ridge.of(units[0], known, exact=exact).penalty * ols.nobs / units[0].nobs
-            codes, (fixed, u, y) = data.groups.codes, ols.scores(data.rows, exact)
+    def of(cls, data: Dataset, units: Dataset | None, known: Array | None) -> "Reference":
+        """Find the penalties. With groups, ``units`` are their independent rows."""
+        ols, ridge = data.ols, Ridge.of(data.ols, known)
+        likely, z, left = ridge.penalty, ols.svd.z, 1 - ridge.shrinkage
+        if units is not None and data.groups is not None:
+            likely = Ridge.of(units.ols, known).penalty * ols.nobs / units.ols.nobs
+            codes, (fixed, u, y) = data.groups.codes, ols.scores(data.rows, exact=True)
             step = codes.max() // MOST_GROUPS + 1
             at = np.flatnonzero(codes % step == 0)
             mse = _held_out_sse((fixed[at], u[at], y[at]), z, left, codes[at] // step) / len(at)
         else:
-            if data.in_memory and (ols is not data.ols or ols.nobs < MANY_ROWS * ols.rank):
-                sse = _held_out_sse(ols.scores(data.rows, exact), z, left, np.arange(ols.nobs))
+            if data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
+                sse = _held_out_sse(ols.scores(data.rows, exact=True), z, left, np.arange(ols.nobs))
                 mse = sse / ols.nobs
             else:  # generalised cross-validation, which needs no rows
                 rss = left**2 @ z**2 + squares(ols.resid.T)
@@ -63,26 +45,12 @@ class Reference(NamedTuple):
             mse[ridge.probabilities < ridge.probabilities.max(axis=0) * np.exp(-ols.nobs / 2)] = (
                 np.inf
             )
-        return cls(np.stack([likely, ridge.penalties[mse.argmin(axis=0)]]), mse.min(axis=0), ols)
+        return cls(np.stack([likely, ridge.penalties[mse.argmin(axis=0)]]))
 
     @property
     def penalty(self) -> Array:
         """(r,) geometric mean of the two."""
         return np.sqrt(self.penalties.prod(axis=0))
-
-    def distances(self, coefs: Array) -> Array:
-        """Return by what share of the held-out error each of (J, r, p) fits should predict worse.
-
-        That is (b - c)'(A + penalty I)(b - c) / (n MSE), averaged over the responses.
-        """
-        s, u, z = (ols := self.problem).spectrum
-        fitted, own = times(times(coefs, ols.triangle[0].T), u), shrinkage(s, self.penalties) * z.T
-        # |b - c|^2 is expanded, so that nothing is divided by a tiny singular value.
-        apart = squares(coefs) + np.vecdot(own - 2 * fitted, own / s**2)
-        excess = squares(fitted - own) + self.penalty * apart
-        return np.asarray(
-            ratio(excess, self.mse).sum(axis=1) / ols.nobs / max(np.count_nonzero(self.mse), 1)
-        )
 
 
 def shrinkage(s: Array, penalties: Array) -> Array:

@@ -92,6 +92,11 @@ class Ridge:
         return np.tensordot(self.probabilities, values, axes=(0, 0))
 
 
+def penalty_grid(values: Array, closeness: float = 1.0) -> Array:
+    """Return penalties from one that fits nearly all of every axis to one that fits nearly none."""
+    return np.geomspace(values[-1] * closeness / 300, values[0] * 300, GRID_POINTS)
+
+
 def sampling_step(x: Array) -> int:
     """Return the step between rows that leaves enough of them for a pilot fit."""
     return max(len(x) // max(3000, 20 * x.shape[1]), 1)
@@ -140,7 +145,7 @@ def _prior(values: Array, pure: Array, df: int, totals: Array) -> tuple[Array, A
     values = values if len(values) else np.ones(1)
     # Where least squares fits closely, so must the least penalty.
     closeness = np.min(pure[pure > 0] / totals[pure > 0] / df, initial=1.0) if df else 1.0
-    penalties = np.geomspace(values[-1] * closeness / 300, values[0] * 300, GRID_POINTS)
+    penalties = penalty_grid(values, closeness)
     kept, left = (part / (values + penalties[:, None]) for part in (values, penalties[:, None]))
     density = np.sum(kept * left, axis=1) / (1 + kept.sum(axis=1))
     return penalties, density / density.sum()

@@ -124,15 +124,15 @@ class Sandwich:
         return Precision(float(_factor(shares.sum(), expected)), df_one, df_trace, a.shape[1])
 
     def test(
-        self, a: Array, precision: Precision, effects: Array, resid: Array, wald: bool
+        self, a: Array, precision: Precision, effects: Array, resid: Array
     ) -> tuple[float, ScaledF]:
         """Return a statistic for the (q, r) effects along standardized columns, and its null.
 
-        It is Wald's if that is asked for and its covariance can be estimated. Otherwise it is the
-        effects' sum of squares over its estimated mean, which needs no inverse.
+        It is Wald's if its covariance can be estimated. Otherwise it is the effects' sum of squares
+        over its estimated mean, which needs no inverse.
         """
         (q, r), size = effects.shape, effects.size
-        if wald and size <= precision.df_wishart(r) / 2:
+        if size <= precision.df_wishart(r) / 2:
             root = self.root(a, resid).reshape(-1, size)
             white = np.linalg.lstsq(root.T, effects.T.ravel())[0]
             return float(squares(white)), precision.wald_null(size)
@@ -145,9 +145,13 @@ class Sandwich:
 
     def score_pvalue(self, a: Array, resid: Array) -> float:
         """Test |a'e|^2, where a has been left out of the regression and may have any rank."""
-        total, _, apart = self._moments(a, resid)
+        # Over many columns, the small bias of a tapered window would add up to a large one.
+        total, expected = 0.0, 0.0
+        for weight, windows in self.dependence.flat_top:
+            own, _, apart = Sandwich(resid, windows)._moments(a, resid)
+            total, expected = total + weight * own, expected + weight * windows.expected(a).sum()
         covariance = a.T @ self.dependence.correlate(a)
-        factor = ratio(covariance.trace(), self.dependence.expected(a).sum())
+        factor = ratio(covariance.trace(), expected)
         # What is left, once each window's own square is taken off, is products across windows.
         excess = np.sum((a.T @ resid) ** 2) - factor * total
         z = ratio(excess, factor * np.sqrt(2 * max(apart, 0.0)))

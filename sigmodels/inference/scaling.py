@@ -38,15 +38,10 @@ def most_likely_scaling(data: Data, margin: float) -> Data:
         found = in_parallel(tried, POWERS, n * n * (p + 10 * n), "Scaling")
         return max(found, key=lambda each: each[2].evidence[varies].mean() - margin * (each[0] > 0))
 
-    leading: Leading | None = independent.leading
-    if leading is not None:
+    if (leading := Leading.sketch(independent.ols)) is not None:
         power, leading, ridge = best_for(leading)
         if leading.serves(ridge.penalty[varies]):
-            return (
-                data.scaled(power, None, leading if independent is data else None)
-                if power
-                else data
-            )
+            return data.scaled(power, None) if power else data
     if independent.ols.rank < 2:
         return data
     power, scaled, _ = best_for(independent.ols)

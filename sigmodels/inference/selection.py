@@ -4,8 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sigmodels.crossval.validation import CrossValidation
-from sigmodels.inference.reference import MANY_ROWS, Reference
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.linalg.tolerances import EXACT_FIT, TINY
@@ -36,66 +34,46 @@ def search(curve: Callable[[int], Array], limit: int | None, gain: float, least:
 
 def searched_errors(fits: FitSequence, limit: int | None, least: int = 0) -> Array:
     """Return the (depth + 1, r) cross-validated mean squared errors, as deep as they gain."""
-    cv, weights = fits.cv, fits.response_weights
-    curve = search(lambda depth: np.log(cv.mse(depth) @ weights + TINY), limit, GAIN, least)
+    cv, overall = fits.cv, fits.overall_error
+    curve = search(lambda depth: np.log(overall(cv.mse(depth)) + TINY), limit, GAIN, least)
     return cv.mse(len(curve) - 1)
 
 
 def by_least_error(fits: FitSequence, options: Options) -> int:
     """Return the count of least cross-validated error."""
-    return _least(searched_errors(fits, options.max_ncomp) @ fits.response_weights)
+    return _least(fits.overall_error(searched_errors(fits, options.max_ncomp)))
 
 
 def by_one_sigma(fits: FitSequence, options: Options) -> int:
     """Return the least count whose RMSECV is within a standard error of the best, as R pls does."""
-    best, weights = by_least_error(fits, options), fits.response_weights
+    best, overall = by_least_error(fits, options), fits.overall_error
     mse = fits.cv.mse(best)
     lower = np.sqrt(mse) - fits.cv.standard_errors(best)
-    return int(np.argmax(np.append(lower[:-1] ** 2 @ weights <= mse[best] @ weights, True)))
+    return int(np.argmax(np.append(overall(lower[:-1] ** 2) <= overall(mse[best]), True)))
 
 
-def guarded(fits: FitSequence, options: Options) -> tuple[int, int | None]:
-    """Return the count to keep, and the one that the significance test gave, if it could be made.
+def checked_count(fits: FitSequence, options: Options, tested: int) -> int:
+    """Return the test's count, or that of least cross-validated error if it does clearly better.
 
     The test stops too early with few rows, and too late where they barely outnumber the predictors.
-    It stands unless it should predict clearly worse than the count nearest to ridge regression.
     """
-    ols, tested = fits.ols, None
-    if can_test(fits):
-        tested = fits.method.selectors["test"](fits, options)
-        if (ols.nobs if fits.units is None else fits.units.n_groups) >= MANY_ROWS * ols.rank:
-            return tested, tested
-    reference = Reference.of(fits.data, fits.units, fits.noise.known_variances, exact=False)
-    distances: list[float] = []
-
-    def curve(depth: int) -> Array:
-        counts = range(len(distances), fits.at(min(depth, ols.max_rank)).count + 1)
-        if counts:
-            distances.extend(reference.distances(np.array([fits.at(k).coef for k in counts])))
-        return np.array(distances)
-
-    excess = (found := search(curve, options.max_ncomp, GAIN, tested or 0)) - found.min()
-    nearest = int(np.argmax(excess <= GAIN))  # or it may go on to an exact fit, for nothing
-    stands = tested is not None and excess[tested] <= CLEARLY_WORSE
-    return tested if stands and tested is not None else nearest, tested
+    if not fits.needs_check:
+        return tested
+    errors = fits.overall_error(searched_errors(fits, options.max_ncomp, tested))
+    best = _least(errors)
+    stands = errors.take(tested, mode="clip") <= (1 + CLEARLY_WORSE) * errors[best]
+    return tested if stands else best
 
 
-def can_test(fits: FitSequence) -> bool:
-    """Say whether the directions' tests have a good estimate of the error variance behind them."""
-    if fits.data.untuned is not None or (fits.data.options.family != "gaussian" and fits.ols.wide):
-        return False
-    return fits.noise.variance is not None or fits.independent.ols.has_residuals
-
-
-def optimism(cv: CrossValidation, depth: int, weights: Array) -> Array:
+def optimism(fits: FitSequence, depth: int) -> Array:
     """Return how much each response's least error is flattered by having been the least.
 
     Each fold is scored at the count that the other folds would have chosen.
     """
-    sse = cv.fold_sse(depth)
-    total, chosen = sse.sum(axis=0), np.argmin(cv.folds.of_the_others(sse) @ weights, axis=1)
+    sse, overall = fits.cv.fold_sse(depth), fits.overall_error
+    total, chosen = sse.sum(axis=0), overall(fits.cv.folds.of_the_others(sse)).argmin(axis=1)
     honest = sse[np.arange(len(sse)), chosen].sum(axis=0)
-    return np.maximum(ratio(honest, total[_least(total @ weights)]), 1.0)
+    return np.maximum(ratio(honest, total[_least(overall(total))]), 1.0)
 
 
 def penalty_of(options: Options, nobs: int) -> float:

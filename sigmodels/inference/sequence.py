@@ -1,8 +1,9 @@
 """What a method is, and its fits to one data set, by their number of directions."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy  # which loads scipy.special on first use
@@ -15,13 +16,14 @@ from sigmodels.inference.linear_model import LinearModel
 from sigmodels.inference.mixed_model import MixedModel
 from sigmodels.inference.noise import NoiseModel, Yardstick
 from sigmodels.inference.quality import Quality, normal_likelihood
-from sigmodels.inference.reference import Reference
+from sigmodels.inference.reference import MANY_ROWS, Reference
 from sigmodels.inference.ridge import Ridge
 from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
 from sigmodels.inference.wald import t_statistics
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
+from sigmodels.linalg.tolerances import EXACT_FIT
 from sigmodels.options import ROBUST, Options
 from sigmodels.path.fit import Fit
 from sigmodels.path.paths import Rule
@@ -53,7 +55,7 @@ class Method(Rule):
     sensitivity : callable
         Gives a fit's degrees of freedom and its linearized covariance.
     default_selector : str
-        What ``select="auto"`` means: a selector, "guarded" or "test or cv".
+        What ``select="auto"`` means: a selector, or "checked" for the checked test.
     whitens : bool
         Whether the rule is to see the responses whitened, or as given.
     scales : bool
@@ -80,7 +82,7 @@ class Method(Rule):
     robust_test: Callable[["FitSequence", Fit], Verdict]
     selectors: Mapping[str, Callable[["FitSequence", Options], int]]
     sensitivity: Callable[[Fit], Sensitivity]
-    default_selector: str = "guarded"
+    default_selector: str = "checked"
     whitens: bool = True
     scales: bool = True
     scaling_margin: float = 1.5
@@ -125,6 +127,9 @@ class FitSequence:
 
     def test(self, number: int) -> Verdict:
         """Test direction ``number``, counting from 1."""
+        if number == 1 and self.data.untuned is not None and self.before_tuning:
+            first = self.before_tuning.test(number)
+            return first._replace(test=f"{first.test}, on the spectrum as given")
         if self.data.untuned is not None or self.method.test is held_out_test:
             return held_out_test(self, self.at(number - 1))
         if self.units is not None and self.robust is None:
@@ -132,19 +137,30 @@ class FitSequence:
                 return Verdict(np.nan, np.nan, np.nan, "the groups are too few for a test")
             return self.independent.test(number)
         if number not in self._verdicts:
-            method = self.method
-            test = method.test if self.robust is None else method.robust_test
-            verdict = test(self, self.at(number - 1))
-            # The F test of a first direction is the same at any scaling. A score test is not, so it
-            # must allow for a scaling that was picked as the best of three.
-            picked = self.data.options.scale == "auto" and (
-                self.data.power or not method.scaling_margin
-            )
-            if picked and self.yardstick is None:
-                name = f"{verdict.test}, times 3 for the choice of scaling"
-                verdict = verdict._replace(pvalue=min(3 * verdict.pvalue, 1.0), test=name)
-            self._verdicts[number] = verdict
+            test = self.method.test if self.robust is None else self.method.robust_test
+            self._verdicts[number] = test(self, self.at(number - 1))
         return self._verdicts[number]
+
+    def for_choice_of_scaling(self, verdict: Verdict) -> Verdict:
+        """Allow, in a test that depends on the scaling, for one that y picked from three."""
+        picked = self.data.power or not self.method.scaling_margin
+        if not (picked and self.data.options.scale == "auto"):
+            return verdict
+        name = f"{verdict.test}, times 3 for the choice of scaling"
+        return verdict._replace(pvalue=min(3 * verdict.pvalue, 1.0), test=name)
+
+    def without_cov_type(self) -> "FitSequence":
+        """Return the same fits with the tests that they would have by default."""
+        if self.data.options.cov_type == "auto":
+            return self
+        return self._retested(replace(self.data.options, cov_type="auto", cov_kwds=None))
+
+    def _retested(self, options: Options) -> Self:
+        other = copy(self)
+        other.data, other._verdicts = self.data.with_options(options), {}
+        for stale in ("robust", "linear_model", "mixed_model", "before_tuning"):
+            vars(other).pop(stale, None)
+        return other
 
     def sensitivity(self, fit: Fit) -> Sensitivity:
         """Return how a fit moves with y."""
@@ -247,13 +263,31 @@ class FitSequence:
     @lazy
     def reference(self) -> Reference:
         """The ridge fit that should predict best."""
-        return Reference.of(self.data, self.units, self.noise.known_variances, exact=True)
+        return Reference.of(self.data, self.units, self.noise.known_variances)
 
     @property
     def response_weights(self) -> Array:
         """Weights for the responses' squared errors, so that units do not matter unless pooled."""
         shape = self.noise.shape
         return ratio(1.0, self.ols.y_squares if shape is None else shape.diagonal())
+
+    def overall_error(self, errors: Array) -> Array:
+        """Combine (..., r) squared errors: by their geometric mean, unless they are pooled.
+
+        In a plain mean, a response that cannot be predicted would outvote all that can.
+        """
+        weights = self.response_weights
+        if self.noise.pooled or np.count_nonzero(weights) <= 1:
+            return errors @ weights
+        relative = np.maximum(errors * weights, EXACT_FIT**2 / self.ols.nobs)
+        return np.exp(np.log(relative[..., weights > 0]).mean(axis=-1))
+
+    @property
+    def needs_check(self) -> bool:
+        """Whether the test's count is to be checked by cross-validation."""
+        independent = self.ols.nobs if self.units is None else self.units.n_groups
+        few = self.ols.wide or independent < MANY_ROWS * self.ols.rank
+        return self.data.untuned is not None or (few and self.data.has_folds)
 
 
 def held_out_test(fits: FitSequence, before: Fit) -> Verdict:

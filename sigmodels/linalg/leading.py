@@ -1,4 +1,4 @@
-"""A large problem cut down to its leading axes, which is enough for choosing a scaling or a count.
+"""A large problem cut down to its leading axes, which is enough for choosing a scaling.
 
 Most of a spectrum's axes are far smaller than any penalty that suits it. Ridge regression leaves
 them all but unfitted, so they may as well be counted among the residuals.
@@ -11,8 +11,7 @@ import numpy as np
 from sigmodels.linalg.arrays import Array, column_squares
 from sigmodels.linalg.compress import orthonormalised
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.least_squares import LeastSquares, restore_rows
-from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.least_squares import LeastSquares
 
 AXES = 128
 MOST_MISSED = 0.3  # of ridge's degrees of freedom, that the axes left out may hold
@@ -64,10 +63,3 @@ class Leading(LeastSquares):
     def y_squares(self) -> Array:
         """The total sum of squares of each response."""
         return column_squares(self.whole_y)
-
-    def scores(self, rows: Rows, exact: bool) -> tuple[Array, Array, Array]:
-        """Return every row's orthonormal Z, its U by ``spectrum``, and its Y."""
-        u, block = np.empty((rows.length, self.rank)), np.empty((rows.length, rows.n_responses))
-        restore_rows(self.constant, self.basis @ self.spectrum.u, u)
-        restore_rows(self.constant, self.whole_y, block)
-        return self.constant[:, None] / self.fixed_root, u, block

@@ -220,7 +220,7 @@ class LeastSquares:
             return self.x, self.y
         block = np.empty((max(n, p + self.y.shape[1]), p + self.y.shape[1]), order="F")
         block[:n, :p], block[:n, p:], block[n:] = self.x, self.y, 0.0
-        root = root_of(block)
+        root = root_of(block)[:n]
         return root[:, :p], root[:, p:]
 
     @lazy
@@ -277,9 +277,8 @@ class LeastSquares:
     def scores(self, rows: Rows, exact: bool) -> tuple[Array, Array, Array]:
         """Return every row's orthonormal Z, its U by ``svd`` or ``spectrum``, and its Y."""
         (s, u, _), f = self.svd if exact else self.spectrum, rows.n_fixed
-        if not (
-            exact or self.triangular or f != 1 or len(u) < len(self.x)
-        ):  # U needs only its constant put back
+        in_rows = self.triangle[0] is self.x and not self.triangular
+        if in_rows and f == 1 and not exact:  # U needs only its constant put back
             out = np.empty((rows.length, len(s) + rows.n_responses))
             restore_rows(self.constant, np.hstack([u, self.y]), out)
             return self.constant[:, None] / self.fixed_root, out[:, : len(s)], out[:, len(s) :]

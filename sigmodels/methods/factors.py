@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.inference.score_test import score_test
 from sigmodels.inference.sensitivity import by_probing
 from sigmodels.inference.sequence import FitSequence, Verdict
+from sigmodels.inference.signal import signal_left
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.methods.pls import leading_combination
 from sigmodels.methods.significance import SR
@@ -31,8 +31,8 @@ def most_significant_factor(fit: Regressor) -> Iterator[Array]:
 
 def largest_root_test(fits: FitSequence, before: Fit) -> Verdict:
     """Test the greatest tau of any further direction of rank one."""
-    if (yardstick := fits.yardstick) is None:
-        return score_test(before)
+    yardstick = fits.yardstick
+    assert yardstick is not None
     tau = float(np.linalg.norm(before.lack_of_fit @ yardstick.mixing.forward, 2) ** 2)
     q = fits.ols.rank - before.count
     name = "Roy's largest-root test of the lack of fit left by the factors before"
@@ -44,7 +44,7 @@ FACTORS = replace(
     title="Significance Regression factors",
     directions=most_significant_factor,
     spectral=True,
-    test=largest_root_test,
+    test=lambda fits, before: signal_left(fits, before, lambda: largest_root_test(fits, before)),
     sensitivity=by_probing,
     converges=False,
 )

@@ -55,6 +55,5 @@ PCR = {
         test=_best_component_test,
         robust_test=_best_component_test,
         sensitivity=partial(by_probing, picks=True),
-        default_selector="test or cv",  # ridge is no guide to a few components picked from many
     ),
 }

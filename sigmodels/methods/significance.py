@@ -12,13 +12,11 @@ other method is written as its differences from this one.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sigmodels.inference.kurtosis import allowing_for_kurtosis
-from sigmodels.inference.noise import Yardstick
 from sigmodels.inference.robust_tests import robust_lack_of_fit
-from sigmodels.inference.score_test import score_test
 from sigmodels.inference.selection import SELECTORS
 from sigmodels.inference.sensitivity import of_polynomial
 from sigmodels.inference.sequence import FitSequence, Method, Verdict
+from sigmodels.inference.signal import signal_left
 from sigmodels.linalg.arrays import Array, squares
 from sigmodels.options import Options
 from sigmodels.path.fit import Fit
@@ -37,18 +35,18 @@ def most_significant(fit: Regressor) -> Iterator[Array]:
 
 
 def lack_of_fit_test(fits: FitSequence, before: Fit) -> Verdict:
+    """Test the next direction: by F, helped by the likelihood ratio where residuals are few."""
+    return signal_left(fits, before, lambda: f_test(fits, before))
+
+
+def f_test(fits: FitSequence, before: Fit) -> Verdict:
     """Test that greatest tau, which is |X(r~ - b)|^2 / s^2, by F on the dimensions left.
 
     It is exact for the first direction. Later ones are conservative, because the directions
-    before have already taken some of the noise. With no s^2, a score test stands in.
+    before have already taken some of the noise.
     """
-    verdict = _f_test(fits, fits.yardstick, before) if fits.yardstick else score_test(before)
-    if fits.data.discrete and not before.count:
-        return allowing_for_kurtosis(fits, verdict)
-    return verdict
-
-
-def _f_test(fits: FitSequence, yardstick: Yardstick, before: Fit) -> Verdict:
+    yardstick = fits.yardstick
+    assert yardstick is not None
     # For one response, mixing.forward is 1 / s; for several, it whitens them.
     tau = float(squares((before.lack_of_fit @ yardstick.mixing.forward).ravel()))
     n_free = fits.ols.rank * yardstick.rank - before.count * fits.method.path_type.parameters(
@@ -60,6 +58,13 @@ def _f_test(fits: FitSequence, yardstick: Yardstick, before: Fit) -> Verdict:
 
 def stop_at_first_insignificant(fits: FitSequence, options: Options) -> int:
     """Return the number of directions before the first with p >= alpha (equation 43)."""
+    if options.select == "auto":  # so that cov_type changes the p-values, and not the fit
+        fits = fits.without_cov_type()
+    if options.published and fits.yardstick is None:
+        raise ValueError(
+            f"the paper's F test needs more rows than predictors, and there are {fits.ols.nobs} "
+            f'and {fits.ols.x.shape[1]}; leave out method="paper", or give ncomp or select="cv"'
+        )
     most = fits.ols.rank if options.max_ncomp is None else min(options.max_ncomp, fits.ols.rank)
     for number in range(1, most + 1):
         if not fits.test(number).pvalue < options.alpha or fits.at(number).count < number:

@@ -75,7 +75,7 @@ def sparse_pls_with(sparsity: float | None) -> Method:
 
     def tuned(fits: FitSequence) -> Method:
         rules = (replace(method, directions=_rule(sparse_fits, each)) for each in SPARSITIES)
-        cv = BestOf([fits.validation_of(rule) for rule in rules], fits.response_weights)
+        cv = BestOf([fits.validation_of(rule) for rule in rules], fits.overall_error)
 
         def best(count: int) -> float:
             return SPARSITIES[cv.best(count)]

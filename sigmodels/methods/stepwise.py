@@ -44,5 +44,4 @@ STEPWISE = replace(
     sensitivity=partial(by_probing, picks=True),
     converges=False,
     sparse=True,
-    default_selector="test or cv",  # ridge is no guide to a sparse model
 )

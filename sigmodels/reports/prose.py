@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.inference.covariances import COVARIANCES
+from sigmodels.options import ROBUST
 from sigmodels.reports.text import TextTable
 from sigmodels.results.findings import Findings
 from sigmodels.results.members import Members
@@ -179,14 +180,9 @@ def _selection(result: Members) -> str:
     selection, alpha = result.settings["selection"], result.settings["alpha"]
     if (tuning := result.settings["tuning"]) and not result.settings["sparse"]:
         return f"the coefficients themselves; {tuning}" if result.ncomp else "the mean model"
-    if selection == "nearest":
-        tested = result.settings["tested_ncomp"]
-        why = f"the test's {tested} should predict clearly worse"
-        why = "the rows are too few for the F test" if tested == "none" else why
-        why = "no F test allows for learned weights" if hasattr(result, "band_weights") else why
-        if result.settings["family"] != "gaussian":
-            return "the fewest that come near the fit of ridge regression"
-        return f"chosen as the fit nearest to ridge regression, since {why}"
+    tested = result.settings["tested_ncomp"]
+    if selection == "nearest":  # in a model that 0.2 saved
+        return "chosen as the fit nearest to ridge regression"
     if selection in ("cv", "onesigma"):
         error = {
             "gaussian": "RMSECV",
@@ -194,12 +190,15 @@ def _selection(result: Members) -> str:
             "poisson": "held-out deviance",
         }.get(result.settings["family"], "held-out log loss")
         rule = f"least {error}" if selection == "cv" else f"the one-sigma rule on {error}"
-        return f"chosen by {rule} ({result.cv.folds})"
+        overruled = f"; the test gives {tested}" * (tested != "none")
+        return f"chosen by {rule} ({result.cv.folds}){overruled}"
+    plain = tested != "none" and result.settings["cov_type"] in ROBUST
     return {
         "fixed": "as given",
         "bic and lrt": f"chosen by BIC, within the likelihood-ratio test at alpha = {alpha:g}",
         "all": "from the basis given",
-        "test": f"chosen by the significance test at alpha = {alpha:g}",
+        "test": f"chosen by the significance test at alpha = {alpha:g}"
+        + ", made with the default cov_type" * plain,
         "lrt": f"chosen by the likelihood-ratio test at alpha = {alpha:g}",
     }.get(selection, f"chosen by least {selection.upper()}")
 
@@ -292,6 +291,8 @@ def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
             "Terms: each is tested given all others but the interactions that contain it"
             + ", for all responses at once" * (len(result.responses) > 1)
             + "."
+            + " On 1 and inf df, F is a chi-square or likelihood ratio statistic."
+            * bool(((findings.terms.df == 1) & np.isinf(findings.terms.df_resid)).any())
         )
     if findings.sets is None:
         yield (
@@ -352,19 +353,24 @@ def _on_families(result: Members, family: str) -> Iterator[str]:
         )
     yield (
         "Tests and intervals of coefficients are Wald's, about the maximum likelihood estimate; "
-        "or about Firth's, where that is infinite or events are few."
+        "or about Firth's, where that is infinite or events are few. Terms and sets have Rao's "
+        "score test."
     ) * bool(np.isfinite(result.bse).any())
 
 
-def _tau(test: str) -> str:
-    if "score test" in test:
-        return "tau is how well the residuals line up with the predictors; chance gives about 1."
-    if "held-out" in test:
-        return "tau is that gain in standard errors; chance gives about 0 or less."
-    if "likelihood" in test:
-        return "tau is twice the gain in log likelihood; chance gives about df."
-    what = "the direction explains" if "adds" in test else "is still there to explain"
-    return f"tau is what {what}, in units of the error variance; chance gives about df."
+def _tau(tests: str) -> str:
+    """Say what tau is in each of the tests named."""
+    meanings = {
+        "score test": "how well the residuals line up with the predictors; chance gives about 1",
+        "held-out": "that gain in standard errors; chance gives about 0 or less",
+        "likelihood": "twice the gain in log likelihood; chance gives about df or less",
+        "adds": "what it explains, in units of the error variance; chance gives about df",
+        "": "what is still there to explain, in units of the error variance; chance gives about df",
+    }
+    found = [next(m for key, m in meanings.items() if key in test) for test in tests.split("; ")]
+    return f"tau is {found[0]}." + "".join(
+        f" In the other, it is {each}." for each in dict.fromkeys(found) if each != found[0]
+    )
 
 
 def _cause_of_bias(result: Members) -> str:

@@ -1,5 +1,6 @@
 """A joint confidence region."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,9 @@ class Region:
     """The ellipsoid of all ``center + axes @ u`` with ``|u| <= 1``.
 
     With fewer axes than terms it is flat: under ``"small_bias"``, it lies inside the span of the
-    directions.
+    directions. A generalised model's region is all that Rao's score test does not reject.
+    ``contains`` makes that test, and the ellipsoid, which is all that a saved model keeps, is an
+    approximation to it.
 
     Attributes
     ----------
@@ -24,8 +27,10 @@ class Region:
     alpha : float
     """
 
-    def __init__(self, wald: Wald, estimate: pd.Series, alpha: float) -> None:
-        self._wald, self._estimate = wald, estimate.to_numpy()
+    def __init__(
+        self, wald: Wald, estimate: pd.Series, alpha: float, pvalue: Callable[[Array], float] | None
+    ) -> None:
+        self._wald, self._estimate, self._pvalue = wald, estimate.to_numpy(), pvalue
         self._threshold = wald.null.isf(alpha)
         self.center, self.alpha = pd.Series(wald.effect, estimate.index, copy=True), alpha
 
@@ -53,6 +58,8 @@ class Region:
         >>> res.conf_region().contains(res.params)
         True
         """
+        if self._pvalue is not None:
+            return self._pvalue(self._point(r)) >= self.alpha
         return self._wald.statistic(self._point(r)) <= self._threshold
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -10,7 +10,13 @@ from sigmodels.formula.terms import Term, terms_of
 from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.linear_model import Test
 from sigmodels.inference.model import Model
-from sigmodels.inference.terms import Hypothesis, seconds_for_test, significant_sets, tests_of
+from sigmodels.inference.terms import (
+    Hypothesis,
+    overall_tests,
+    seconds_for_test,
+    significant_sets,
+    tests_of,
+)
 from sigmodels.linalg.arrays import Array
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.threads import with_suited_blas
@@ -50,7 +56,8 @@ class Tests(View):
 
         The tests are about the true coefficients, whatever the number of components kept, and
         follow a robust ``cov_type``. A range or block is one term. With several responses in view
-        each test is of them all, by the Hotelling-Lawley trace.
+        each test is of them all, by the Hotelling-Lawley trace. A term that holds all the shrunk
+        predictors has the first direction's test. A generalised model's tests are Rao's score.
 
         Parameters
         ----------
@@ -60,9 +67,9 @@ class Tests(View):
         Returns
         -------
         DataFrame
-            ``df``, ``df_resid``, the F ``statistic`` and its ``pvalue``, by term. Where predictors
-            outnumber rows, a shrunk term has the best of a few tests, with its p-value adjusted
-            for that; and if such terms are over 20, those of one column have NaN.
+            ``df``, ``df_resid``, the F ``statistic`` and its ``pvalue``, by term. With few rows a
+            block may instead show a likelihood ratio, on 1 and infinite df. Where predictors
+            outnumber rows and the shrunk terms are over 20, those of one column have NaN.
 
         Examples
         --------
@@ -106,8 +113,8 @@ class Tests(View):
             lengths = np.linalg.norm(own, axis=0).clip(TINY)
             coding = np.linalg.lstsq(own / lengths, theirs)[0] / lengths[:, None]
             if np.allclose(own @ coding, theirs, atol=1e-7 * np.abs(theirs).max(axis=0)):
-                added_space = fits.linear_model.beyond_span(coding)
-                return table_of_tests(fits.linear_model.tests(added_space, [self._view]), [name])
+                full = self._model.evidence_under(np.arange(0), coding=coding).linear_model
+                return table_of_tests(full.tests(full.beyond_span(coding), [self._view]), [name])
         raise ValueError("the larger model must have all the terms of the smaller, and more")
 
     def _has_more_columns_than(self, small: "Tests") -> bool:
@@ -158,7 +165,11 @@ class Tests(View):
 
     @property
     def f_pvalue(self) -> Any:
-        """The p-value of ``fvalue``."""
+        """The p-value of the test of all the terms.
+
+        It is that of ``fvalue`` with twice as many rows as predictors, unless the response has very
+        heavy tails. With no fixed terms and one response, it is always the first direction's.
+        """
         return self._per_response(self._overall[:, 3])
 
     def findings(self, alpha: float = 0.05, sets: bool | None = None) -> Findings:
@@ -227,13 +238,11 @@ class Tests(View):
 
     @property
     def _overall(self) -> Array:
-        known, r = self._model.findings, len(self._model.equation.coef)
+        known = self._model.findings
         if "overall" not in known:
-            everything = Hypothesis(np.arange(int(self._about.design.intercept), len(self._terms)))
-            if self._live("F test").evidence.ols.wide:
-                known["overall"] = np.full((r, len(Test._fields)), np.nan)
-            else:
-                known["overall"] = self._tests([everything], list(range(r)), "F test")[0]
+            model = self._live("F test")
+            shape = model.evidence.ols.x.shape
+            known["overall"] = with_suited_blas(lambda: overall_tests(model), *shape)
         return np.asarray(known["overall"])
 
     @property

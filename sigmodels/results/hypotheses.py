@@ -200,8 +200,8 @@ class Hypotheses(Coefficients):
         products = (b for b in self._about.design.right if isinstance(b, Product) and b.categorical)
         return {b.variables[0].name: b for b in products if len(b.variables) == 1}
 
-    def _joint(self, terms: Sequence[Hashable] | None) -> tuple[Wald, pd.Series]:
-        """Return the joint inference on some terms, and their restricted estimates."""
+    def _joint(self, terms: Sequence[Hashable] | None) -> tuple[Wald, pd.Series, Index]:
+        """Return the joint inference on some terms, their restricted estimates and positions."""
         design = self._about.design
         chosen = np.arange(int(design.intercept), len(self._terms))
         if terms is not None:
@@ -217,7 +217,7 @@ class Hypotheses(Coefficients):
                 'its level; name those as terms=, or use update(cov_type="posterior")'
             )
         point = self._model.equation.params()[self._shown].ravel()[at]
-        return wald, pd.Series(point, self._parameters[at])
+        return wald, pd.Series(point, self._parameters[at]), chosen
 
     def _picking(self, chosen: Index) -> tuple[Array, Index]:
         """Return rows that pick some terms for each response in view, and their positions."""

@@ -100,7 +100,7 @@ class Predictions(View):
         >>> res = sg.sr("fat ~ x001 + ... + x100", meat[:120])
         >>> res.get_prediction(meat[120:121]).conf_int(obs=True).round(1)
                 0     1
-        129  20.1  28.5
+        129  19.8  28.8
         """
         rows = self._new_rows(_either(new, exog), self._needed(intervals=True))
         if rows.table is None and weights is None:

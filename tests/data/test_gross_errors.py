@@ -181,4 +181,4 @@ def test_a_rare_dummy_keeps_its_effect_and_factors_alone_will_do():
 def test_a_weight_falls_as_the_square_between_its_two_limits(monkeypatch):
     errors = np.append([3.4, 4.25, 5.1], np.full(57, 1.2816))[:, None]  # whose robust sd is 1
     monkeypatch.setattr("sigmodels.inference.gross_errors._held_out_errors", lambda *_: errors)
-    close(sg.sr("y1 ~ .", collinear(), robust=True).weights[:4], [1, 0.25, 0, 1])
+    close(sg.sr("y1 ~ .", collinear(), ncomp=2, robust=True).weights[:4], [1, 0.25, 0, 1])

@@ -95,7 +95,9 @@ def test_terms_and_sets_are_tested_on_the_spectrum_as_given(n):
     data = spectra(n).assign(y=lambda d: d.y + d.w)
     res = sg.sr(f"y ~ fixed(t) + spectrum({BLOCK}) + w", data)
     plain = sg.sr(f"y ~ fixed(t) + ({BLOCK}) + w", data, scale=False)
-    close(res.anova(), plain.anova())
+    pd.testing.assert_frame_equal(
+        res.anova().reset_index(drop=True), plain.anova().reset_index(drop=True)
+    )
     close(res.t_test("t").conf_int(), plain.t_test("t").conf_int())
     pd.testing.assert_frame_equal(res.significant_sets(), plain.significant_sets())
     assert res.bse.drop("t").isna().all() and ["w"] in res.significant_sets().predictors.tolist()

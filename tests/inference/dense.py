@@ -121,43 +121,22 @@ def least_noise(data, response):
     return np.min(variances[room >= 0] * np.exp(-np.sqrt(2 * room[room >= 0] / len(z))))
 
 
-def saddlepoint(statistic, values, df):
-    """Return P(sum(values chi2) > statistic sum(chi2)), by Lugannani and Rice."""
-    c = (values - statistic) / values.max()
-    t = optimize.brentq(
-        lambda t: np.sum(df * c / (1 - 2 * t * c)),
-        0.5 / c.min() + 1e-9,
-        0.5 / c.max() - 1e-9,
-        xtol=1e-14,
-    )
-    w = np.sign(t) * np.sqrt(np.sum(df * np.log(1 - 2 * t * c)))
-    u = t * np.sqrt(np.sum(2 * df * (c / (1 - 2 * t * c)) ** 2))
-    return stats.norm.sf(w) + stats.norm.pdf(w) * (1 / u - 1 / w)
+def likelihood_ratio(x, y, scores=None):
+    """Return twice the gain in restricted likelihood from X X' / penalty in the rows' covariance.
 
+    The responses may have any covariance. The likelihood is that of contrasts off the scores.
+    """
+    off = np.eye(len(y)) if scores is None or not scores.size else linalg.null_space(scores.T)
+    e, kernel, values = off.T @ y, off.T @ x @ x.T @ off, linalg.svdvals(x) ** 2
 
-def sphericity(data, y, set_aside):
-    """Return the score statistic over its mean, and its p-value, off some columns."""
-    off = linalg.null_space(set_aside.T) if set_aside.size else np.eye(len(y))
-    e, kernel = off.T @ y, off.T @ data.x @ data.x.T @ off
-    e, dimension, values = e / np.linalg.norm(e, axis=0), len(e), np.linalg.eigvalsh(kernel)
-    statistic = np.mean(quadratic(e.T, kernel))
-    # Correlated responses count as fewer: match the variance of the mean of their statistics.
-    overlap = (dimension * np.mean((e.T @ e) ** 2) - 1) / (dimension - 1)
-    copies = ((dimension + 2) / overlap - 2) / dimension
-    return statistic / values.mean(), saddlepoint(statistic, values, copies)
+    def deviance(log_penalty):
+        v = np.eye(len(e)) + kernel * np.exp(-log_penalty)
+        log_dets = [np.linalg.slogdet(each)[1] for each in (v, e.T @ np.linalg.solve(v, e))]
+        return e.shape[1] * log_dets[0] + len(e) * log_dets[1]
 
-
-def best_axes(data, k):
-    """Return the k principal axes, chosen in turn, that add most to the score statistic."""
-    u, s, _ = np.linalg.svd(data.x, full_matrices=False)
-    y, chosen = data.y, []
-    for _ in range(k):
-        shares = (u.T @ y) ** 2 / np.sum(y**2, axis=0)
-        excess = np.sum((s[:, None] ** 2 - s**2 @ shares) * shares, axis=1)
-        excess[chosen] = -np.inf
-        chosen.append(excess.argmax())
-        y = y - np.outer(u[:, chosen[-1]], u[:, chosen[-1]] @ y)
-    return u[:, chosen]
+    least = values[values > 1e-12 * values[0]][-1]
+    grid = np.linspace(np.log(least / 300), np.log(values[0] * 300), 500)
+    return max(deviance(np.inf) - min(map(deviance, grid)), 0)
 
 
 def f_with_moments(statistic, mean, variance, numerator_df):

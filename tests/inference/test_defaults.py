@@ -68,30 +68,71 @@ def reference(data, j, y, groups=None, likely=None):
     )
 
 
-@pytest.mark.parametrize(("n", "p", "r"), [(20, 30, 1), (20, 30, 2), (26, 18, 1), (30, 12, 2)])
-def test_the_test_stands_unless_it_is_far_from_ridge(n, p, r):
-    outcomes = set()
-    for seed in range(8):
-        frame = collinear(n, p, r, seed, noise=2.0**seed).assign(w=np.linspace(1, 2, n))
-        (x, y), formula = arrays(frame), f"{left_of(frame)} ~ ."
-        data, res = (
-            dense.Data(x, y, frame.w),
-            sg.sr(formula, frame, scale=False, weights="w", max_ncomp=10),
-        )
-        slopes = np.array(
-            [res.update(ncomp=k).params.to_numpy()[1:].reshape(p, r) for k in range(11)]
-        )
-        distance = np.zeros(11)
-        for j in range(r):
-            coef, penalties, mse = reference(data, j, y[:, j])
-            metric = data.a + stats.gmean(penalties) * np.eye(p)
-            distance += dense.quadratic(slopes[:, :, j] - coef, metric) / (n * mse * r)
-        tested = res.update(select="test", max_ncomp=10).ncomp if data.df else None
-        stands = tested is not None and distance[tested] - distance.min() <= 0.05
-        assert res.ncomp == (tested if stands else np.argmax(distance <= distance.min() + 1e-3))
-        assert ("nearest to ridge" in " ".join(str(res.summary()).split())) != stands
+@pytest.mark.parametrize(
+    ("n", "p", "r", "pooled"), [(20, 30, 1, 0), (26, 18, 1, 0), (30, 12, 2, 0), (30, 12, 2, 1)]
+)
+def test_the_test_stands_unless_its_error_is_5_percent_above_the_least(n, p, r, pooled):
+    outcomes, options = set(), {"scale": False, "response_cov": "pooled" if pooled else "auto"}
+    for seed in range(10):
+        frame = collinear(n, p, r, seed, noise=1.6**seed / 2)
+        formula, y = f"{left_of(frame)} ~ .", arrays(frame)[1]
+        errors = np.zeros((9, r))
+        for i in range(n):
+            fold = sg.sr(formula, frame.drop(index=i), ncomp=0, groups=False, **options)
+            coefs = [fold.update(ncomp=k).params.to_numpy() for k in range(9)]
+            errors += (np.append(1, frame.iloc[i, r:]) @ np.reshape(coefs, (9, -1, r)) - y[i]) ** 2
+        overall = errors.mean(axis=1) if pooled else stats.gmean(errors, axis=1)
+        res = sg.sr(formula, frame, max_ncomp=8, **options)
+        tested = res.update(select="test", max_ncomp=8).ncomp
+        stands = overall[tested] <= 1.05 * overall.min()
+        assert res.ncomp == (tested if stands else overall.argmin())
+        assert (f"the test gives {tested}" in " ".join(str(res.summary()).split())) != stands
         outcomes.add(stands)
-    assert outcomes == ({True, False} if data.df else {False})
+        if len(outcomes) == 2 and seed > 2:
+            return
+    pytest.fail("the test was never overruled, or never stood")
+
+
+def test_with_ten_rows_for_each_predictor_the_test_is_not_checked():
+    for n, checked in (49, True), (50, False):
+        frame = collinear(n, 5, noise=0.5)
+        res = sg.sr("y1 ~ .", frame, alpha=1e-300)
+        assert res.update(select="test", alpha=1e-300).ncomp == 0 and bool(res.ncomp) == checked
+
+
+def test_a_response_of_noise_does_not_outvote_a_real_one():
+    meat = dataset("regression/spectra_tecator_fat.csv.gz")
+    meat["noise"] = np.random.default_rng(0).normal(size=len(meat))
+    alone = sg.sr("y ~ . - noise", meat[:140]).predict(meat[140:])
+    beside = sg.sr("y + noise ~ .", meat[:140]).predict(meat[140:]).y
+    assert np.std(beside - meat.y) < 1.15 * np.std(alone - meat.y)
+
+
+@pytest.mark.parametrize("fit", [sg.sr, sg.pcr, sg.stepwise])
+@pytest.mark.parametrize("n", [12, 40, 200])
+def test_cov_type_changes_the_fit_only_if_the_test_is_asked_for(fit, n):
+    differs = False
+    for seed in range(5):
+        frame = collinear(n, 8, seed=seed, noise=0)
+        frame.y1 += np.random.default_rng(9).normal(size=n) * frame.x1**2
+        plain = fit("y1 ~ .", frame)
+        for res in fit("y1 ~ .", frame, cov_type="HC3"), plain.update(cov_type="HC3"):
+            close(res.params, plain.params)
+        tested = res.update(select="test")
+        assert tested.directions.retained.equals(tested.directions.pvalue < 0.1)
+        differs |= tested.ncomp != plain.ncomp
+    assert differs
+
+
+def test_the_interval_allows_for_the_count_having_been_checked():
+    frame = collinear(30, 20, seed=8, noise=4)
+    res = sg.sr("y1 ~ .", frame, scale=False)
+    squared = np.array([res.update(ncomp=k).cv.resid ** 2 for k in range(len(res.cv.rmsep))])
+    chosen = (squared.sum(axis=1, keepdims=True) - squared).argmin(axis=0)
+    optimism = squared[chosen, np.arange(30)].sum() / squared.sum(axis=1).min()
+    widths = [each.get_prediction().se_obs.mean() for each in (res, res.update(ncomp=res.ncomp))]
+    assert res.settings["selection"] == "test" and optimism > 1.05
+    close(widths[0] / widths[1], np.sqrt(optimism), 0.02)
 
 
 def test_held_out_errors_cannot_choose_a_penalty_that_explodes():
@@ -227,7 +268,7 @@ def test_replicates_are_found_in_any_order_and_units(seed, p):
     res = sg.sr("y1 ~ .", shuffled, ncomp=1)
     assert res.settings["groups"] == {"count": 15, "origin": "found"}
     folds = res.cv.splits
-    assert sum(shuffled.y1.iloc[test].nunique() for test in folds.tests) == 15 and len(folds) == 10
+    assert sum(shuffled.y1.iloc[test].nunique() for test in folds.tests) == 15 == len(folds)
 
 
 def test_ties_in_the_response_are_not_replicates_but_copies_are():
@@ -281,23 +322,14 @@ def test_an_envelope_does_not_overshoot_with_many_predictors():
     )
 
 
-def test_a_score_test_allows_for_the_choice_of_scaling():
-    frame = in_units(20, 30, 1, 0, 1e4)
-    chosen, given = (sg.sr("y1 ~ .", frame, scale=scale, ncomp=3) for scale in ("auto", True))
-    assert chosen.settings["scale"] == "unit variance"
-    close(chosen.directions.pvalue, np.minimum(3 * given.directions.pvalue, 1))
-    assert sg.sr("y1 ~ x1 + x30", frame).directions.pvalue[1] == pytest.approx(
-        sg.pls("y1 ~ x1 + x30", frame).directions.pvalue[1]
-    )
-
-
 @pytest.mark.parametrize("n", [40, 41, 44])
 def test_nearly_square_and_nearly_singular_data_predicts_as_well_as_ridge(n):
-    rng = np.random.default_rng(0)
-    turn = np.linalg.qr(rng.normal(size=(40, 40)))[0]
-    sources = rng.normal(size=(n + 500, 40))
-    x = sources * np.geomspace(1, 1e-9, 40) @ turn
-    y = sources[:, :8].sum(axis=1) + 0.5 * rng.normal(size=len(x))
-    fits = (fit("y ~ x", {"x": x[:n], "y": y[:n]}) for fit in (sg.sr, sg.ridge))
-    ours, ridges = (np.std(res.predict({"x": x[n:]}) - y[n:]) for res in fits)
-    assert ours < 1.1 * ridges
+    ratios = []
+    for rng in map(np.random.default_rng, range(10)):
+        turn = np.linalg.qr(rng.normal(size=(40, 40)))[0]
+        sources = rng.normal(size=(n + 500, 40))
+        x = sources * np.geomspace(1, 1e-9, 40) @ turn
+        y = sources[:, :8].sum(axis=1) + 0.5 * rng.normal(size=len(x))
+        fits = (fit("y ~ x", {"x": x[:n], "y": y[:n]}) for fit in (sg.sr, sg.ridge))
+        ratios.append(np.divide(*(np.std(res.predict({"x": x[n:]}) - y[n:]) for res in fits)))
+    assert np.mean(ratios) < 1.1 and max(ratios) < 1.3

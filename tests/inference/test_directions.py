@@ -21,27 +21,6 @@ def slopes(res, k):
     return res.update(ncomp=k).params.to_numpy()[1:].reshape(res.x_weights.shape[0], -1)
 
 
-@pytest.mark.parametrize(("fit", "r"), [(sg.sr, 1), (sg.pls, 3)])
-@pytest.mark.parametrize("seed", range(4))
-def test_the_score_test(fit, r, seed):
-    frame, formula, data = setting(18, 30, r, seed)
-    res = fit(formula, frame, ncomp=3, scale=False)
-    for k in range(4):
-        scores = data.x @ res.x_weights.to_numpy()[:, :k]
-        tau, pvalue = dense.sphericity(data, data.y, scores)
-        second = dense.sphericity(data, data.y, dense.best_axes(data, k))[1]
-        close(res.directions.loc[k + 1, ["tau", "df"]], [tau, 17 - k])
-        close(res.directions.pvalue[k + 1], max(pvalue, second), 1e-5)
-
-
-def test_the_score_test_with_a_few_repeated_rows():
-    frame, formula, _ = setting(18, 30, 1)
-    frame.iloc[:2, 1:] = frame.iloc[2:4, 1:].to_numpy()
-    data = dense.Data(*arrays(frame))
-    found = sg.sr(formula, frame, ncomp=0, scale=False).directions
-    close(found.loc[1, ["tau", "pvalue"]], dense.sphericity(data, data.y, np.zeros(0)), 1e-6)
-
-
 @pytest.mark.parametrize(("fit", "spent"), [(sg.sr, 1), (sg.pls, 3)])
 @pytest.mark.parametrize("df", [7, 20])
 def test_several_responses_are_whitened(fit, spent, df):
@@ -58,7 +37,7 @@ def test_several_responses_are_whitened(fit, spent, df):
 def test_too_few_residuals_to_whiten_them(r, df):
     frame, formula, data = setting(5 + df, 4, r)
     res, correlation = (
-        sg.sr(formula, frame, ncomp=1),
+        sg.sr(formula, frame, ncomp=1, method="paper", response_cov="auto"),
         np.corrcoef(data.resid.T @ linalg.helmert(5 + df)),
     )
     worth = r**2 / np.clip((df * np.sum(correlation**2) - r**2) / (df - 1), r, r**2)  # Huynh-Feldt
@@ -141,10 +120,6 @@ def test_distributions_at_their_edges():
     for tail in (distributions.roy_sf, distributions.wishart_root_sf):
         close(tail(9.0, 1, 4, 20), stats.f.sf(9 / 4, 4, 20))
     close(distributions.wishart_root_sf(9.0, 4, 1, 20), stats.f.sf(9 / 4, 4, 20))
-    values, df = np.array([1.0, 0.2]), np.array([3.0, 9.0])
-    beside = np.mean([dense.saddlepoint(0.4 + step, values, df) for step in (-1e-3, 1e-3)])
-    close(distributions.quadratic_ratio_sf(0.4, values, df), beside, 1e-4)
-    assert [distributions.quadratic_ratio_sf(x, values, df) for x in (0.2, 1.0)] == [1, 0]
 
 
 @pytest.mark.parametrize(("n", "p", "known"), [(30, 10, None), (20, 30, None), (20, 30, 9.0)])

@@ -284,3 +284,42 @@ def test_the_summary_says_that_outcomes_are_separated():
     mixed, apart = (" ".join(str(res.summary()).split()) for res in fits)
     assert "separate the outcomes" not in mixed
     assert "separate the outcomes" in apart and "tested on groups" not in apart
+
+
+@families
+def test_a_term_has_raos_score_test(family):
+    data = outcomes(family).assign(offset=lambda d: np.log(d.t))
+    res = sg.sr("y1 ~ x1 + x2 + x3 + offset(offset)", data, family=family, noise_variance=1)
+    null = smf.glm("y1 ~ x1 + x3", data, family=THEIRS[family](), offset=data.offset).fit(tol=1e-13)
+    theirs = null.score_test(data[["x2"]].to_numpy())
+    close(res.anova().statistic["x2"], theirs.statistic, 1e-6)
+    smaller = sg.sr("y1 ~ x1 + x3 + offset(offset)", data, family=family, noise_variance=1)
+    close(sg.anova(smaller, res).statistic.iloc[-1], theirs.statistic, 1e-6)
+
+
+def test_a_region_is_what_raos_test_does_not_reject():
+    data = outcomes("binomial", 80, 2)
+    res, inside = sg.sr("y1 ~ x1 + x2", data, family="binomial"), set()
+    x = arrays(data)[0]
+    for step in np.linspace(0.3, 3, 28):
+        point = step * res.params_unbiased.to_numpy()[1:]
+        null = sm.GLM(data.y1, np.ones(80), sm.families.Binomial(), offset=x @ point).fit()
+        expected = null.score_test(x).pvalue.item() > 0.05
+        assert res.conf_region().contains(point) == expected
+        inside.add(expected)
+    assert inside == {True, False}
+
+
+def test_classes_that_are_nearly_separable_are_plainly_different():
+    data = dataset("field/cachexia.csv.gz")
+    res = sg.sr("y ~ .", np.log(data.iloc[:, 3:]).assign(y=data["Muscle loss"]))
+    assert res.f_pvalue == pytest.approx(res.directions.pvalue[1]) and res.f_pvalue < 1e-5
+
+
+def test_very_skewed_counts_are_not_related_to_skewed_predictors():
+    rng, rejected = np.random.default_rng(0), np.zeros(2)
+    for _ in range(60):
+        x, y = rng.lognormal(size=(100, 12)), rng.poisson(rng.lognormal(0, 2, 100))
+        res = sg.sr("y ~ x", {"x": x, "y": y}, family="poisson", ncomp=0)
+        rejected += [len(res.significant_sets()) > 0, not res.conf_region().contains(np.zeros(12))]
+    assert rejected.max() <= 6

@@ -7,16 +7,10 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 import sigmodels as sg
-from sigmodels.inference.distributions import quadratic_ratio_sf, roy_sf, wishart_root_sf
+from sigmodels.inference.distributions import roy_sf, wishart_root_sf
 from tests.studies import calibration
 from tests.studies.designs import DESIGNS
 from tests.support import ar1_matrix, arrays, close, collinear
-
-
-@pytest.mark.parametrize("x", [0.01, 0.1, 0.3, 0.6])
-def test_saddlepoint_against_the_beta_distribution(x):
-    found = quadratic_ratio_sf(x, np.array([1.0, 0.0]), np.array([3.0, 27.0]))
-    assert found == pytest.approx(stats.beta.sf(x, 1.5, 13.5), rel=0.03)
 
 
 @pytest.mark.parametrize(("r", "q", "nu"), [(2, 3, 20), (3, 10, 40), (6, 30, 200)])
@@ -26,17 +20,6 @@ def test_largest_roots_against_simulation(r, q, nu):
     pooled = np.linalg.eigvalsh(h)[:, -1] / (np.trace(e, axis1=1, axis2=2) / (nu * r))
     assert 0.04 < roy_sf(np.quantile(roy, 0.95), r, q, nu) < 0.07
     assert 0.04 < wishart_root_sf(np.quantile(pooled, 0.95), r, q, nu * r) < 0.07
-
-
-def test_score_test_against_its_simulated_null():
-    data = collinear(30, 80, noise=25)
-    x, y = (a - a.mean(axis=0) for a in arrays(data))
-    draws = np.random.default_rng(0).normal(size=(30, 50000))
-    draws -= draws.mean(axis=0)
-    null, own = (np.sum((x.T @ e) ** 2, axis=0) / np.sum(e**2, axis=0) for e in (draws, y))
-    res = sg.sr("y1 ~ .", data)
-    assert res.directions.pvalue[1] == pytest.approx(np.mean(null > own), abs=0.01)
-    assert "score test" in str(res.summary())
 
 
 def restricted_likelihood(x, y, p):

@@ -14,6 +14,7 @@ import sigmodels as sg
 from sigmodels.inference import sets, terms
 from sigmodels.inference.controls import RandomEffect, best_predictors, forward_selection
 from sigmodels.inference.sets import significant_sets
+from tests.inference import dense
 from tests.studies.designs import autoregressive
 from tests.support import close, collinear, dataset
 
@@ -103,14 +104,15 @@ def test_one_column_is_tested_by_gls_given_its_likes_and_the_best_of_the_others(
     close([found.statistic, found.df_resid], [theirs.tvalues[-1] ** 2, theirs.df_resid], 0.01)
 
 
-def test_a_block_has_the_best_of_five_tests():
+def test_a_block_has_the_likelihood_ratio_of_its_own_random_effect():
     rng, x = wide(5)
     u = np.linalg.svd(x, full_matrices=False)[0]
     y = 6 * u[:, 6] + rng.normal(size=60)
-    theirs = sm.OLS(y, sm.add_constant(u[:, :8])).fit()
-    found = sg.sr("y ~ x", {"x": x, "y": y}, scale=False).anova().iloc[0]
-    close(found[:3], [8, 51, theirs.fvalue])
-    close(found.pvalue, 5 * theirs.f_pvalue)
+    data, res = dense.Data(x, y[:, None]), sg.sr("y ~ x", {"x": x, "y": y}, scale=False)
+    found = res._model.fits.mixed_model.test(np.arange(x.shape[1]), None)
+    close(found.statistic, dense.likelihood_ratio(data.x, data.y), 1e-3)
+    close(found.pvalue, stats.chi2.sf(found.statistic, 1) / 2)
+    close(res.anova().pvalue.iloc[0], found.pvalue, 1e-2)
 
 
 def test_the_tree_is_descended_while_the_adjusted_pvalue_allows():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy import signal, stats
+from scipy import linalg, signal, stats
 
 import sigmodels as sg
 from sigmodels.inference.dependence import Clusters, Lags, Separate
@@ -77,11 +77,12 @@ def test_joint_tests(kind):
     # A Wishart matrix on df degrees of freedom has the total variance q (q + 1) / df.
     close(6 / precision.df_wishart(), 4 / precision.df_one + 4 / precision.df_trace)
     covariance = a.T @ (kernel * (e @ e.T)) @ a
-    statistic, null = sandwich.test(a, precision._replace(df_one=20, df_trace=40), effects, e, True)
+    statistic, null = sandwich.test(a, precision._replace(df_one=20, df_trace=40), effects, e)
     close(statistic, effects.T @ np.linalg.solve(covariance, effects))
     close(null.sf(statistic), stats.f.sf(statistic / precision.factor * 19 / 40, 2, 19))
 
-    statistic, null = sandwich.test(a, precision, effects, e, False)
+    precision = precision._replace(df_one=2.0, df_trace=4.0)  # too few for Wald's
+    statistic, null = sandwich.test(a, precision, effects, e)
     close(statistic, 2 * 5 / covariance.trace())
     sums = np.array(
         [(a * e)[own.codes == g].T @ own.weights[own.codes == g] ** 0.5 for g in set(own.codes)]
@@ -105,22 +106,32 @@ def test_the_score_test_sums_products_across_clusters():
     close(sandwich.score_pvalue(a, e), stats.chi2.sf(df + z * np.sqrt(2 * df), df))
 
 
+def test_the_score_test_of_a_series_takes_off_a_trapezoid_of_products():
+    sandwich, c, _ = dense("lags")
+    e, off = sandwich.resid[:, :1], np.eye(N) - sandwich.dependence.u @ sandwich.dependence.u.T
+    a = off @ np.random.default_rng(1).normal(size=(N, 60)) + 0.3 * e
+    kernel = 1.1 * np.clip(2 - np.abs(np.subtract.outer(range(N), range(N))) / 4, 0, 1) * (a @ a.T)
+    sums = (a * e).reshape(-1, 4, 60).sum(axis=1) * 1.1**0.5
+    factor = np.trace(v := a.T @ c @ a) / np.trace(kernel @ off @ c @ off)
+    sd = factor * np.sqrt(2 * np.sum(((1 - np.eye(12)) * (sums @ sums.T)) ** 2))
+    z = (np.sum((a.T @ e) ** 2) - factor * (e.T @ kernel @ e).item()) / sd
+    df = np.trace(v @ v) ** 3 / np.trace(v @ v @ v) ** 2
+    close(sandwich.score_pvalue(a, e), stats.chi2.sf(df + z * np.sqrt(2 * df), df))
+
+
 def test_the_default_lags_are_andrews_or_statsmodels_within_a_quarter_of_the_rows():
     assert [_usual_lags(*each) for each in [(1000, 0.0), (1000, 0.7), (40, 0.95)]] == [6, 22, 10]
 
 
 @pytest.mark.parametrize("count", [0, 1, 2])
-def test_directions_are_tested_against_a_robust_mean(count):
+def test_directions_have_walds_robust_test(count):
     data = collinear(80, 4, noise=6)
     x, y = arrays(data)
     res = sg.sr("y1 ~ .", data, ncomp=count, cov_type="HC0", scale=False)
-    before = sm.add_constant(x @ res.x_weights.to_numpy()) if count else np.ones((80, 1))
-    full, small = (sm.OLS(y, each).fit() for each in (sm.add_constant(x), before))
-    added = full.get_influence().hat_matrix_diag - small.get_influence().hat_matrix_diag
-    close(
-        res.directions.tau[count + 1],
-        (4 - count) * (small.ssr - full.ssr) / (added @ full.resid**2),
-    )
+    full, free = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC0"), np.eye(4)
+    free = linalg.null_space(res.x_weights.to_numpy().T) if count else free
+    wald = full.wald_test(np.c_[np.zeros(4 - count), free.T], use_f=False, scalar=True)
+    close(res.directions.tau[count + 1], wald.statistic)
     res = sg.pcr("y1 ~ .", data, ncomp=count + 1, cov_type="HC1")
     theirs = sm.OLS(y, sm.add_constant(res.scores.to_numpy())).fit(cov_type="HC1")
     close(res.directions.tau[count + 1], theirs.tvalues[-1] ** 2)
@@ -142,18 +153,24 @@ def test_shared_drift_is_not_an_effect_but_an_effect_is(p, kind):
     assert (rejected[:20].sum(axis=0) <= 4).all() and (rejected[20:].sum(axis=0) >= 3).all()
 
 
-def test_a_direction_of_wide_data_has_the_larger_of_two_score_tests():
-    data, larger = collinear(24, 50, noise=20), set()
-    for count in range(4):
+def test_a_direction_of_wide_data_must_pass_a_robust_test_too():
+    data, larger = collinear(24, 50, noise=4), set()
+    for count in range(3):
         res = sg.sr("y1 ~ .", data, ncomp=count, cov_type="HC0", scale=False)
-        u = np.linalg.qr(np.c_[np.ones(24), res.scores])[0]
-        x, e = arrays(data)[0], res.resid.to_numpy()[:, None]
-        sandwich = Sandwich(e, Clusters(u, np.ones(24), np.arange(24), 0.0))
-        robust = sandwich.score_pvalue(x - u @ u.T @ x, e)
-        plain = res.update(cov_type="auto").directions.pvalue[count + 1]
-        close(res.directions.pvalue[count + 1], max(robust, plain))
-        larger.add(robust > plain)
+        robust, plain = (r.directions.loc[count + 1] for r in (res, res.update(cov_type="auto")))
+        np.testing.assert_allclose(robust.tau, plain.tau, 1e-2, 1e-2)
+        assert robust.pvalue > 0.98 * plain.pvalue
+        larger.add(robust.pvalue > 1.2 * plain.pvalue)
     assert True in larger
+
+
+def test_clusters_are_no_signal_where_few_residuals_could_show_them():
+    rng, groups, rejected = np.random.default_rng(0), np.arange(90) // 6, 0
+    for _ in range(40):
+        x = rng.normal(size=(15, 71))[groups] + 0.5 * rng.normal(size=(90, 71))
+        res = sg.sr("y ~ x", {"x": x[:, 1:], "y": x[:, 0]}, ncomp=0, groups=groups)
+        rejected += res.directions.pvalue[1] < 0.05
+    assert rejected <= 4
 
 
 def test_several_responses_share_one_sandwich(tmp_path):

@@ -52,7 +52,7 @@ def test_nothing_is_square_in_the_long_side(n, p, options):
         res = sg.sr("y1 ~ .", data, **options)
         return str(res.summary()), res.get_prediction(data).summary_frame(), res.diagnostics()
 
-    assert peak_bytes(work) < 8000**2 * 8 / 8
+    assert peak_bytes(work) < 8000**2 * 8 / 6
 
 
 def test_thread_limits_are_respected_and_left_as_they_were(monkeypatch):

@@ -66,19 +66,19 @@ def test_folds_from_cross_products_are_scikit_learns(n, p, folds, kind):
 def test_the_leading_axes_choose_as_all_of_them_do(shape, monkeypatch):
     data = frame(*shape, kind="spectra")
     data.iloc[:, 1:] *= np.geomspace(1, 300, shape[1])
-    quick = sg.sr("y0 ~ .", data)
+    quick = sg.sr("y0 ~ .", data, ncomp=5)
     assert "spectrum" not in vars(quick._model.fits.ols)
     monkeypatch.setattr(Leading, "sketch", lambda ols: None)
-    close(quick.params, sg.sr("y0 ~ .", data).params)
+    close(quick.params, sg.sr("y0 ~ .", data, ncomp=5).params)
 
 
 def test_they_are_not_trusted_where_the_rest_matter(monkeypatch):
     data = frame(400, 300, kind="independent")
     data.iloc[:, 1:] *= np.geomspace(1, 3, 300)
-    found = sg.sr("y0 ~ .", data)
+    found = sg.sr("y0 ~ .", data, ncomp=5)
     assert "spectrum" in vars(found._model.fits.ols)
     monkeypatch.setattr(Leading, "sketch", lambda ols: None)
-    close(found.params, sg.sr("y0 ~ .", data).params)
+    close(found.params, sg.sr("y0 ~ .", data, ncomp=5).params)
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)

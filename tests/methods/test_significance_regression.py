@@ -217,3 +217,28 @@ def test_several_responses_are_frames_with_a_view_of_each():
     assert res.fit() is res
     with pytest.raises(KeyError, match="y3"):
         res["y3"]
+
+
+@pytest.mark.parametrize(("n", "r"), [(30, 1), (30, 3), (14, 2), (15, 1)])
+def test_method_paper_is_the_published_method(n, r):
+    data = collinear(n, 10, r, noise=1.0) * np.append(np.ones(r), np.geomspace(1, 3, 10))
+    res, (x, y) = sg.sr(f"{left_of(data)} ~ .", data, method="paper"), arrays(data)
+    pvalues = oracle.significance_regression(x, y, res.ncomp + 1).pvalue
+    assert max(pvalues[:-1]) < 0.1 <= pvalues[-1] and res.cov_type == "small_bias"
+    close(res.directions.pvalue, pvalues, 1e-6)
+    theirs = oracle.significance_regression(x, y, res.ncomp)
+    close(res.params[1:], theirs.coef, 1e-6)
+    close(res.bse[1:], theirs.bse, 1e-6)
+
+
+def test_method_paper_gives_way_to_other_arguments_and_looks_for_no_replicates():
+    data = collinear(30, 4).loc[np.repeat(range(30), 3)].reset_index(drop=True)
+    assert sg.sr("y1 ~ .", data).settings["groups"]["count"] == 30
+    res = sg.sr("y1 ~ .", data, method="paper", scale=True, ncomp=2, cov_type="classical")
+    assert (res.ncomp, res.cov_type, res.settings["groups"]) == (2, "classical", "none")
+    close(res.params, sg.pls("y1 ~ .", data, scale=True, ncomp=2).params)
+    close(res.update(ncomp=1).directions.pvalue, res.directions.pvalue[:2])
+    with pytest.raises(ValueError, match="needs more rows than predictors"):
+        sg.sr("y1 ~ .", collinear(10, 20), method="paper")
+    with pytest.raises(ValueError, match="method"):
+        sg.sr("y1 ~ .", data, method="nipals")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize, special, stats
+from scipy import optimize, special
 from sklearn import metrics
 from sklearn.datasets import make_blobs
 from sklearn.model_selection import StratifiedKFold
@@ -15,8 +15,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sigmodels as sg
 from sigmodels.inference import calibration
-from sigmodels.inference.kurtosis import allowing_for_kurtosis
-from sigmodels.inference.sequence import Verdict
 from sigmodels.sklearn import SignificanceClassifier
 from tests.support import close, collinear, dataset, every_method
 
@@ -256,25 +254,6 @@ def test_the_held_out_brier_score_is_that_of_the_probabilities():
     data["y1"] = pd.qcut(data.y1, 3, labels=list("abc"))
     cv = sg.sr("y1 ~ .", data).cv
     close(cv.brier, np.sum((cv.probabilities - pd.get_dummies(data.y1)).to_numpy() ** 2) / 90)
-
-
-def test_the_allowance_for_kurtosis_is_the_variance_under_shuffling():
-    rng = np.random.default_rng(0)
-    x, y = rng.standard_t(2, (200, 30)), 1.0 * (np.arange(200) < 8)
-    u = np.linalg.qr(x - x.mean(axis=0))[0]
-
-    def spread(responses):
-        responses = responses - responses.mean(axis=1, keepdims=True)
-        return np.var(np.sum((responses @ u) ** 2, axis=1) / np.sum(responses**2, axis=1))
-
-    shuffled = rng.permuted(np.tile(y, (20_000, 1)), axis=1)
-    fits = sg.sr("y ~ x", {"x": x, "y": y}, ncomp=1)._model.fits
-    pvalue = allowing_for_kurtosis(fits, Verdict(0, 0, stats.norm.sf(3), "")).pvalue
-    close(
-        (3 / stats.norm.isf(pvalue)) ** 2,
-        spread(shuffled) / spread(rng.normal(size=shuffled.shape)),
-        0.1,
-    )
 
 
 def _wine():

@@ -316,7 +316,7 @@ def test_an_effect_is_not_lost_as_the_rows_pass_the_predictors():
 def test_a_block_is_not_tested_on_a_few_residuals():
     res = sg.sr("y ~ x001 + ... + x100", _treated_meat(102))
     assert res.cov_type == "classical" and res.anova().pvalue.iloc[0] < 1e-6
-    close(res.update(cov_type="classical").anova().pvalue.iloc[0], res.ols.f_pvalue, 1e-3)
+    close(res.fvalue, res.ols.fvalue, 1e-3)
 
 
 @pytest.mark.parametrize("left", ["y1", "y1 + y2"])

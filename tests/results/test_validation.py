@@ -108,7 +108,10 @@ def test_a_slope_is_not_taken_from_a_narrow_range():
 
 def test_after_recalibration_an_odd_row_is_still_less_certain_and_teaches_nothing():
     train, test = parted(40, n=30)
-    res, spiked = sg.sr("y1 ~ .", train), test.assign(x7=test.x7 + 300 * (test.index == 31))
+    res, spiked = (
+        sg.sr("y1 ~ .", train, ncomp=5),
+        test.assign(x7=test.x7 + 300 * (test.index == 31)),
+    )
     with pytest.warns(UserWarning, match="row 31 are far"):
         corrected = res.recalibrate(spiked)
     close(corrected.params, res.recalibrate(test.drop(index=31)).params)
@@ -181,7 +184,8 @@ def test_the_limits_are_quantiles_of_held_out_rows(p):
     data = collinear(49, p)
     res, (x, y) = sg.sr("y1 ~ .", data, ncomp=2, scale=False), arrays(data)
     x, y, found = x - x.mean(axis=0), y - y.mean(), []
-    for test in res.cv.splits.tests:
+    order = np.argsort(np.sum((x / x.std(axis=0)) ** 2, axis=1))
+    for test in (order[fold::10] for fold in range(10)):
         train = np.setdiff1d(range(49), np.arange(49)[test])
         a, w = x[train].T @ x[train], x[train].T @ y[train]
         t = x @ np.hstack([w, a @ w / np.trace(a)])

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 import sigmodels as sg
-from tests.studies.calibration import quietly
+from tests.studies.calibration import column, quietly
 from tests.studies.designs import autoregressive
 from tests.studies.markdown import table
 from tests.support import SHARED, reference
@@ -20,6 +20,10 @@ from tests.support import SHARED, reference
 
 def task(name):
     return pd.read_csv(SHARED / "data" / "regression" / f"{name}.csv.gz").copy()
+
+
+def several(name):
+    return pd.read_csv(SHARED / "data" / "responses" / f"{name}.csv.gz").copy()
 
 
 def splits(data, tests):
@@ -53,6 +57,48 @@ def real(name):
     ]
     (ordered, covered, _), (shuffled, _, _) = map(score, orders)
     return row | {"sorted / shuffled": ordered / shuffled, "sorted coverage": covered}
+
+
+def errors_and_halves(pairs, **options):
+    """Return the errors and the 95% intervals' half-widths, with a column for each response."""
+    errors, halves = [], []
+    for train, test in pairs:
+        names = list(train.filter(regex=r"^y\d*$"))
+        res = sg.sr(f"{' + '.join(names)} ~ .", train, **options)
+        frame = res.get_prediction(test).summary_frame()
+        errors.append(test[names].to_numpy() - column(frame, "mean"))
+        halves.append(column(frame, "obs_ci_upper") - column(frame, "mean"))
+    return np.vstack(errors), np.vstack(halves)
+
+
+def rms(errors):
+    return np.sqrt(np.mean(errors**2, axis=0))
+
+
+def responses(name):
+    data, peers = several(name), reference("accuracy_responses")[name]
+    pairs = splits(data, peers["test_rows"])
+    errors, halves = errors_and_halves(pairs)
+    ordered = errors_and_halves([(train.sort_values("y1"), test) for train, test in pairs])[0]
+    r, rmsep = errors.shape[1], stats.gmean(rms(errors))
+    return {
+        "task": name,
+        "n x p, responses": f"{len(data)} x {data.shape[1] - r}, {r}",
+        "sr": rmsep / peers["yardstick"],
+        "PLS2, scaled": peers["rmsep"]["pls2_scaled"] / peers["yardstick"],
+        "PLS1, scaled": peers["rmsep"]["pls1_scaled"] / peers["yardstick"],
+        "coverage": np.mean(abs(errors) <= halves),
+        "width": stats.gmean(halves.mean(axis=0)) / (1.96 * rmsep),
+        "sorted / in file order": stats.gmean(rms(ordered)) / rmsep,
+    }
+
+
+def beside_noise(name):
+    """A second response is pure noise. The error is the real one's."""
+    data, tests = task(name), reference("accuracy")[name]["test_rows"]
+    noisy = data.assign(y2=np.random.default_rng(0).normal(size=len(data)))
+    alone, beside = (rms(errors_and_halves(splits(each, tests))[0])[0] for each in (data, noisy))
+    return {"task": name, "RMSEP beside noise / alone": beside / alone}
 
 
 def growing(n):
@@ -98,11 +144,19 @@ def replicates(case):
     return row
 
 
+def with_averages(frame):
+    """Add the geometric mean, the median and the greatest value of each column."""
+    numbers = frame.select_dtypes("number")
+    averages = numbers.agg([stats.gmean, "median", "max"])
+    averages.insert(0, "task", ["geometric mean", "median", "greatest"])
+    return pd.concat([frame, averages]).fillna("")
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["real", "growing", "twice", "replicates"])
     jobs = {
         "real": (real, list(reference("accuracy"))),
+        "responses": (responses, list(reference("accuracy_responses"))),
+        "noise": (beside_noise, list(reference("accuracy"))),
         "growing": (growing, range(95, 131, 5)),
         "twice": (entered_twice, [100, 300, 500]),
         "replicates": (
@@ -110,6 +164,8 @@ def main():
             list(product([(20, 3), (30, 5), (25, 20)], [8, 200], [0.02, 0.3])),
         ),
     }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(jobs))
     with ProcessPoolExecutor(initializer=quietly) as pool:
         for part in parser.parse_args().parts:
             frame = pd.DataFrame(pool.map(*jobs[part]))
@@ -117,7 +173,9 @@ def main():
                 frame = frame[
                     ["task", "n x p", "sr", "ridge", "PLS", *frame.filter(like=" ").columns[1:]]
                 ]
-                frame.loc[len(frame)] = ["geometric mean", "", *stats.gmean(frame.iloc[:, 2:])]
+            frame = with_averages(frame) if "task" in frame else frame
+            if part == "noise":
+                frame = frame[-3:].rename(columns={"task": "over the 30 tasks"})
             print(table(frame), flush=True)
 
 

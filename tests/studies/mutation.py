@@ -1,6 +1,6 @@
 """Make small changes to the inference, one at a time, and see whether a test notices each.
 
-``python -m tests.studies.mutation named`` makes ten changes that matter to the defaults;
+``python -m tests.studies.mutation named`` makes changes that matter to the defaults;
 ``python -m tests.studies.mutation 100 --seed 1`` a random sample of changes to one operator,
 constant or function. The manual's own printed output does not count as a test.
 """
@@ -36,11 +36,16 @@ NAMED = {
         "1.0 + 0 * measured",
     ),
     "no Satterthwaite df": ("np.where(df > 0, np.maximum(df, 1.0), np.inf)", "df + np.inf"),
-    "no second score test": (
-        "max(verdict.pvalue, _off_the_best_axes(",
-        "max(verdict.pvalue, 0 * _off_the_best_axes(",
+    "the F test has all the level": ("pvalue=pvalue / share", "pvalue=pvalue"),
+    "so has the likelihood ratio": ("verdict.pvalue / (1 - share)", "verdict.pvalue"),
+    "scores cost no likelihood": (
+        "np.repeat([r, df - k], [k, r])",
+        "np.repeat([0, df - k], [k, r])",
     ),
-    "responses independent": ("copies * counts", "e.shape[1] * counts"),
+    "half the kurtosis": ("1 + excess * n *", "1 + excess * n / 2 *"),
+    "a plain mean of the responses": ("if self.noise.pooled or np.count", "if True or np.count"),
+    "the test always stands": ("CLEARLY_WORSE = 0.05", "CLEARLY_WORSE = 50"),
+    "a region's values ignored": ("np.sum(exog[:, held] * values, axis=1)", "0"),
     "no df lost to an estimated P": ("if not self.extra_variance or", "if True or"),
     "no Huynh-Feldt": (
         "(df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)",

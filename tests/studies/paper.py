@@ -35,16 +35,16 @@ def example(seed):
     """Return each method's relative error in the coefficients, and its error in prediction."""
     problem = sg.datasets.simulate(seed=np.random.default_rng(seed))
     formula = problem.formula + " - 1"  # the paper's model has no intercept
-    options = {"cv": 10, "response_cov": "pooled"}
-    tested = sg.sr(formula, problem.train, select="test", scale=False, **options)
+    tested = sg.sr(formula, problem.train, method="paper", cv=10)
     full = tested.update(ncomp=10)
     directions = full.directions
     fits = {
         "OLS": full,
-        "PLScv": sg.pls(formula, problem.train, select="cv", **options),
+        "PLScv": sg.pls(formula, problem.train, cv=10, response_cov="pooled"),
         "SRcv": tested.update(select="cv"),
         "SR, 90%": tested,
         "SR, crude": tested.update(ncomp=int(np.cumprod(directions.tau > directions.df + 1).sum())),
+        "default": sg.sr(formula, problem.train),
     }
     truth, x = problem.coef.to_numpy(), problem.test[problem.coef.index].to_numpy()
     errors = {name: fit.coef - truth for name, fit in fits.items()}

@@ -12,7 +12,7 @@ from sigmodels.inference.model import Model
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.linalg.arrays import Array, thin_solve
+from sigmodels.linalg.arrays import Array, Index, thin_solve
 from sigmodels.linalg.lazy import lazy
 from sigmodels.options import ROBUST, Options
 
@@ -23,21 +23,14 @@ class GeneralizedModel(Model):
     fits: GeneralizedFits
 
     def __init__(self, fits: GeneralizedFits, options: Options) -> None:
-        if not self.offers(options) or (options.cov_type == "classical" and fits.ols.wide):
+        offered = options.cov_type in ("auto", "classical", *ROBUST)
+        if not offered or (options.cov_type == "classical" and fits.ols.wide):
             raise ValueError(
                 f'cov_type="{options.cov_type}" is for a linear model, or needs more rows; use '
-                '"auto", or a robust one such as "HC3"'
+                '"auto", or a robust one such as "HC3". Two classes get a linear model from pls()'
             )
         super().__init__(fits, options)
         self.equation = self.equation_at(self.fit.count)
-
-    @staticmethod
-    def offers(options: Options) -> bool:
-        """Say whether it has the covariance that some options ask for."""
-        return options.cov_type in ("auto", "classical", *ROBUST)
-
-    def _guarded(self) -> tuple[int, int | None]:
-        return self.fits.guarded(self.options)
 
     def equation_at(self, count: int) -> Equation:
         """Return the equation with any number of directions."""
@@ -63,6 +56,14 @@ class GeneralizedModel(Model):
         if self.fit.complete and fits.penalty and not fits.ols.wide:
             return self._independent(fits.evidence_at(fits.solution(self.fit.count)))
         return self._independent(fits.before_tuning)
+
+    def evidence_under(
+        self, held: Index, values: Array | float = 0.0, coding: Array | None = None
+    ) -> FitSequence:
+        """Return the fits to the working problem at the null's fit, where a test is Rao's score."""
+        if self.fits.ols.wide and coding is None and np.all(held >= self.fits.data.rows.n_fixed):
+            return self.evidence  # which has no predictor in it either
+        return self._independent(self.fits.under(held, values, coding))
 
     @lazy
     def quality(self) -> Quality:

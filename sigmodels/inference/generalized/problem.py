@@ -39,12 +39,11 @@ PLAUSIBLE = 4.0  # a rise that does not rule a penalty out, in units of the disp
 
 
 class Pilot(NamedTuple):
-    """An estimate; its penalty, and the least that is plausible; and its mean held-out deviance."""
+    """An estimate, its penalty, and the least penalty that is plausible."""
 
     solution: Solution
     penalty: float = 0.0
     least_penalty: float = 0.0
-    loss: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,7 @@ class Problem:
         best = int(np.argmin(losses))
         loss = losses[best] / len(self.x)
         plausible = np.flatnonzero(np.array(losses) <= losses[best] + PLAUSIBLE * max(loss, 1.0))
-        return Pilot(fits[best], penalties[best], penalties[plausible[-1]], loss)
+        return Pilot(fits[best], penalties[best], penalties[plausible[-1]])
 
     def held_out(self, at: Solution, penalty: float) -> tuple[Array, Array]:
         """Return each row's eta when it is left out of a ridge fit, and its leverage."""

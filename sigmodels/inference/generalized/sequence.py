@@ -1,6 +1,7 @@
 """A method's generalised fits with 0, 1, 2, ... directions, their tests and their validation."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -15,13 +16,12 @@ from sigmodels.inference.quality import Quality
 from sigmodels.inference.reference import Reference, shrinkage
 from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method, Verdict, held_out_test
-from sigmodels.linalg.arrays import ratio
+from sigmodels.linalg.arrays import Array, Index, orthonormal_basis, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.options import Options
 from sigmodels.path.fit import Fit
 from sigmodels.path.paths import Listed, listed
 
-NEAR = 0.01  # of the held-out deviance: a fit within this of the pilot will predict as well
 FEW_EVENTS = 5  # for each column; with fewer, the likelihood's maximum is too biased to test
 
 
@@ -54,7 +54,7 @@ class GeneralizedFits(FitSequence):
             pilot = Pilot(problem.full(data.ols.inverse_root))
         else:
             pilot = problem.best_ridge(_folds_of_groups(data))
-        self.pilot, self.penalty, self.least_penalty, self._loss = pilot
+        self.pilot, self.penalty, self.least_penalty = pilot
         self._known = options.noise_variance or (None if outcomes.can_disperse else 1.0)
         self.dispersion = self._known or max(self._pearson(), 1.0 * outcomes.whole)
         self._solutions: dict[int, Solution] = {}
@@ -77,10 +77,8 @@ class GeneralizedFits(FitSequence):
         if self.method.test is held_out_test:
             return super().test(number)
         if number not in self._verdicts:
-            # The F test of a first direction is nearer than chi-square to a permutation test.
             before = self.solution(number - 1)
-            known = None if number == 1 else self._variance_at(before)
-            noise = NoiseModel(np.eye(1), self.data.options.noise_variance or known)
+            noise = self._noise_at(before, has_predictors=number > 1)
             found = FitSequence(self._at(before), self._replaying(number), noise).test(number)
             self._verdicts[number] = found._replace(test=f"{found.test}, on the working residuals")
         return self._verdicts[number]
@@ -139,40 +137,49 @@ class GeneralizedFits(FitSequence):
 
     def evidence_at(self, at: Solution) -> FitSequence:
         """Return those at any estimate."""
-        noise = NoiseModel(np.eye(1), self._variance_at(at))
-        return FitSequence(self._at(at), self._settled, noise)
+        return FitSequence(self._at(at), self._settled, self._noise_at(at, not self.ols.wide))
 
-    def _variance_at(self, at: Solution) -> float | None:
-        """Return the dispersion if it is not to be estimated there.
+    def under(self, held: Index, values: Array | float, coding: Array | None) -> FitSequence:
+        """Return those at the fit of a null model, which if the data is wide has no predictors."""
+        rows, outcomes = self._given.unwhitened, self.problem.outcomes
+        exog = self._given.exog
+        free = np.setdiff1d(np.arange(rows.n_fixed if self.ols.wide else exog.shape[1]), held)
+        null = exog[:, free] if coding is None else exog @ coding
+        offset = outcomes.offset + np.sum(exog[:, held] * values, axis=1)
+        problem = Problem(_span_of(null), exog[:, :0], replace(outcomes, offset=offset))
+        has_predictors = free.max(initial=-1) >= rows.n_fixed or bool(np.any(values))
+        working = self._given.with_response(*problem.working(problem.null))
+        return FitSequence(working, self._settled, self._noise_at(problem.null, has_predictors))
 
-        A few events can be fitted so closely that it would come out far below 1.
+    def _noise_at(self, at: Solution, has_predictors: bool) -> NoiseModel:
+        """Return the dispersion as known, unless it is to be estimated from the working residuals.
+
+        With no predictor fitted it always is, since F is nearer than chi-square to a permutation
+        test. Otherwise a few events can be fitted so closely that it would come out far below 1.
         """
-        if self.ols.wide or self._known or not self.problem.outcomes.whole:
-            return None if self.ols.wide else self._known
-        score, weights = self.problem.outcomes.scores(at.eta)
-        return 1.0 if np.sum(score**2 / weights) <= self.ols.df_resid else None
+        known = self.data.options.noise_variance
+        if has_predictors and not self.ols.wide:
+            score, weights = self.problem.outcomes.scores(at.eta)
+            close = self.problem.outcomes.whole and np.sum(score**2 / weights) <= self.ols.df_resid
+            known = self._known or (1.0 if close else None)
+        return NoiseModel(np.eye(1), known)
 
     @lazy
     def reference(self) -> Reference:
         """The ridge fit that should predict best: the pilot, if that is one."""
         if not self.penalty:
-            return Reference.of(self.data, self.units, self.noise.known_variances, exact=True)
-        return Reference(np.full((2, 1), self.penalty), np.array([self._loss]), self.ols)
+            return Reference.of(self.data, self.units, self.noise.known_variances)
+        return Reference(np.full((2, 1), self.penalty))
 
-    def guarded(self, options: Options) -> tuple[int, int | None]:
-        """Return the test's count, or more if that falls short of the pilot; and the test's."""
-        tested = None if self.ols.wide else self.method.selectors["test"](self, options)
-        count, most = tested or 0, self.ols.rank if options.max_ncomp is None else options.max_ncomp
-        best = self._penalised_deviance(self.pilot) + NEAR * self._loss * self.ols.nobs
-        while self.penalty and count < most and self.at(count + 1).count > count:
-            if self._penalised_deviance(self.solution(count)) <= best:
-                break
-            count += 1
-        return count, tested
+    @property
+    def needs_check(self) -> bool:
+        """Whether the events, and not just the rows, are few for the predictors."""
+        return self._events < AMPLE_EVENTS
 
-    def _penalised_deviance(self, at: Solution) -> float:
-        slopes = at.coef[self.problem.z.shape[1] :]
-        return float(self.problem.outcomes.deviances(at.eta).sum() + self.penalty * slopes @ slopes)
+    def _retested(self, options: Options) -> Self:
+        other = super()._retested(options)
+        other._given = self._given.with_options(options)
+        return other
 
     @lazy
     def cv(self) -> HeldOutDeviance:
@@ -190,6 +197,12 @@ class GeneralizedFits(FitSequence):
             return float(ratio(np.sum(score**2 / weights), self._given.ols.df_resid)) or 1.0
         left = 1 - self.problem.held_out(self.pilot, self.penalty)[1]
         return float(np.mean((score**2 / weights / left)[left > 1e-6])) or 1.0
+
+
+def _span_of(columns: Array) -> Array:
+    """Return an orthonormal basis. Beside a constant, large means are taken out to keep digits."""
+    constant = (columns == columns[0]).all(axis=0) & (columns[0] != 0)
+    return orthonormal_basis(columns - columns[0] * (constant.any() & ~constant))
 
 
 def _folds_of_groups(data: Dataset) -> Folds | None:

@@ -1,0 +1,92 @@
+"""Is there signal left? The one test, of every direction and of all the predictors together.
+
+The paper's F test loses its power as the predictors use up the rows, and the likelihood ratio test
+does not. So the level is shared between them: with w = min(1, residual df / rank),
+
+    p = min(p_F / w, p_LR / (1 - w)).
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from sigmodels.inference.intervals import AMPLE_ROWS
+from sigmodels.inference.kurtosis import allowing_for_kurtosis
+from sigmodels.inference.likelihood_ratio import leading_mixes, likelihood_ratio
+from sigmodels.inference.linear_model import Test
+from sigmodels.inference.mixed_model import in_view
+from sigmodels.inference.sequence import FitSequence, Verdict
+from sigmodels.linalg.arrays import Array, times
+from sigmodels.path.fit import Fit
+
+Found = TypeVar("Found", Verdict, Test)
+
+RATIO_TEST = "restricted likelihood ratio test of what ridge regression could still fit"
+
+
+def signal_left(
+    fits: FitSequence, before: Fit, f_test: Callable[[], Found], view: int | None = None
+) -> Found | Verdict:
+    """Test that a fit leaves nothing in one response, or in any; give the part that decides."""
+    share, parts = share_of_f_test(fits), list[Found | Verdict]()
+    if share > 0:
+        exact = f_test()
+        pvalue = _for_heavy_tails(exact.pvalue, fits, before, view, np.ones(fits.ols.rank))
+        parts.append(exact._replace(pvalue=pvalue / share))
+    if share < 1 and not fits.data.options.published:
+        verdict = fits.for_choice_of_scaling(_ratio_test(fits, before, view))
+        parts.append(verdict._replace(pvalue=verdict.pvalue / (1 - share)))
+    if not parts:
+        return Verdict(np.nan, np.nan, np.nan, "the rows are too few for the F test")
+    best = min(parts, key=lambda each: np.nan_to_num(each.pvalue, nan=np.inf))
+    return best._replace(pvalue=float(np.minimum(best.pvalue, 1.0)))
+
+
+def share_of_f_test(fits: FitSequence) -> float:
+    """Return w. A known error variance is as good as any number of residuals."""
+    ols = fits.ols
+    if fits.yardstick is None or (fits.robust and ols.df_resid < ols.rank):
+        return 0.0
+    if fits.data.options.published or fits.noise.variance is not None:
+        return 1.0
+    return min(ols.df_resid / max(ols.rank, 1), 1.0)
+
+
+def _ratio_test(fits: FitSequence, before: Fit, view: int | None) -> Verdict:
+    ols, common = fits.ols, _common_rotations(before)
+    if fits.robust is not None:
+        df, _, statistic, pvalue = fits.mixed_model.test_beyond(common, before.coef, view)
+        return Verdict(statistic, df, pvalue, f"robust {RATIO_TEST}")
+    (s, u, z), x, shown = ols.spectrum, ols.triangle[0], in_view(view)
+    # Wide rows leave a few residuals only by being repeated, and those hold no error.
+    rest = ols.resid[: 0 if ols.residual_support == "none" else None]
+    resid = np.vstack([z - u.T @ (x @ before.coef.T), rest])[:, shown]
+    scores, df = np.linalg.qr(u.T @ (x @ common.T))[0], len(s) + ols.df_resid * bool(len(rest))
+    found = likelihood_ratio(s**2, resid, scores, df, np.sqrt(ols.y_squares[shown]))
+    pvalue = _for_heavy_tails(found.pvalue, fits, before, view, found.shrinkage)
+    return Verdict(found.statistic, 1.0, pvalue, RATIO_TEST)
+
+
+def _common_rotations(fit: Fit) -> Array:
+    """Return k vectors whose scores are as near as can be to every response's own."""
+    each = fit.rotations.reshape(-1, fit.coef.shape[1])
+    if len(each) == fit.count:  # the responses share them
+        return each
+    turn = np.linalg.svd(times(each, fit.ols.triangle[0].T), full_matrices=False)[0]
+    return np.asarray(turn[:, : fit.count].T @ each)
+
+
+def _for_heavy_tails(
+    pvalue: float, fits: FitSequence, before: Fit, view: int | None, weights: Array
+) -> float:
+    """Allow for them in a first direction's test, since the later ones have level to spare."""
+    ols, data = fits.ols, fits.data
+    uneven = data.discrete or ols.nobs < AMPLE_ROWS * ols.rank  # or no row has much leverage
+    exact = data.options.published or fits.robust or data.rows.length < ols.nobs
+    if before.count or exact or not (uneven and 0 < pvalue < 0.5):
+        return pvalue
+    data.verify()
+    (_, u, y), shown = ols.scores(data.rows, exact=False), in_view(view)
+    e = leading_mixes(y[:, shown], np.sqrt(ols.y_squares[shown]))
+    return allowing_for_kurtosis(pvalue, e, u, weights, ols.df_total)
