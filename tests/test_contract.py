@@ -88,7 +88,7 @@ def test_every_selection_and_covariance(fit, shape):
     assert (tested.directions.pvalue < 0.1).tolist()[:5] == tested.directions.retained.tolist()[
         :5
     ] or fit is METHODS["restricted"]
-    assert least.ncomp == np.log(least.cv.rmsep).mean(axis=1).idxmax()
+    assert least.ncomp == np.log(least.cv.rmsep).mean(axis=1).idxmin()
     assert least.update(select="onesigma").ncomp <= least.ncomp
     assert least.update(select="bic").ncomp <= least.update(select="aic").ncomp
     for cov_type in ["small_bias", "linearized", "posterior", "jackknife"] + ["classical"] * (
@@ -100,7 +100,7 @@ def test_every_selection_and_covariance(fit, shape):
         close(one.t_test("x1 = 0").pvalue, one.pvalues["x1"], 1e-6)
         close(one.f_test("x1 = 0").pvalue, one.pvalues["x1"] if one.bse["x1"] else 1.0, 1e-6)
         close(one.get_prediction(data[:1]).se_mean, one.t_test(one.model.exog[0]).sd, 1e-6)
-        assert cov_type in str(other.summary())
+        assert (cov_type in str(other.summary(max_terms=None))) == (cov_type != "classical")
 
 
 @pytest.mark.parametrize(

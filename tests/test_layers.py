@@ -7,7 +7,7 @@ from typing import get_args
 
 import pytest
 
-from sigmodels.inference.covariances import COVARIANCES
+from sigmodels.inference.cov_types import OF_SHRUNK, UNBIASED
 from sigmodels.options import CovType
 from tests.support import ROOT
 
@@ -65,4 +65,4 @@ def test_the_reader_of_format_1_needs_nothing_of_ours():
 
 
 def test_every_cov_type_is_in_the_table():
-    assert {"auto", *COVARIANCES} == set(get_args(CovType))
+    assert {"auto", *OF_SHRUNK, *UNBIASED} == set(get_args(CovType))

@@ -30,4 +30,4 @@ def test_page_is_current(page, tmp_path):
 
 def test_the_first_command():
     printed = subprocess.check_output([sys.executable, "-m", "sigmodels"], text=True)
-    assert "Coefficients: protein" in printed and "obs_ci_upper" in printed
+    assert "RMSECV" in printed and "predicted" in printed and len(printed.splitlines()) <= 40

@@ -35,6 +35,7 @@ class FoldBatch(ABC):
     """B folds of the rows [Z | X | Y], each rid of Z and scaled by its own training rows."""
 
     squared = True
+    held: Array | None = None  # the (B, f - 1, r) coefficients at which fixed terms are held
 
     def __init__(self, rows: Rows, folds: Folds, members: slice, power: float) -> None:
         self.rows, self.power, self.members = rows, power, members
@@ -50,7 +51,7 @@ class FoldBatch(ABC):
 
         ``whole`` has those products for all the rows.
         """
-        self._whole_z = whole[:, : len(whole)]
+        self._whole_z, self._own_z = whole[:, : len(whole)], sums[..., : len(whole)]
         on_leading = regress(sums, whole)
         spread = raw_squares - np.sum(sums * on_leading, axis=1)
         self._on_fixed = on_leading[:, self._z]
@@ -84,6 +85,8 @@ class FoldBatch(ABC):
             y_squares=self.y_squares,
             squared=self.squared,
         )
+        if self.held is not None:
+            equations = equations.with_rows(*self._held_rows)
         absent = self._absent[:, self._x]
         if self.sd is None and not absent.any():
             return equations
@@ -104,7 +107,22 @@ class FoldBatch(ABC):
             rows, block = self._with_independent_z(block)
             root = block if self.squared else None
             problems.append(LeastSquares.of(rows.replaced_by(block, int(nobs)), self.power, root))
-        return problems
+        if self.held is None:
+            return problems
+        return [ols.with_rows(x, y) for ols, x, y in zip(problems, *self._held_rows)]
+
+    @lazy
+    def _held_rows(self) -> tuple[Array, Array]:
+        """What taking Z out removed from X, and from what the held terms leave of Y."""
+        z, on_terms = self._own_z, self._on_fixed[:, 1:]
+        values, axes = np.linalg.eigh(z[:, 1:, 1:] - z[:, 1:, :1] * self._z_means)
+        root = np.sqrt(np.maximum(values, 0.0))[..., None] * axes.mT
+        x = on_terms[..., self._x] * ~self._absent[:, None, self._x]
+        return root @ x, root @ (on_terms[..., self._y] - self.held)
+
+    @property
+    def _z_means(self) -> Array:
+        return ratio(self._own_z[:, :1, 1:], self._own_z[:, :1, :1])
 
     def _with_independent_z(self, block: Array) -> tuple[Rows, Array]:
         """Replace Z by a basis for it, if a fold lacks part: say, a level held out whole."""
@@ -136,11 +154,12 @@ class FoldBatch(ABC):
     def _fixed_coefs(self, slopes: Array) -> Array:
         """Return the (B, J r, f) coefficients of Z that go with (B, J r, p) slopes."""
         on_fixed, counts = self._on_fixed.mT, slopes.shape[1] // self.rows.n_responses
-        return np.tile(on_fixed[:, self._y], (counts, 1)) - self._on_z(slopes, self._x)
-
-    def _on_z(self, vectors: Array, columns: slice) -> Array:
-        """Return the (B, any, f) regressions on Z of some combinations of the columns."""
-        return np.asarray(np.vecdot(vectors[:, :, None], self._on_fixed[:, None, :, columns]))
+        of_slopes = np.vecdot(slopes[:, :, None], self._on_fixed[:, None, :, self._x])
+        coefs = np.tile(on_fixed[:, self._y], (counts, 1)) - of_slopes
+        if self.held is not None:
+            shift = np.tile(self.held.mT, (counts, 1)) - coefs[..., 1:]
+            coefs += np.concatenate([-shift @ self._z_means.mT, shift], axis=2)
+        return np.asarray(coefs)
 
     @lazy
     def _is_row(self) -> Mask:
@@ -341,7 +360,7 @@ class LessGrams(Downdated):
         contrasts = np.zeros((*coefs.shape[:3], self.rows.width))
         contrasts[..., self._x], contrasts[..., self._y] = -coefs, np.eye(self.rows.n_responses)
         contrasts = contrasts.reshape(len(coefs), -1, self.rows.width)
-        contrasts[..., self._z] = -self._on_z(contrasts, slice(None))
+        contrasts[..., self._z] = -self._fixed_coefs(-contrasts[..., self._x])
         return contrasts
 
     def _multiplier(self, source: slice, target: slice) -> Product:

@@ -110,6 +110,11 @@ class Dataset(ABC):
         """(n, f + p) columns [Z | X] as they came, with any intercept."""
         raise NotImplementedError
 
+    @property
+    def responses(self) -> Array:
+        """(n, r) responses as they came."""
+        raise NotImplementedError
+
     def with_response(self, y: Array, weights: Array) -> "Dataset":
         """Return the rows, scaled as they are, with another (n,) response and its precisions."""
         raise NotImplementedError

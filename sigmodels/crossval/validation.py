@@ -38,14 +38,21 @@ class CrossValidation:
         The method's rule, followed from scratch in each fold.
     whitening : callable, optional
         Gives the whitening of the responses, again in each fold.
+    held : (K, f - 1, r) array, optional
+        Where each fold holds the fixed terms.
     rotate : bool
         Whether wide predictors may be rotated, which is faster and leaves the errors as they are.
     """
 
     def __init__(
-        self, data: Dataset, rule: Rule, whitening: Whitening | None, rotate: bool = True
+        self,
+        data: Dataset,
+        rule: Rule,
+        whitening: Whitening | None,
+        held: Array | None = None,
+        rotate: bool = True,
     ) -> None:
-        self._data, self._rule, self._whitening = data, rule, whitening
+        self._data, self._rule, self._whitening, self._held = data, rule, whitening, held
         rows, self.folds = data.rows, data.folds
         side, r = min(rows.width, rows.length), rows.n_responses
         self._stand_in = rule.stand_in if side > 30 and r < 3 * side else None
@@ -96,7 +103,9 @@ class CrossValidation:
     def coefs(self, count: int) -> Array:
         """Return each fold's (K, r, p) coefficients in original units."""
         if self._rotated:
-            return CrossValidation(self._data, self._rule, self._whitening, False).coefs(count)
+            return CrossValidation(self._data, self._rule, self._whitening, rotate=False).coefs(
+                count
+            )
         return np.concatenate(self._each(lambda batch, path: _coef(batch, path, count)[:, 0]))
 
     def _as_deep_as(self, depth: int) -> Errors:
@@ -138,6 +147,7 @@ class CrossValidation:
         return in_parallel(task, range(len(self._batches)), 1e3 * self._cells, "Cross-validating")
 
     def _start(self, batch: FoldBatch) -> tuple[FoldBatch, Path]:
+        batch.held = None if self._held is None else self._held[batch.members]
         mixing = self._whitening(batch) if self._whitening else None
         if self._stand_in:
             return batch, self._stand_in(self._rule.directions, batch.equations(), mixing)

@@ -11,6 +11,7 @@ from sigmodels.inference.generalized.families import FAMILIES, Outcomes
 from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.generalized.sequence import GeneralizedFits
 from sigmodels.inference.model import Model
+from sigmodels.inference.monitoring import ALARM
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.options import Options
 from sigmodels.reports.validation import ClassesValidation
@@ -39,7 +40,7 @@ class ClassResults(Results, ClassMembers, families=("indicators", "logistic")):
     ``settings["family"]`` is "logistic", they are its log odds.
     """
 
-    def validate(self, new: Any, limit: float = 0.01) -> ClassesValidation:  # type: ignore[override]
+    def validate(self, new: Any, limit: float = ALARM) -> ClassesValidation:  # type: ignore[override]
         """Measure how well a test set is classified.
 
         Parameters

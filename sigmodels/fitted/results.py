@@ -14,6 +14,7 @@ from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
 from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.model import Model
+from sigmodels.inference.monitoring import ALARM
 from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.inference.terms import pvalue_at
@@ -134,7 +135,7 @@ class Results(Members):
         self,
         new: Any,
         alpha: float = 0.05,
-        limit: float = 0.01,
+        limit: float = ALARM,
         *,
         weights: Any = None,
         groups: Any = None,
@@ -222,7 +223,7 @@ class Results(Members):
         Returns
         -------
         Region
-            With ``center``, ``axes``, ``contains()`` and ``plot()``.
+            With ``center``, ``axes``, ``contains()``, ``summary()`` and ``plot()``.
 
         Examples
         --------
@@ -232,10 +233,14 @@ class Results(Members):
         >>> res.conf_region(terms=["x010", "x040"]).contains([0, 0])
         False
         """
+        from sigmodels.reports.prose import assumed_errors
+
         wald, estimate, chosen = self._joint(terms)
         by_score = isinstance(self._model, GeneralizedModel)
         pvalue = partial(pvalue_at, self._model, chosen) if by_score else None
-        return Region(wald, estimate, alpha, pvalue)
+        model = "the family's variance" if self._family != "gaussian" else None
+        assumed = model or f"a linear model with {assumed_errors(self)}"
+        return Region(wald, estimate, alpha, pvalue, self.cov_type, assumed)
 
     def summary(
         self,
@@ -244,7 +249,7 @@ class Results(Members):
         *,
         title: str | None = None,
         digits: int = 4,
-        sets: bool | None = None,
+        sets: bool = False,
     ) -> "Summary":
         """Summarise the fit, as text or by ``as_html``, ``as_latex``, ``as_markdown``, ``as_csv``.
 
@@ -254,14 +259,14 @@ class Results(Members):
             The intervals have level 1 - ``alpha``, and the sets this family-wise error rate.
         max_terms : int or None
             The most predictors to list for each response: those with the largest effect per
-            standard deviation. None lists every predictor, response and direction. Fixed terms
-            are always listed.
+            standard deviation. A block or factor of over 20 columns, and over this many, has one
+            test and no rows. None lists every coefficient, response and direction.
         title : str, optional
             In place of the method's name.
         digits : int
             The significant digits of each estimate.
-        sets : bool, optional
-            Whether to list the ``significant_sets``; by default, if they are quick to find.
+        sets : bool
+            Whether to search for the ``significant_sets``, and list them.
 
         Examples
         --------
@@ -289,7 +294,8 @@ class Results(Members):
             ``new``, data to add to predicted, scores and outliers, or to draw as spectra;
             ``cv=True`` for held-out predictions; ``color``, a column or a value for each row, for
             scores and spectra; ``directions`` for scores and loadings; ``alpha`` for
-            coefficients, scores and outliers; ``sets`` for coefficients, as in ``summary``.
+            coefficients (0.05), and for the limits of scores and outliers (0.01); ``sets`` for
+            coefficients, as in ``summary``.
 
         Examples
         --------
@@ -300,7 +306,7 @@ class Results(Members):
         """
         from sigmodels.reports.plots import plot
 
-        with_cv = self.has_rows or self._model.validation_if_cheap is not None
+        with_cv = self.has_rows or self.settings["validated"]
         return plot(self, kind, ax, options, with_cv)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -421,7 +427,11 @@ def scaled_fits(data: Data, source: Method | FitSequence, options: Options) -> F
         return source
     auto = options.scale == "auto" and source.scales and data.untuned is None
     scaled = most_likely_scaling(data, source.scaling_margin) if auto else data
-    return FitSequence(scaled, source, scaled.noise)
+    rows, held = scaled.rows, None
+    has_both = rows.intercept and rows.n_fixed > 1 and rows.n_predictors
+    if has_both and source.holds_fixed and not options.published:
+        held = FitSequence(scaled, replace(source, tuned=Method.tuned), scaled.noise).fixed_terms()
+    return FitSequence(scaled, source, scaled.noise, held)
 
 
 def restored(stored: Stored, rows: Observations | None) -> Results:

@@ -125,13 +125,14 @@ _BESIDE = """
     params params_unbiased bse tvalues pvalues conf_int predict observed fittedvalues resid wresid
     ssr tss rsquared rsquared_adj df_model df_resid scale llf aic bic fvalue f_pvalue rank cov_type
     prediction_error vip selectivity_ratio leverage studentized_resid scores transform x_weights
-    x_loadings x_rotations diagnostics contributions weights
+    x_loadings x_rotations diagnostics contributions weights rmsec
 """
 
 
 @_members(Apart._beside, _BESIDE, Results)
 @_members(Apart._below, "directions anova significant_sets sigma_params augment", Results)
 @_members(lambda whole, frames: pd.concat(frames, ignore_index=True), "tidy glance", Results)
+@_members(lambda whole, frames: pd.concat(frames), "response_range", Results)
 @_members(_as(Predictions), "get_prediction forecast", Results)
 @_members(_as(CrossValidations), "cv", Results)
 @_members(_as(Validations), "validate", Results)

@@ -58,3 +58,13 @@ def _varying_number(labels: list[list[str]]) -> int | None:
 def _spans(axis: list[float], low: float, high: float) -> bool:
     """Say whether two numbers are less than a step beyond the ends of an axis."""
     return len(axis) > 1 and 2 * axis[0] - axis[1] < low and high < 2 * axis[-1] - axis[-2]
+
+
+def wavelengths(labels: Sequence[object]) -> list[float] | None:
+    """Return the one number in which some labels differ; None if they are no spectrum's."""
+    parts = [_NUMBER.split(str(label)) for label in labels]
+    varying = [j for j, column in enumerate(zip(*parts)) if len(set(column)) > 1]
+    if len(set(map(len, parts))) != 1 or len(varying) != 1 or not varying[0] % 2:
+        return None
+    is_lag = parts[0][varying[0] - 1].endswith(("shift(", "diff("))
+    return None if is_lag else [float(part[varying[0]]) for part in parts]

@@ -69,8 +69,8 @@ class RandomEffect(NamedTuple):
     gain: float
 
     @classmethod
-    def of(cls, kernel: Array, fixed: Array, y: Array) -> "RandomEffect":
-        """Estimate it from (n, r) responses."""
+    def of(cls, kernel: Array, fixed: Array, y: Array, pooled: bool = False) -> "RandomEffect":
+        """Estimate it from (n, r) responses, each with its own variance unless ``pooled``."""
         rest = np.linalg.qr(fixed, mode="complete")[0][:, fixed.shape[1] :]
         values, vectors = np.linalg.eigh(rest.T @ kernel @ rest)
         values, vectors = np.maximum(values, 0.0), rest @ vectors
@@ -79,6 +79,7 @@ class RandomEffect(NamedTuple):
         penalties = np.geomspace(min(least, top), 1e3 * top, 120)
         left = penalties[:, None] / (values + penalties[:, None])
         rss = left @ (vectors.T @ y) ** 2
+        rss = np.repeat(rss.sum(axis=1, keepdims=True), y.shape[1], axis=1) if pooled else rss
         rss = rss[:, rss.all(axis=0)]
         deviance = len(values) * np.log(rss).sum(axis=1) - rss.shape[1] * np.log(left).sum(axis=1)
         best = deviance.argmin()

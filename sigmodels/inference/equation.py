@@ -30,6 +30,8 @@ class Equation:
         The number of directions.
     intercept : bool
         Whether z begins with the constant, which the data's columns do not hold.
+    held_shift : (f, r) array
+        What has been added to ``y_on_fixed`` to hold the fixed terms at their tested estimate.
     """
 
     coef: Array
@@ -40,6 +42,7 @@ class Equation:
     x_length: Array
     ncomp: int
     intercept: bool
+    held_shift: Array
 
     @classmethod
     def of(cls, fit: Fit, rows: Rows) -> "Equation":
@@ -51,7 +54,8 @@ class Equation:
             shift[0, 1:] = rows.shift[: len(root) - 1]
             on_x, on_y, root = on_x - shift @ on_x, on_y - shift @ on_y, root + root @ shift
         length = np.sqrt(ols.x_squares) * scale
-        return cls(fit.coef / scale, on_x, on_y, root, scale, length, fit.count, rows.intercept)
+        coef = fit.coef / scale
+        return cls(coef, on_x, on_y, root, scale, length, fit.count, rows.intercept, 0 * on_y)
 
     @property
     def width(self) -> int:
@@ -88,6 +92,10 @@ class Equation:
     def with_fixed(self, slopes: Array) -> Array:
         """Put before (r, p) slopes the coefficients of z that go with them."""
         return np.hstack([self.y_on_fixed.T - slopes @ self.x_on_fixed.T, slopes])
+
+    def unbiased(self, slopes: Array) -> Array:
+        """Do the same for least squares' slopes, beside which nothing is held."""
+        return self.with_fixed(slopes) - np.pad(self.held_shift.T, [(0, 0), (0, slopes.shape[1])])
 
     def fixed_scores(self, z: Array) -> Array:
         """Return (..., f) values of z in coordinates that make the training rows' orthonormal."""

@@ -67,6 +67,21 @@ class Estimates:
         """Claim nothing at all."""
         return cls(kind, np.zeros((r, 0)), np.zeros((0, r, 0)), np.zeros(0), np.zeros(0))
 
+    def with_fixed_terms(self, other: "Estimates", lead: int) -> "Estimates":
+        """Take the fixed terms from far better estimates, which are nearly independent of these."""
+        size, f = len(self.dfs), len(other.dfs)
+        taken = (lead <= np.arange(size)) & (np.arange(size) < f)
+
+        def padded(values: Array) -> Array:
+            return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, size - f)])
+
+        centre, factors, dfs = (
+            np.where(taken, padded(getattr(other, name)), getattr(self, name))
+            for name in ("centre", "factors", "dfs")
+        )
+        root = np.vstack([self.root * ~taken, padded(other.root) * taken])
+        return Estimates(self.kind, centre, root, factors, dfs)
+
     @property
     def use_t(self) -> bool:
         """Whether the error variance has been estimated."""

@@ -12,7 +12,7 @@ def gain_test(fits: FitSequence, before: Fit) -> Verdict:
     """Test the next direction's own tau, against its own residuals if least squares has none."""
     if fits.robust is not None:
         return robust_gain(fits, before)
-    after, noise = fits.at(before.count + 1), fits.yardstick
+    after, noise = fits.tested_at(before.count + 1), fits.yardstick
     name = f"{'F test' if noise is None else noise.test_name} of what the direction adds"
     if noise is None:
         if (df := fits.ols.df_total - after.count) < 1:  # it would fit any response exactly

@@ -11,6 +11,7 @@ import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import DEFAULT_FOLDS, FEW_ROWS, Folds
+from sigmodels.inference.held import Held
 from sigmodels.inference.monitoring import ALPHAS
 from sigmodels.linalg.arrays import Array, column_squares, ratio, squares, times
 from sigmodels.linalg.least_squares import LeastSquares
@@ -22,7 +23,7 @@ MOST_ROWS = 10_000
 STRAY_RATIO, STRAY_SHARE = 5.0, 0.05  # how far a gross outlier stands apart, and how many there are
 
 
-def held_out_limits(data: Dataset, fit: Fit) -> Array:
+def held_out_limits(data: Dataset, fit: Fit, held: Held | None) -> Array:
     """Return the (2, d, 2, len(ALPHAS)) limits of new and of training rows, for T2 and Q."""
     n, ols = data.rows.length, fit.ols
     _, x, y = ols.split(data.unwhitened, np.arange(0, n, -(-n // MOST_ROWS)))
@@ -40,7 +41,7 @@ def held_out_limits(data: Dataset, fit: Fit) -> Array:
                 whole = LeastSquares.of(whitened := data.refitted(train))
                 rows = whole.split(whitened, slice(0, n))[1:]
                 own_x = whole.split(data.relearned(train), slice(0, n))[1]
-            found = _statistics(_refit(fit, rows[0][train], rows[1][train]), own_x, train)
+            found = _statistics(_refit(fit, rows[0][train], rows[1][train], held), own_x, train)
             if data.untuned is not None:  # other views have other units
                 found[:, 1] *= ratio(own[:, 1].mean(axis=1), found[:, 1, train].mean(axis=1))[
                     :, None
@@ -55,10 +56,11 @@ def held_out_limits(data: Dataset, fit: Fit) -> Array:
     return np.asarray(np.maximum(limits * (1 + 1e-9), rounding[:, None]))  # no tie is flagged
 
 
-def _refit(fit: Fit, x: Array, y: Array) -> Fit:
+def _refit(fit: Fit, x: Array, y: Array, held: Held | None) -> Fit:
     nobs = len(x) + len(fit.ols.fixed_root)  # Z has been taken out already
     ols = replace(fit.ols, x=x, y=y, x_squares=column_squares(x), nobs=nobs, triangular=False)
-    return Fit.first(ols, fit.rule, fit.mixing).at(fit.count)
+    problem = ols if held is None else ols.with_rows(*held.rows(ols))
+    return replace(Fit.first(problem, fit.rule, fit.mixing).at(fit.count), ols=ols)
 
 
 def _statistics(fit: Fit, x: Array, train: slice | np.ndarray) -> Array:

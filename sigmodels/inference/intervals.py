@@ -17,14 +17,13 @@ import numpy as np
 
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.equation import Equation
 from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.reference import seen_elsewhere
 from sigmodels.inference.ridge import least_noise
 from sigmodels.inference.selection import optimism
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.linalg.arrays import Array, Index, ratio, squares, stack
+from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, squares, stack
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.path.fit import Fit
 
@@ -100,10 +99,15 @@ def for_means_by_least_squares(
 ) -> Uncertainty | Estimates:
     """Return least squares' uncertainty, plus the fit's distance from ridge for its bias."""
     distance = _distance_from_ridge(fits, fit)
+    equation = fits.equation_of(fit)
     if isinstance(unbiased, Uncertainty):
-        return replace(unbiased, centre=fit.coef, covariance=unbiased.covariance.plus(distance))
-    equation, distance = Equation.of(fit, fits.data.rows), distance / fits.ols.x_scale
-    bias = np.concatenate([-distance @ equation.x_on_fixed.T, distance], axis=2)
+        # Holding the fixed terms moves the predictions too.
+        moved = column_squares(equation.fixed_root @ equation.held_shift)
+        covariance, missed = unbiased.covariance.plus(distance), moved / squares(fits.ols.constant)
+        return replace(unbiased, centre=fit.coef, covariance=covariance, missed=missed)
+    distance = distance / fits.ols.x_scale
+    on_fixed = equation.held_shift.T - distance @ equation.x_on_fixed.T
+    bias = np.concatenate([on_fixed, distance], axis=2)
     root = np.vstack(
         [unbiased.root * np.sqrt(np.median(unbiased.factors)), bias * (not fit.complete)]
     )

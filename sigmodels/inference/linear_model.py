@@ -59,6 +59,8 @@ class LinearModel:
         What is assumed of the errors, and the problem whose responses these are.
     sandwich : Sandwich or None
         For robust inference.
+    columns : (n, d) array or None
+        U, unless it is that of ``ols``.
     """
 
     effects: Array
@@ -69,6 +71,7 @@ class LinearModel:
     noise: NoiseModel
     ols: LeastSquares
     sandwich: Sandwich | None
+    columns: Array | None = None
 
     @classmethod
     def of(
@@ -105,7 +108,7 @@ class LinearModel:
         """Regress on orthonormal columns that stand for no parameters."""
         resid, none = y - u @ (effects := u.T @ y), np.zeros((0, 0))
         sandwich = None if robust is None else Sandwich.of(robust, data, u, resid, removed)
-        return cls(effects, none, none, resid, len(u) - u.shape[1], noise, data.ols, sandwich)
+        return cls(effects, none, none, resid, len(u) - u.shape[1], noise, data.ols, sandwich, u)
 
     @property
     def estimable(self) -> Mask:

@@ -28,9 +28,10 @@ from sigmodels.linalg.arrays import (
 )
 from sigmodels.linalg.lazy import lazy
 
-# A propensity is left out only if it would widen an interval by more than this, and the predictors
-# as a whole gain no more deviance than chance does one time in five.
-DEAR, SOME_GAIN = 2.5, 0.7
+# A propensity is smoothed twice if the predictors explain the term better than chance does one time
+# in five, in deviance, and that widens an interval by no more than this.
+SOME_GAIN, MOST_WIDENING = 0.7, 1.5
+WILD = 3.0  # an estimate with so many times the standard error of another is ever less heeded
 
 
 @dataclass(frozen=True)
@@ -80,18 +81,18 @@ class MixedModel:
         constant, terms, kernel = u[:, :lead], u[:, lead:], self._whole_kernel
         picked = forward_selection(_off(constant, self.x), terms, (n - f) // 6)
         controls = self.x[:, np.union1d(picked, self._best(None))]
-        model, gain_for_y = self._controlled(controls)
+        plain, own = self._controlled(controls), np.arange(lead, f)
         if not 0 < f - lead <= (n - f) // 8:
-            return model
-        gain = RandomEffect.of(kernel, np.hstack([constant, controls]), terms).gain
-        smooth = RandomEffect.of(kernel, constant, terms).predict
+            return plain
+        effect = RandomEffect.of(kernel, constant, terms, pooled=True)
+        gain, smooth = effect.gain, effect.predict
         controls = np.hstack([controls, propensity := smooth(terms)])
-        guarded, _ = self._controlled(controls)
-        if max(gain, gain_for_y) <= SOME_GAIN and _widening(guarded, model, lead) > DEAR:
-            return model
+        guarded = self._controlled(controls)
         if gain > SOME_GAIN:  # smoothing it again allows for error in its own penalty
-            model, _ = self._controlled(np.hstack([controls, smooth(propensity)]))
-        return model if gain > SOME_GAIN and _widening(model, guarded, lead) <= DEAR else guarded
+            twice = self._controlled(np.hstack([controls, smooth(propensity)]))
+            affordable = _variance_ratio(twice, guarded, own) <= MOST_WIDENING**2
+            guarded = twice if affordable else guarded
+        return _reconciled(plain, guarded, own)
 
     def test(self, columns: Index, view: int | None) -> Test:
         """Test that a set of predictors adds nothing to the others."""
@@ -154,8 +155,8 @@ class MixedModel:
             pvalue = max(pvalue, sandwich.score_pvalue(u * np.sqrt(found.shrinkage), _unit(e)))
         return Test(1.0, np.inf, found.statistic, pvalue)
 
-    def _controlled(self, controls: Array) -> tuple[LinearModel, float]:
-        """Regress on Z and some controls by GLS; and return the random effect's gain too."""
+    def _controlled(self, controls: Array) -> LinearModel:
+        """Regress on Z and some controls by GLS."""
         off = _off(self._off_z[0], controls)
         # Each control keeps its own share of Z, so that Z's coefficients keep their meaning.
         columns = np.hstack([self.z, controls @ np.linalg.lstsq(off, orthonormal_basis(off))[0]])
@@ -164,7 +165,7 @@ class MixedModel:
         u, triangle = np.linalg.qr(whiten(columns))
         duals = np.linalg.inv(triangle)[: self.z.shape[1]].T
         model = self._regression(u, whiten(self.y))
-        return replace(model, duals=duals, unseen=aliased(self.z)), effect.gain
+        return replace(model, duals=duals, unseen=aliased(self.z))
 
     def _regression(self, u: Array, y: Array) -> LinearModel:
         return LinearModel.on(u, y, self.data, self.noise, self.robust, self.removed)
@@ -189,9 +190,29 @@ class MixedModel:
         return RandomEffect.of(self._whole_kernel, self.z[:, :0], self.y)
 
 
-def _widening(model: LinearModel, before: LinearModel, lead: int) -> float:
-    """Return the greatest factor by which more controls raise a fixed term's standard error."""
-    return float(np.sqrt(column_squares(model.duals) / column_squares(before.duals))[lead:].max())
+def _reconciled(plain: LinearModel, guarded: LinearModel, terms: Index) -> LinearModel:
+    """Join an estimate that is precise, but may be confounded, with one that is neither.
+
+    The estimate leaves the plain one only as far as the two differ by more than chance, by Stein's
+    rule, and hardly at all if the other is wild. Its variance is the guarded one's, plus half of
+    their squared difference.
+    """
+    basis, duals = guarded.beyond_others(terms), guarded.duals[:, terms]
+    difference = plain.duals[:, terms].T @ plain.effects - duals.T @ guarded.effects
+    move = np.linalg.lstsq(duals.T @ basis, difference)[0]
+    size = ratio(column_squares(move) / max(len(move), 1), guarded.errors[0].diagonal())
+    precision = _variance_ratio(plain, guarded, terms)
+    kept = np.clip(1 - ratio(1 - precision, size), 0, 1) * min(WILD**2 * precision, 1.0)
+    effects = guarded.effects + basis @ move * (1 - kept)
+    resid = guarded.resid * np.sqrt(1 + size / 2)
+    sandwich = guarded.sandwich and replace(guarded.sandwich, resid=resid)
+    return replace(guarded, effects=effects, resid=resid, sandwich=sandwich)
+
+
+def _variance_ratio(model: LinearModel, other: LinearModel, terms: Index) -> float:
+    """Compare some terms' variances in two models, on average, however the terms are coded."""
+    units = np.linalg.pinv(other.duals[:, terms])
+    return float(np.sum((model.duals[:, terms] @ units) ** 2) / len(terms))
 
 
 def in_view(view: int | None) -> slice:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sigmodels.inference import intervals, selection
-from sigmodels.inference.covariances import COVARIANCES, default_covariance, mixed
+from sigmodels.inference import cov_types, intervals, selection
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.held_out_limits import held_out_limits
@@ -30,6 +29,7 @@ LEAST_TO_HOLD_OUT = 8  # rows; fewer have no quantiles worth the name
 STORED_PARTS = [
     *("settings", "findings", "equation", "directions", "quality", "latent", "monitor"),
     *("coefficients", "means", "observations", "se_ratio", "prediction_error"),
+    "response_range",
 ]
 
 
@@ -74,10 +74,12 @@ class Model:
         self.selection = self._selection()
         self.findings: dict[str, Any] = {"terms": {}, "sets": {}}
         self._tested: int | None = None
-        self.fit = fits.at(min(self._count(), fits.ols.max_rank))
-        self.equation = Equation.of(self.fit, fits.data.rows)
-        if options.cov_type != "auto":
-            COVARIANCES[options.cov_type].check(fits, self.fit)
+        # With every direction, fixed terms would go from the mixed model's to least squares'.
+        spare = options.ncomp is None and fits.held and not fits.held.is_least_squares
+        most = max(fits.ols.rank - 1, 1) if spare else fits.ols.max_rank
+        self.fit = fits.at(min(self._count(), most))
+        self.equation = fits.equation_of(self.fit)
+        cov_types.check(options.cov_type, fits, self.fit)
         if self.selection in ("cv", "onesigma"):
             self.validation = self._validated(self._searched, self._tested or 0)
 
@@ -117,7 +119,7 @@ class Model:
 
     def equation_at(self, count: int) -> Equation:
         """Return the equation with any number of directions."""
-        return Equation.of(self.fits.at(count), self.fits.data.rows)
+        return self.fits.equation_of(self.fits.at(count))
 
     @property
     def is_live(self) -> bool:
@@ -139,6 +141,7 @@ class Model:
             "alpha": float(options.alpha),
             "cov_type": options.cov_type,
             "tested_ncomp": "none" if self._tested is None else self._tested,
+            "validated": self.is_validated,
             "tuning": self.fits.method.tuning(self.fit.count),
             "sparse": self.fits.method.sparse,
             "recalibrated": "",
@@ -163,16 +166,33 @@ class Model:
         return self._validated(ncomp if limit is None else limit, self.fit.count)
 
     @property
-    def validation_if_cheap(self) -> Validation | None:
-        """The cross-validation, unless it is yet to be run and would be slow or need the data."""
-        return self.validation if "validation" in vars(self) or self._validation_is_cheap else None
-
-    @property
-    def _validation_is_cheap(self) -> bool:
+    def is_validated(self) -> bool:
+        """Whether its cross-validation is reported unasked: it had a say, or is quick to run."""
         # With many responses, each fold would have to find their covariance anew.
         few = self.fit.mixing is None or len(self.fit.coef) <= 30
         quick = self.fit.rule.path_type.nested or self.fits.method.test is held_out_test
-        return self.fits.data.in_memory and quick and few
+        return self._folds_had_a_say or (self.fits.data.in_memory and quick and few)
+
+    @property
+    def _folds_had_a_say(self) -> bool:
+        checked = self._tested is not None and self.fits.needs_check
+        return checked or self.selection in ("cv", "onesigma")
+
+    @property
+    def stored_validation(self) -> Validation | None:
+        """The cross-validation, if it is reported or has been asked for."""
+        return self.validation if "validation" in vars(self) or self.is_validated else None
+
+    @lazy
+    def response_range(self) -> Array:
+        """(2, r) least and greatest responses; NaN for data in chunks."""
+        data, r = self.fits.given, len(self.equation.coef)
+        if not data.in_memory:
+            return np.full((2, r), np.nan)
+        data.verify()
+        ends = np.array([data.responses.min(axis=0), data.responses.max(axis=0)])
+        # They are rounded, since a saved model is to hold no row's own values.
+        return np.array([[float(f"{end:.7g}") for end in row] for row in ends])
 
     @lazy
     def directions(self) -> Directions:
@@ -200,7 +220,7 @@ class Model:
         fits, quality, count = self.fits, self.quality, self.fit.count
         if self.selection not in ("cv", "onesigma") and not intervals.needs_validation(fits):
             return np.sqrt(quality.scale * (1 + (quality.df_model + 1) / fits.ols.nobs))
-        if self.selection not in ("cv", "onesigma") and not self._validation_is_cheap:
+        if not self.is_validated:
             return np.nan * quality.scale
         fits.data.verify()
         return np.sqrt(fits.cv.mse(count)[-1])
@@ -210,17 +230,35 @@ class Model:
         """The covariance of the coefficients, with "auto" resolved."""
         if not self.is_live:
             return self.coefficients.kind
-        kind = self.options.cov_type
-        return default_covariance(self.evidence, self.fit) if kind == "auto" else kind
+        if self.options.cov_type != "auto":
+            return self.options.cov_type
+        return self.evidence.robust or ("mixed" if self.uses_mixed_model else "classical")
+
+    @property
+    def uses_mixed_model(self) -> bool:
+        """Whether it stands in for least squares: for fixed terms, and on wide data for all."""
+        fits, kind = self.evidence, self.options.cov_type
+        rows, weak = fits.data.rows, fits.least_squares_is_weak
+        if fits.ols.wide:
+            return kind == "mixed" or kind in ROBUST or weak
+        drowned = rows.n_fixed > rows.intercept and weak and not self.fit.complete
+        return kind == "mixed" or (kind in ("auto", *ROBUST) and drowned)
 
     @lazy
     def coefficients(self) -> Uncertainty | Estimates:
         """The uncertainty of the coefficients."""
+        if self.cov_type in cov_types.OF_SHRUNK:
+            return cov_types.OF_SHRUNK[self.cov_type].find(self.fits, self.fit)
+        if self._is_tuned:
+            return cov_types.of_fixed_terms(self.evidence, self.cov_type, self.uses_mixed_model)
+        if self.uses_mixed_model and self.cov_type != "classical":
+            return cov_types.mixed(self.evidence, self.fit)
+        return self._of_least_squares
+
+    @lazy
+    def _of_least_squares(self) -> Uncertainty | Estimates:
         fits, units = self.evidence, self.fits.units
-        if self._is_tuned and COVARIANCES[self.cov_type].unbiased:
-            return mixed.of_fixed_terms(fits, self.fit, self.cov_type)
-        fits = self.fits if self._is_tuned else fits
-        found = COVARIANCES[self.cov_type].find(fits, self.fit)
+        found = cov_types.least_squares(fits, self.fit)
         if units is None or fits is self.fits or isinstance(found, Estimates):
             return found
         if self.fits.data.rows.n_fixed > self.equation.intercept:  # each has its own design effect
@@ -262,7 +300,8 @@ class Model:
         if self._one_covariance_serves:
             return self.coefficients
         if self._has_least_squares and not self._is_sparse:
-            return intervals.for_means_by_least_squares(self.fits, self.fit, self.coefficients)
+            unbiased = self._of_least_squares
+            return intervals.for_means_by_least_squares(self.fits, self.fit, unbiased)
         return intervals.for_means_without_residuals(self.fits, self.observations)
 
     @lazy
@@ -271,8 +310,8 @@ class Model:
         if self._one_covariance_serves:
             assert isinstance(self.coefficients, Uncertainty)
             return self.coefficients
-        checked = self._tested is not None and self.fits.needs_check
-        searched = self.validation if checked or self.selection == "cv" else None
+        by_least = self._folds_had_a_say and self.selection != "onesigma"
+        searched = self.validation if by_least else None
         find = intervals.for_sparse_observations if self._is_sparse else intervals.for_observations
         return find(self.fits, self.fit, searched and len(searched.mse) - 1)
 
@@ -297,7 +336,9 @@ class Model:
         if not data.in_memory or ols.df_total < LEAST_TO_HOLD_OUT:
             return monitor
         data.verify()
-        limits = with_suited_blas(partial(held_out_limits, data, self.fit), *ols.x.shape)
+        limits = with_suited_blas(
+            partial(held_out_limits, data, self.fit, self.fits.held), *ols.x.shape
+        )
         return replace(monitor, limits=limits)
 
     @lazy
@@ -311,12 +352,12 @@ class Model:
         if self.cov_type == "classical" and not self._is_tuned:
             named = self.options.cov_type != "auto"
             return named or (self.fit.complete and self.evidence is self.fits)
-        return not COVARIANCES[self.cov_type].unbiased
+        return self.cov_type in cov_types.OF_SHRUNK
 
     @property
     def _has_least_squares(self) -> bool:
-        robust = self.cov_type in ROBUST and not self.fits.ols.wide
-        return (robust or self.cov_type == "classical") and not self._is_tuned
+        tall = not self.evidence.ols.wide and self.options.cov_type != "mixed"
+        return (tall or self.cov_type == "classical") and not self._is_tuned
 
     @property
     def _is_sparse(self) -> bool:

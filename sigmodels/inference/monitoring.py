@@ -11,6 +11,7 @@ from sigmodels.inference.latent import Latent
 from sigmodels.linalg.arrays import Array, qr_triangle, ratio, squares
 from sigmodels.options import check_level
 
+ALARM = 0.01  # the level of the limits in plots and in validation
 ALPHAS = np.array([1 - 1e-6, 0.9, 0.5, 0.2, 0.1, 0.05, 0.025, 0.01, 0.005, 1e-3, 1e-4, 1e-6, 1e-12])
 
 

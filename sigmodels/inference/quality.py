@@ -7,6 +7,7 @@ import numpy as np
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.sensitivity import Sensitivity
 from sigmodels.linalg.arrays import Array, squares
+from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.path.fit import Fit
 
 
@@ -45,6 +46,7 @@ class Quality:
     @classmethod
     def of(
         cls,
+        ols: LeastSquares,
         fit: Fit,
         cost: Sensitivity,
         noise: NoiseModel,
@@ -52,8 +54,8 @@ class Quality:
         llf: Array,
         n_parameters: Array,
     ) -> "Quality":
-        """Assess a fit."""
-        ols, rss = fit.ols, squares(fit.resid.T)
+        """Assess a fit, beside least squares on all the terms."""
+        rss = squares(fit.resid.T)
         scale = noise.covariance(fit.resid, cost.df_resid)[0].diagonal()
         by_fixed = (ols.fixed_root @ ols.y_on_fixed)[int(intercept) :]
         return cls(

@@ -143,4 +143,4 @@ def recentred(model: Model, shift: Array, factors: Array) -> Model:
 
 def _changed(model: Model, **changes: Any) -> Model:
     parts = {name: getattr(model, name) for name in STORED_PARTS}
-    return Model.stored(**parts | changes, validation=model.validation_if_cheap)
+    return Model.stored(**parts | changes, validation=model.stored_validation)

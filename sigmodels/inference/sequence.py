@@ -12,6 +12,7 @@ from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.validation import CrossValidation
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.groups import Units, units_of
+from sigmodels.inference.held import Held
 from sigmodels.inference.linear_model import LinearModel
 from sigmodels.inference.mixed_model import MixedModel
 from sigmodels.inference.noise import NoiseModel, Yardstick
@@ -25,7 +26,7 @@ from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.tolerances import EXACT_FIT
 from sigmodels.options import ROBUST, Options
-from sigmodels.path.fit import Fit
+from sigmodels.path.fit import Fit, Projected
 from sigmodels.path.paths import Rule
 
 LEAST_CLUSTERS = 10  # with fewer labelled folds, their rows are taken as equally correlated
@@ -62,6 +63,8 @@ class Method(Rule):
         Whether ``scale`` has a meaning for it.
     scaling_margin : float
         By how much, in log likelihood, ``scale="auto"`` must gain before it scales.
+    holds_fixed : bool
+        Whether fixed terms are held at their tested estimate.
     sparse : bool
         Whether it leaves predictors out, so that new rows need not have them.
     tuned, tuning : callables
@@ -89,6 +92,7 @@ class Method(Rule):
     tuned: Callable[["FitSequence"], "Method"] = lambda fits: fits.untuned
     tuning: Callable[[int], str] = lambda count: ""
     validation: Callable[["FitSequence"], CrossValidation] = lambda f: f.validation_of(f.method)
+    holds_fixed: bool = True
     sparse: bool = False
     likelihood: Callable[[Fit, Sensitivity, float], tuple[Array, Array]] = normal_likelihood
     most_directions: Callable[[LeastSquares], int] = lambda ols: ols.rank
@@ -101,7 +105,9 @@ class FitSequence:
     Each is computed once, when first asked for, and is shared by every choice of a model.
     """
 
-    def __init__(self, data: Dataset, method: Method, noise: NoiseModel) -> None:
+    def __init__(
+        self, data: Dataset, method: Method, noise: NoiseModel, held: Held | None = None
+    ) -> None:
         if data.power and not method.scales:
             raise ValueError(f"scale has no meaning for {method.title}, which is in original units")
         if data.options.cov_type in ROBUST and not data.in_memory:
@@ -112,13 +118,61 @@ class FitSequence:
             and not isinstance(data, Units)
         ):
             raise ValueError('cov_type="cluster" needs the clusters; pass them as groups=')
-        self.data, self.noise, self.ols = data, noise, data.ols
+        self.data, self.noise, self.ols, self.held = data, noise, data.ols, held
         self.untuned: Method = method
         self.method: Method = method.tuned(self)
         mixing = noise.mixing(self.ols) if method.whitens and self.ols.y.shape[1] > 1 else None
-        self.at = Fit.first(self.ols, self.method, mixing).at
+        problem = self.ols if held is None else self.ols.with_rows(*held.rows(self.ols))
+        self._fitted_at = Fit.first(problem, self.method, mixing).at
         self._verdicts: dict[int, Verdict] = {}
         self._sensitivity: dict[int, Sensitivity] = {}  # only the latest: one can be large
+
+    def at(self, count: int) -> Fit:
+        """Return a fit. Even if fixed terms are held, it is seen with them taken out of X."""
+        fit = self._fitted_at(count)
+        return fit if self.held is None else replace(fit, ols=self.ols)
+
+    def tested_at(self, count: int) -> Fit:
+        """Return the best fit along the same directions, which is what a test must improve on."""
+        fit = self.at(count)
+        if self.held is None or not fit.count:
+            return fit
+        return Projected(fit.ols, fit.rule, fit.mixing, fit.path, fit.count)
+
+    def equation_of(self, fit: Fit) -> Equation:
+        """Put a fit in original units."""
+        equation = Equation.of(fit, self.data.rows)
+        return self.held.applied_to(equation) if self.held and self._holds(fit) else equation
+
+    def _holds(self, fit: Fit) -> bool:
+        """Say whether fixed terms are held in a fit. In least squares itself they need not be."""
+        return self.held is not None and (self.ols.wide or not fit.complete)
+
+    def _as_fitted(self, fit: Fit) -> Fit:
+        return self._fitted_at(fit.count) if self._holds(fit) else fit
+
+    def fixed_terms(self) -> Held:
+        """Return the estimates of the fixed terms that the default tests are about."""
+        fits = self.without_cov_type()
+        fits = fits.before_tuning or fits
+        tested = fits if fits.robust else fits.independent
+        mixed = tested.least_squares_is_weak
+        model = tested.mixed_model.of_fixed_terms if mixed else tested.linear_model
+        return Held(model, self.data.rows.n_fixed, fits.data if tested is fits else None)
+
+    @property
+    def least_squares_is_weak(self) -> bool:
+        """Whether the predictors use up over half of the rows, or all of them.
+
+        Least squares' variance for a fixed term is then over twice what the noise alone would give.
+        The mixed model's does not grow as the rows fall to the number of predictors. It is for
+        normal errors of unknown variance, so other models keep least squares while they can.
+        """
+        ols, data = self.ols, self.data
+        if self.noise.variance is not None and ols.rank == np.count_nonzero(ols.x_squares):
+            return False
+        normal = data.options.family == "gaussian" and self.noise.variance is None
+        return ols.wide or (normal and data.in_memory and ols.df_resid < ols.rank)
 
     @property
     def given(self) -> Dataset:
@@ -138,7 +192,7 @@ class FitSequence:
             return self.independent.test(number)
         if number not in self._verdicts:
             test = self.method.test if self.robust is None else self.method.robust_test
-            self._verdicts[number] = test(self, self.at(number - 1))
+            self._verdicts[number] = test(self, self.tested_at(number - 1))
         return self._verdicts[number]
 
     def for_choice_of_scaling(self, verdict: Verdict) -> Verdict:
@@ -166,20 +220,17 @@ class FitSequence:
         """Return how a fit moves with y."""
         if (found := self._sensitivity.get(fit.count)) is None:
             given = fit.complete or not fit.count
-            found = (with_fixed_directions if given else self.method.sensitivity)(fit)
+            found = (with_fixed_directions if given else self.method.sensitivity)(
+                self._as_fitted(fit)
+            )
             self._sensitivity = {fit.count: found}
         return found
 
     def quality(self, fit: Fit) -> Quality:
         """Return how well a fit does on its own rows."""
-        cost = self.sensitivity(fit)
-        return Quality.of(
-            fit,
-            cost,
-            self.noise,
-            self.data.rows.intercept,
-            *self.method.likelihood(fit, cost, self.data.log_det),
-        )
+        cost, fit = self.sensitivity(fit), self._as_fitted(fit)
+        likelihood = self.method.likelihood(fit, cost, self.data.log_det)
+        return Quality.of(self.ols, fit, cost, self.noise, self.data.rows.intercept, *likelihood)
 
     @lazy
     def units(self) -> Units | None:
@@ -248,7 +299,9 @@ class FitSequence:
         """Return those of any method."""
         whitens = method.whitens and self.ols.y.shape[1] > 1
         data = self.data.by_fold()
-        return CrossValidation(data, method, self.noise.fold_mixing(data) if whitens else None)
+        whitening = self.noise.fold_mixing(data) if whitens else None
+        held = None if self.held is None else self.held.in_folds(data)
+        return CrossValidation(data, method, whitening, held)
 
     @lazy
     def yardstick(self) -> Yardstick | None:
@@ -284,9 +337,12 @@ class FitSequence:
 
     @property
     def needs_check(self) -> bool:
-        """Whether the test's count is to be checked by cross-validation."""
+        """Whether the test's count is to be checked by cross-validation.
+
+        The test cannot see the directions that held terms call for, since it takes them out of X.
+        """
         independent = self.ols.nobs if self.units is None else self.units.n_groups
-        few = self.ols.wide or independent < MANY_ROWS * self.ols.rank
+        few = self.ols.wide or independent < MANY_ROWS * self.ols.rank or self.held is not None
         return self.data.untuned is not None or (few and self.data.has_folds)
 
 

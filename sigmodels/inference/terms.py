@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmodels.inference import sets
-from sigmodels.inference.covariances import least_squares_is_weak
 from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.kurtosis import allowing_for_kurtosis
 from sigmodels.inference.likelihood_ratio import leading_mixes
@@ -48,11 +47,11 @@ def tests_of(
             if share_of_f_test(fits) < 1:
                 return list(map(_either, tests(fixed, predictors), tests(predictors, untested)))
         is_block = len(tested) > 1 and not len(fixed) and not len(untested)
-        if not (_is_mixed(model) or (is_block and _f_test_is_weak(model))):
-            return _in_full_model(model, fits, Hypothesis(tested, untested), views)
-        if len(fixed) == len(tested):
+        if len(fixed) == len(tested) and (_is_mixed(model) or model.uses_mixed_model):
             own = fits.mixed_model.of_fixed_terms
             return own.tests(own.beyond_others(tested, untested[untested < f]), views)
+        if not (_is_mixed(model) or (is_block and _f_test_is_weak(model))):
+            return _in_full_model(model, fits, Hypothesis(tested, untested), views)
         if not len(fixed) and (n_terms <= MOST_SINGLE_TERMS or len(tested) > 1):
             return [fits.mixed_model.test(tested - f, view) for view in views]
         return [UNTESTED] * len(views)
@@ -172,13 +171,13 @@ def _predictors_in_evidence(model: Model) -> Index:
 
 
 def _is_mixed(model: Model) -> bool:
-    return model.evidence.ols.wide or model.cov_type == "mixed"
+    return model.evidence.ols.wide or model.options.cov_type == "mixed"
 
 
 def _f_test_is_weak(model: Model) -> bool:
     """Say whether the default would leave a block of predictors an F test on a few residuals."""
-    weak = model.options.cov_type == "auto" and least_squares_is_weak(model.evidence, model.fit)
-    return weak and not _sets_are_exact(model)
+    weak = model.options.cov_type == "auto" and model.evidence.least_squares_is_weak
+    return weak and not model.fit.complete and not _sets_are_exact(model)
 
 
 def _sets_are_exact(model: Model) -> bool:

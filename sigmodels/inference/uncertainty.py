@@ -66,7 +66,8 @@ class Uncertainty:
 
     def params(self, equation: Equation) -> Array:
         """Return the (r, f + p) parameters that it is about."""
-        return equation.with_fixed(self.centre / equation.x_scale)
+        complete = equation.unbiased if self.kind == "classical" else equation.with_fixed
+        return complete(self.centre / equation.x_scale)
 
     def standard_errors(self, equation: Equation) -> Array:
         """Return their standard errors."""

@@ -147,6 +147,12 @@ class LeastSquares:
             vars(other)["in_range"] = other.x if x is self.x else x * factor, y, resid
         return other
 
+    def with_rows(self, x: Array, y: Array) -> Self:
+        """Return the problem with more rows, in original units, that are no new observations."""
+        x = np.vstack([self.x, x * (self.x_squares > 0) / self.x_scale])
+        y = np.vstack([self.y, y])
+        return replace(self, x=x, y=y, x_squares=column_squares(x), triangular=False)
+
     @property
     def df_total(self) -> int:
         """The number of observations, less that of the fixed columns."""

@@ -127,6 +127,16 @@ class NormalEquations:
         assert self.coordinates is not None
         return self.coordinates
 
+    def with_rows(self, x: Array, y: Array) -> "NormalEquations":
+        """Return the equations with some more (B, any, p) and (B, any, r) rows."""
+        return replace(
+            self,
+            product=lambda vectors: self.product(vectors) + vectors @ x.mT @ x,
+            cross=self.cross + y.mT @ x,
+            x_squares=self.x_squares + np.sum(x**2, axis=1),
+            y_squares=self.y_squares + np.sum(y**2, axis=1),
+        )
+
     def scaled(self, sd: Array) -> "NormalEquations":
         """Divide the predictors by the (B, p) ``sd``; where it is 0 the predictor is left out."""
         factor = ratio(1.0, sd)[:, None]

@@ -109,6 +109,19 @@ class Fit:
         return orthonormalise(*flat).reshape(matrices.shape)
 
 
+class Projected(Fit):
+    """Least squares along the directions of a fit that was made to another problem."""
+
+    @lazy
+    def coef(self) -> Array:
+        """(r, p) coefficients."""
+        x, y = self.ols.x, self.ols.y
+        if len(self.weights) == 1:
+            return np.asarray(y.T @ (x @ self.rotations[0].T) @ self.rotations[0])
+        effects = np.tensordot(self.matrix_rotations, self.metric @ y.T @ x, axes=2)
+        return np.tensordot(effects, self.matrix_rotations, axes=1)
+
+
 def orthonormalise(vectors: Array, images: Array) -> Array:
     """Apply to (d, k, p) vectors the Gram-Schmidt steps that make their images orthonormal."""
     lengths = np.sqrt(squares(images))[..., None]

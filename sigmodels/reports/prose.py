@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.covariances import COVARIANCES
+from sigmodels.inference.cov_types import OF_SHRUNK
 from sigmodels.options import ROBUST
 from sigmodels.reports.text import TextTable
 from sigmodels.results.findings import Findings
 from sigmodels.results.members import Members
 from sigmodels.results.validation import Validated
 
-_COVARIANCES = {
-    "mixed": "mixed model",
+_ROBUST = {
     "cluster": "cluster-robust",
     "HAC": "HAC, robust to autocorrelation",
     **{f"HC{i}": f"HC{i}, robust to unequal variance" for i in range(4)},
@@ -48,106 +47,90 @@ _DEPARTURES = {
     ),
     "outlier": "The error of {row} is {size:.1f} sds. Check it, or leave it out with subset=.",
 }
-LEFT_SIDES = {
-    "gaussian": "{}",
-    "binomial": "log odds of {}",
-    "poisson": "log mean of {}",
-    "logistic": "log odds of {}",
-    "indicators": "indicator of {}",
-}
 _FAMILIES = {
     "binomial": "binomial, with the logit link",
     "poisson": "Poisson, with the log link",
     "logistic": "2 classes, by a binomial model",
     "indicators": "{} classes, by regression on their indicators; calibrated on held-out rows",
 }
-_ERROR_FIGURES = {
-    "RMSECV": "RMSECV is the root mean squared error of cross-validation.",
-    "expected RMSEP": "RMSEP is the root mean squared error of prediction, for a new row.",
+_GROUPS = {
+    "given": "as given; tests count groups, not rows",
+    "fold": "from the labels of the folds; tests count groups, not rows",
+    "found": "of rows that look like replicates (groups=False to ignore); tests count groups",
+    "series": "each a series of its own",
 }
+_SCALES = {"none": "", "pareto": " and Pareto scaled", "unit variance": " and autoscaled"}
 CLASS_FIGURES = (
     "Sensitivity is the share of a class that was found, and precision the share of those taken "
-    "for it that are it. Log loss is the mean of -log(probability of the true class); the Brier "
-    "score is the mean of the probabilities' squared errors, summed over the classes."
+    "for it that are it. Less log loss, and a lower Brier score, mean better probabilities."
 )
 
 
 def header(result: Members, title: str | None) -> TextTable:
-    """Say what was fitted to what, and what was chosen."""
-    n_fixed, n_predictors = result.model.k_fixed - result.k_constant, len(result.model.exog_std)
-    settings, counts, model = result.settings, result.row_counts, result.model
+    """Say what was fitted to what, and what was chosen. Lines with nothing to say are left out."""
+    settings, model, counts = result.settings, result.model, result.row_counts
+    groups, known = settings["groups"], settings["noise_variance"]
+    errors = {"pooled": "one variance for all", "matrix": "covariance given, up to a factor"}
+    by_folds = settings["selection"] in ("cv", "onesigma") or hasattr(result, "classes")
+    filling = "each filled from the rest of its row, which then counts for less"
+    lines = {
+        "Formula": textwrap.shorten(model.formula, 130, placeholder=" [...]"),
+        "Data": f"{_rows(result)}; {_predictors(result)}",
+        "Response": _FAMILIES.get(settings["family"], "").format(max(model.k_responses, 2)),
+        "Gaps": settings["imputes"] and f"in {counts.filled} rows, {filling}",
+        "Gross errors": settings["robust"] and _rejected(result),
+        "Groups": groups != "none" and f"{groups['count']}, {_GROUPS[groups['origin']]}",
+        "Spectrum": hasattr(result, "band_weights") and _views(result),
+        "Weighting": _weighting(result),
+        "Errors": model.k_responses > 1 and errors.get(settings["response_cov"]),
+        "Variance": known != "estimated" and f"known to be {known:g}",
+        "Directions": len(model.exog_std) and f"{result.ncomp}, {_selection(result)}",
+        "Validation": (by_folds or shows_rmsecv(result)) and result.cv.folds,
+        "Tests": _ROBUST.get(result.cov_type),
+        "Recalibrated": settings["recalibrated"],
+    }
+    rows = [[label, text] for label, text in lines.items() if text]
+    return TextTable(settings["title"] if title is None else str(title), None, rows)
+
+
+def shows_rmsecv(result: Members) -> bool:
+    """Say whether a report has cross-validated errors."""
+    settings = result.settings
+    linear = settings["family"] == "gaussian" and not settings["recalibrated"]
+    return bool(linear and settings["validated"])
+
+
+def _rows(result: Members) -> str:
+    counts = result.row_counts
     lost = {
         "dropped for missing values": counts.missing,
         "dropped for zero weight": counts.weightless,
         "rejected as gross errors": counts.rejected,
         "outside the subset": counts.outside_subset,
     }
-    counted = [f"{n} {cause}" for cause, n in lost.items() if n] or ["0 dropped"]
-    scaled = {
-        "none": "not scaled",
-        "pareto": "Pareto scaled",
-        "unit variance": "scaled to unit variance",
-    }
-    treated = ["centred" if result.k_constant else "no intercept", scaled[settings["scale"]]]
-    treated += ["as the data favour"] * (settings["scale_chosen"] and settings["scale"] != "none")
-    columns = f"{n_fixed} fixed and {n_predictors} shrunk" if n_fixed else n_predictors
-    rows = [
-        ["Formula", textwrap.shorten(model.formula, 240, placeholder=" [...]")],
-        ["Rows", ", ".join([f"{result.nobs} used", *counted])],
-        ["Predictors", f"{columns}, of rank {result.rank}; {', '.join(treated)}"],
-        ["Weighting", _weighting(result)],
-        [
-            "Directions",
-            f"{result.ncomp}, {_selection(result)}{_sparsity(result)}"
-            if n_predictors
-            else "none, since nothing is shrunk",
-        ],
-        ["Covariance", _COVARIANCES.get(result.cov_type, result.cov_type)],
-    ]
-    if result.cov_type == "mixed" and settings["cov_type"] == "auto":
-        rows[-1][1] += ", since the rows are too few for least squares"
-    if (groups := settings["groups"]) != "none" and groups["origin"] == "series":
-        rows.insert(2, ["Groups", f"{groups['count']}, each a series of its own"])
-    elif groups != "none":
-        origin = {
-            "given": "as given",
-            "fold": "from the labels of the folds",
-            "found": "rows with one response and close predictors (groups=False to ignore)",
-        }[groups["origin"]]
-        rows.insert(2, ["Groups", f"{groups['count']}, {origin}; tests count groups, not rows"])
-    if hasattr(result, "band_weights"):
-        rows[-4][1] = f"{columns}, of rank {result.rank}; {treated[0]}, and weighted band by band"
-        for block, part in result.band_weights.groupby("block", sort=False):
-            views = "; ".join(part.view.unique())
-            named = "the block, x," if block == "." else f"x = {block}"
-            rows.insert(-3, ["Spectrum", f"the likeliest views of {named} are {views}"])
-    if settings["recalibrated"]:
-        rows[-1] = ["Recalibrated", settings["recalibrated"]]  # the coefficients have no covariance
-    if settings["noise_variance"] != "estimated":
-        rows.append(["Error variance", f"known to be {settings['noise_variance']:g}"])
-    if settings["family"] != "gaussian":
-        count = max(model.k_responses, 2)
-        rows.insert(2, ["Response", _FAMILIES[settings["family"]].format(count)])
-    elif model.k_responses > 1:
-        how = {
-            "auto": "errors have their own variances, and may correlate",
-            "pooled": "one error variance for all",
-            "matrix": "error covariance given, up to a factor",
-        }
-        rows.insert(3, ["Responses", f"{model.k_responses}; {how[settings['response_cov']]}"])
-    if settings["robust"]:
-        rows.insert(2, ["Gross errors", _rejected(result)])
-    if settings["imputes"]:
-        filling = "each missing predictor is filled from the rest of its row, in new rows too"
-        rows.insert(2, ["Missing values", f"in {counts.filled} of the rows used; {filling}"])
-    return TextTable(settings["title"] if title is None else str(title), None, rows)
+    others = ", ".join(f"{n} {cause}" for cause, n in lost.items() if n)
+    return f"{result.nobs} rows" + f" ({others})" * bool(others)
 
 
-def error_name(result: Members) -> str:
-    """Name ``prediction_error``."""
-    settings = result.settings
-    chosen = settings["selection"] in ("cv", "onesigma") and not settings["recalibrated"]
-    return "RMSECV" if chosen else "expected RMSEP"
+def _predictors(result: Members) -> str:
+    fixed, sd = result.model.k_fixed - result.k_constant, result.model.exog_std
+    parts = [counted(fixed, "fixed column")] * bool(fixed)
+    parts += [counted(len(sd), "predictor")] * bool(len(sd) or not fixed)
+    dependent = result.rank - fixed < np.count_nonzero(sd) < result.nobs - fixed - 1
+    words = " and ".join(parts) + f" of rank {result.rank - fixed}" * bool(dependent)
+    if not result.k_constant:
+        return f"{words}, with no intercept{_SCALES[result.settings['scale']]}"
+    return words + f", centred{_SCALES[result.settings['scale']]}" * bool(len(sd))
+
+
+def counted(count: int, noun: str) -> str:
+    """Put a number before a noun."""
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
+def _views(result: Members) -> str:
+    views = "; ".join(result.band_weights.view.unique())
+    return f"views of each block x, weighted band by band: {views}"
 
 
 def _rejected(result: Members) -> str:
@@ -166,7 +149,7 @@ def _weighting(result: Members) -> str:
     formula = weighting.design.formula if weighting.design else ""
     source = "given" if weighting.column is None else f"in column {weighting.column}"
     return {
-        "none": "none",
+        "none": "",
         "weights": f"weights {source}",
         "variances": f"GLS, with variances {source}",
         "matrix": "GLS, with the error covariance given",
@@ -177,37 +160,27 @@ def _weighting(result: Members) -> str:
 
 
 def _selection(result: Members) -> str:
-    selection, alpha = result.settings["selection"], result.settings["alpha"]
-    if (tuning := result.settings["tuning"]) and not result.settings["sparse"]:
+    settings = result.settings
+    selection, tested, tuning = (settings[key] for key in ("selection", "tested_ncomp", "tuning"))
+    if tuning and not settings["sparse"]:
         return f"the coefficients themselves; {tuning}" if result.ncomp else "the mean model"
-    tested = result.settings["tested_ncomp"]
-    if selection == "nearest":  # in a model that 0.2 saved
-        return "chosen as the fit nearest to ridge regression"
-    if selection in ("cv", "onesigma"):
-        error = {
-            "gaussian": "RMSECV",
-            "binomial": "held-out deviance",
-            "poisson": "held-out deviance",
-        }.get(result.settings["family"], "held-out log loss")
-        rule = f"least {error}" if selection == "cv" else f"the one-sigma rule on {error}"
-        overruled = f"; the test gives {tested}" * (tested != "none")
-        return f"chosen by {rule} ({result.cv.folds}){overruled}"
-    plain = tested != "none" and result.settings["cov_type"] in ROBUST
-    return {
+    level = f"at alpha = {settings['alpha']:g}"
+    test = "default test" if tested != "none" and settings["cov_type"] in ROBUST else None
+    words = {
         "fixed": "as given",
-        "bic and lrt": f"chosen by BIC, within the likelihood-ratio test at alpha = {alpha:g}",
         "all": "from the basis given",
-        "test": f"chosen by the significance test at alpha = {alpha:g}"
-        + ", made with the default cov_type" * plain,
-        "lrt": f"chosen by the likelihood-ratio test at alpha = {alpha:g}",
-    }.get(selection, f"chosen by least {selection.upper()}")
-
-
-def _sparsity(result: Members) -> str:
-    if not (result.settings["sparse"] and result.settings["tuning"] and result.ncomp):
-        return ""
+        "test": f"by the {test or 'significance test'} {level}",
+        "cv": "by cross-validation"
+        + f" (the {test or 'test'} gives {tested})" * (tested != "none"),
+        "onesigma": "by cross-validation and the one-sigma rule",
+        "lrt": f"by the likelihood-ratio test {level}",
+        "bic and lrt": f"by BIC, within the likelihood-ratio test {level}",
+        "nearest": "as the fit nearest to ridge regression",  # in a model that 0.2 saved
+    }.get(selection, f"by least {selection.upper()}")
+    if not (tuning and result.ncomp):
+        return words
     used = np.count_nonzero(pd.DataFrame(result.params).iloc[result.model.k_fixed :].any(axis=1))
-    return f"; {used} predictors used, at {result.settings['tuning']}"
+    return f"{words}; {used} predictors used, at {tuning}"
 
 
 def validation_header(
@@ -217,12 +190,9 @@ def validation_header(
     settings, used = result.settings, rows - skipped
     scans = f"; the tests count them as {samples:.0f} samples"
     lost = f", {skipped} dropped for missing values" * bool(skipped)
-    count = f"{result.ncomp} direction" + "s" * (result.ncomp != 1)
+    count = counted(result.ncomp, "direction")
     lines = [
-        [
-            "Model",
-            f"{settings['title']}; {count}, from {result.nobs} rows",
-        ],
+        ["Model", f"{settings['title']}; {count}, from {result.nobs} rows"],
         ["Formula", textwrap.shorten(result.model.formula, 240, placeholder=" [...]")],
         *[["Recalibrated", result.settings["recalibrated"]]]
         * bool(result.settings["recalibrated"]),
@@ -270,148 +240,60 @@ def listed(names: Sequence[Any], most: int = 6) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
-def notes(result: Members, findings: Findings, alpha: float) -> Iterator[str]:
-    """Yield what is true of this result's tables, and needed to read them."""
-    fixed, varying = (
-        result.model.k_fixed - result.k_constant,
-        np.count_nonzero(result.model.exog_std),
-    )
-    family = result.settings["family"]
-    yield CLASS_FIGURES * (family in ("indicators", "logistic"))
-    if family == "gaussian" and np.isfinite(result.prediction_error).any():
-        yield _ERROR_FIGURES[error_name(result)]
-    if len(result.directions):
+def notes(result: Members, tables: list[TextTable], alpha: float, complete: bool) -> list[str]:
+    """Return what is needed to read some tables, which list every coefficient if ``complete``."""
+    directions = f"Directions (components): {result.direction_test}; tau is its statistic."
+    found = [
+        directions * bool(len(result.directions)),
+        " ".join(_on_coefficients(result, tables, alpha, complete)),
+        _assumptions(result),
+    ]
+    return [note for note in found if note]
+
+
+def _on_coefficients(
+    result: Members, tables: list[TextTable], alpha: float, complete: bool
+) -> Iterator[str]:
+    listing = (table for table in tables if table.title.startswith(("Coefficients", "Fixed")))
+    tested = [table for table in listing if "std err" in table.head]
+    if any("shrunk" in table.head for table in tested):
         yield (
-            f"Directions (components): {result.direction_test}. {_tau(result.direction_test)} "
-            "Shares explained are cumulative"
-            f"{', and are of what the fixed terms leave' * bool(fixed)}."
+            "Predictions use the shrunk estimates. The tests and intervals are of the true "
+            "coefficients, from the estimates beside them."
         )
-    if len(findings.terms):
-        yield (
-            "Terms: each is tested given all others but the interactions that contain it"
-            + ", for all responses at once" * (len(result.responses) > 1)
-            + "."
-            + " On 1 and inf df, F is a chi-square or likelihood ratio statistic."
-            * bool(((findings.terms.df == 1) & np.isinf(findings.terms.df_resid)).any())
+    if tested and result.cov_type == "mixed":
+        yield "Fixed terms are estimated in a mixed model, since the rows are few."
+    if tested and result.cov_type in OF_SHRUNK:
+        yield f'The "{result.cov_type}" standard errors {OF_SHRUNK[result.cov_type].note}.'
+    if tested and result.cov_type in ROBUST:
+        yield "Robust p-values and intervals also allow for the standard errors' bias and noise."
+    if result.bse.iloc[result.k_constant :].isna().any(axis=None):
+        yield "A coefficient has no test where the rows cannot tell its effect from the others'."
+    if any(table.title.startswith("Sets") for table in tables):
+        yield f"Some predictor in each set matters, at a family-wise error rate of {alpha:g}."
+    if not complete:
+        yield "Every coefficient is in tidy(), and in summary(max_terms=None)."
+
+
+def _assumptions(result: Members) -> str:
+    settings = result.settings
+    if hasattr(result, "classes"):
+        normal = " Tests assume normal classes with one covariance."
+        return CLASS_FIGURES + normal * (settings["family"] == "indicators")
+    if settings["family"] != "gaussian":
+        return (
+            "Coefficients have Wald's tests, about the maximum likelihood estimate or, where "
+            "events are few, Firth's. Terms have Rao's score test."
         )
-    if findings.sets is None:
-        yield (
-            "To find which predictors or bands matter, use summary(sets=True)." * result.can_update
-        )
-    elif len(findings.sets):
-        yield (
-            "Sets: at least one predictor in each matters, given all the other terms. The chance "
-            f"that this is false for any of them is at most {alpha:g}."
-        )
-    elif varying:
-        yield f"No set of the {'shrunk ' * bool(fixed)}predictors can be shown to matter."
-    if hasattr(result, "band_weights"):
-        yield (
-            "Terms and sets are tested on the spectrum as given. R-squared, the residual sd and "
-            "the df do not allow for what spectrum() has learned; the expected error does."
-        )
-    if result.settings["recalibrated"]:
-        yield "Only the coefficients and the expected error are those after recalibration."
-    else:
-        yield from _on_coefficients(result, alpha)
-    if result.row_counts.filled and family == "gaussian":
-        yield (
-            "A filled row counts for less, and a new one has a wider interval, by what its missing "
-            "values would have said. This assumes that being missing says nothing more of the "
-            "response."
-        )
-    if result.settings["robust"]:
-        yield (
-            "A row is rejected if the others predict it with an error of about 5 sds or more, and "
-            "counts for less from 3.5. The figures and intervals are for rows with no such error."
-        )
-    if family != "gaussian":
-        yield from _on_families(result, family)
-        return
-    yield COVARIANCES[result.cov_type].note * bool(np.isfinite(result.bse.to_numpy()).any())
-    if result.rank - fixed < varying and not hasattr(result, "band_weights"):
-        yield (
-            f"Some coefficients are not identified, since {varying} predictors span only "
-            f"{result.rank - fixed} dimensions in these rows. Like rows can still be predicted."
-        )
-    errors = "independent normal errors of equal variance"
+    return f"Tests and intervals assume a linear model with {assumed_errors(result)}."
+
+
+def assumed_errors(result: Members) -> str:
+    """Say what the tests of a linear model assume of its errors."""
+    if result.cov_type in _ERRORS:
+        return _ERRORS[result.cov_type]
     if result.settings["groups"] != "none" and result.settings["cov_type"] == "auto":
-        errors = "normal errors that are independent between groups"
-    elif result.weighting.kind != "none":
-        errors = "normal errors that follow the weighting above"
-    yield f"Tests and intervals assume a linear model with {_ERRORS.get(result.cov_type, errors)}."
-
-
-def _on_families(result: Members, family: str) -> Iterator[str]:
-    if family == "indicators":
-        yield "Tests of terms and coefficients assume normal classes with one covariance."
-        return
-    if family != "logistic" and result.scale != 1:
-        yield (
-            "The dispersion is the variance over what the family alone gives. Tests and intervals "
-            "allow for it."
-        )
-    yield (
-        "Tests and intervals of coefficients are Wald's, about the maximum likelihood estimate; "
-        "or about Firth's, where that is infinite or events are few. Terms and sets have Rao's "
-        "score test."
-    ) * bool(np.isfinite(result.bse).any())
-
-
-def _tau(tests: str) -> str:
-    """Say what tau is in each of the tests named."""
-    meanings = {
-        "score test": "how well the residuals line up with the predictors; chance gives about 1",
-        "held-out": "that gain in standard errors; chance gives about 0 or less",
-        "likelihood": "twice the gain in log likelihood; chance gives about df or less",
-        "adds": "what it explains, in units of the error variance; chance gives about df",
-        "": "what is still there to explain, in units of the error variance; chance gives about df",
-    }
-    found = [next(m for key, m in meanings.items() if key in test) for test in tests.split("; ")]
-    return f"tau is {found[0]}." + "".join(
-        f" In the other, it is {each}." for each in dict.fromkeys(found) if each != found[0]
-    )
-
-
-def _cause_of_bias(result: Members) -> str:
-    """Say why ``params`` are not the estimates that are tested; nothing, if it is only rounding."""
-    if len(result.params) == result.model.k_fixed:
-        grouped = result.settings["groups"] != "none"
-        return "The coefficients are fitted to every row, but tested on groups" * grouped
-    fixed = result.model.k_fixed > result.k_constant
-    return "Shrinking biases a coefficient" + ", even a fixed one that goes with others" * fixed
-
-
-def _on_coefficients(result: Members, alpha: float) -> Iterator[str]:
-    if not COVARIANCES[result.cov_type].unbiased:
-        return
-    params, terms = result.params.to_numpy(), result.params.index
-    limits = result.conf_int(alpha).to_numpy().reshape(len(terms), -1, 2)
-    blank = np.isnan(limits).any(axis=(1, 2))
-    if blank[result.model.k_fixed :].any():
-        yield (
-            "Coefficients have no interval where the rows cannot tell one predictor's effect from "
-            "the others'."
-            + " To estimate one effect, put its term in fixed()."
-            * (result.settings["family"] in ("gaussian", "indicators"))
-        )
-    if result.cov_type == "cluster" and blank[result.k_constant : result.model.k_fixed].any():
-        yield "A term that only tells single groups apart has no robust test, and is left blank."
-    if not blank.all() and result.shrinks and (cause := _cause_of_bias(result)):
-        opposed = " Where they differ in sign, or the coefficient is 0, p is 1."
-        yield (
-            f"{cause}. So each interval holds both the coefficient and the interval of an "
-            "unbiased estimate, and rmse includes the distance between them."
-            + opposed
-            * bool((result.pvalues.to_numpy() == 1).any())
-        )
-    outside = (limits == params.reshape(len(terms), -1, 1)).any(axis=(1, 2)) & (
-        np.ptp(limits, axis=2) > 0
-    ).any(axis=1)
-    outside[: result.k_constant] = False
-    if outside.any():
-        yield (
-            f"Shrinking has moved {listed(terms[outside])} outside the unbiased interval. To "
-            "estimate such an effect, put it and the terms that it goes with in fixed(), or use "
-            "the unbiased estimate that t_test() gives."
-        )
+        return "normal errors that are independent between groups"
+    if result.weighting.kind != "none":
+        return "normal errors that follow the weighting"
+    return "independent normal errors of equal variance"

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from sigmodels.inference.cov_types import OF_SHRUNK
 from sigmodels.inference.wald import Wald
 from sigmodels.linalg.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from statsmodels.iolib.summary import Summary
 
 
 class Region:
@@ -28,9 +30,16 @@ class Region:
     """
 
     def __init__(
-        self, wald: Wald, estimate: pd.Series, alpha: float, pvalue: Callable[[Array], float] | None
+        self,
+        wald: Wald,
+        estimate: pd.Series,
+        alpha: float,
+        pvalue: Callable[[Array], float] | None,
+        cov_type: str,
+        assumed: str,
     ) -> None:
         self._wald, self._estimate, self._pvalue = wald, estimate.to_numpy(), pvalue
+        self._cov_type, self._assumed = cov_type, assumed
         self._threshold = wald.null.isf(alpha)
         self.center, self.alpha = pd.Series(wald.effect, estimate.index, copy=True), alpha
 
@@ -79,8 +88,32 @@ class Region:
         shadow = self._wald.root[:2] * np.sqrt(self._threshold)
         return draw_ellipse(self.center.iloc[:2], shadow, self._estimate[:2], self.alpha, ax)
 
+    def summary(self, digits: int = 4) -> "Summary":
+        """Tabulate its centre, and the directions and half-lengths of its axes.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("fat ~ x010 + x040 + x070 + x100", meat)
+        >>> res.conf_region(terms=["x010", "x040"]).summary().tables[0].title
+        '95% confidence region for 2 coefficients'
+        """
+        from sigmodels.reports.summary import summarise_region
+
+        about = "It is centred on the unbiased estimates, and assumes"
+        if self._cov_type in OF_SHRUNK:
+            errors = f'Its "{self._cov_type}" errors {OF_SHRUNK[self._cov_type].note}'
+            about = f"{errors}. It is centred on the shrunk estimates, and assumes"
+        rao = " It approximates the points that Rao's score test does not reject."
+        note = f"{about} {self._assumed}." + rao * (self._pvalue is not None)
+        return summarise_region(self.center, self.axes, self.alpha, note, digits)
+
     def __repr__(self) -> str:
-        return f"<{1 - self.alpha:.4g} confidence region for {len(self.center)} coefficients>"
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return str(self.summary().as_html())
 
     def _point(self, r: Any) -> Array:
         terms = self.center.index

@@ -68,9 +68,11 @@ class TextTable(SimpleTable):
                 for line in zip_longest(*cells, fillvalue="")
             ]
 
-        head = [*lines(self.head), "-" * width] if self.head else []
         body = [line for row in self.body for line in lines(row)]
-        return "\n".join([*_wrap(self.title, width), "=" * width, *head, *body])
+        if not self.head:
+            return "\n".join([*_wrap(self.title, width), "=" * width, *body])
+        title = [] if self.head[0] else _wrap(self.title, width)  # or the corner names the table
+        return "\n".join([*title, *lines(self.head), *body])
 
     def as_html(self, **_: Any) -> str:
         """Return the table as HTML."""

@@ -31,6 +31,7 @@ def tidy(result: Members, alpha: float) -> pd.DataFrame:
     def rows(one: Members) -> pd.DataFrame:
         limits = one.conf_int(alpha)
         columns = {"term": one.params.index, "estimate": one.params}
+        columns["estimate_unbiased"] = one.params_unbiased
         columns |= {"std_error": one.bse, "statistic": one.tvalues, "p_value": one.pvalues}
         return pd.DataFrame({**columns, "conf_low": limits[0], "conf_high": limits[1]})
 

@@ -19,7 +19,7 @@ def departures(model: Model, rows: Observations, correlated: bool) -> Iterator[d
     """Yield those that nothing allows for; ``correlated`` says that the weighting does."""
     errors, df = rows.whitened_resid, model.quality.df_resid
     if df.min() < len(errors) / 2:  # so close a fit hides what its errors are like
-        if model.validation_if_cheap is None or model.fits.cv.folds.trains is not None:
+        if not model.is_validated or model.fits.cv.folds.trains is not None:
             return
         at, held_out = model.fits.cv.residuals(model.fit.count)
         errors, df = held_out[np.argsort(at)], np.full(len(df), len(at))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sigmodels.inference.cov_types import UNBIASED
 from sigmodels.inference.distributions import t_pvalue, t_quantile
 from sigmodels.inference.wald import t_statistics
 from sigmodels.linalg.arrays import Array, refuse_if_huge
@@ -16,10 +17,9 @@ from sigmodels.results.view import View
 class Coefficients(View):
     """The part of a result that concerns its coefficients.
 
-    Restriction biases ``params``, so a valid interval has to come from an unbiased estimate. By
-    default each interval is the least that holds both that estimate's interval and ``params``, and
-    the p-values agree with those intervals. Where predictors outnumber rows only fixed terms have
-    an unbiased estimate, and the rest get NaN.
+    ``params`` are shrunk, and so biased. By default the standard errors, tests and intervals are
+    about the true coefficients: they are exactly those of ``params_unbiased``. Where predictors
+    outnumber rows only fixed terms have an unbiased estimate, and the rest get NaN.
     """
 
     @property
@@ -29,11 +29,14 @@ class Coefficients(View):
 
     @property
     def params_unbiased(self) -> Any:
-        """The least-squares estimates, of least norm where they are not unique."""
-        equation = self._model.equation
-        return self._by_response(
-            equation.with_fixed(self._model.quality.least_squares).T, self._terms
-        )
+        """The estimates that the default tests are of: least squares', or a mixed model's.
+
+        Where there is none, it has least squares' solution of least norm.
+        """
+        found = self._model.equation.unbiased(self._model.quality.least_squares).T
+        if self.cov_type in UNBIASED:
+            found = np.where(np.isnan(self._tested), found, self._tested)
+        return self._by_response(found, self._terms)
 
     @property
     def coef(self) -> Array:
@@ -59,16 +62,17 @@ class Coefficients(View):
     @property
     def shrinks(self) -> bool:
         """Whether ``params`` differ from the estimates that their standard errors belong to."""
-        return bool(np.nan_to_num(self._shrinkage[:, self._shown]).any())
+        moved = abs(self._model.equation.params().T - self._tested) > 1e-9 * self._se
+        return bool(moved[:, self._shown].any())
 
     @property
     def bse(self) -> Any:
-        """Each coefficient's root mean squared error, from its standard error and its shrinkage."""
-        return self._by_response(np.hypot(self._se, self._shrinkage), self._terms)
+        """The standard errors of ``params_unbiased``; under some ``cov_type``, of ``params``."""
+        return self._by_response(self._se, self._terms)
 
     @property
     def tvalues(self) -> Any:
-        """The unbiased estimates over their standard errors; 0 if ``params`` differ in sign."""
+        """Those estimates over their standard errors."""
         return self._by_response(self._tvalues, self._terms)
 
     @property
@@ -80,7 +84,7 @@ class Coefficients(View):
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the coefficients' 1 - ``alpha`` confidence intervals, in columns 0 and 1.
 
-        By default each is an unbiased estimate's interval, stretched if need be to hold ``params``.
+        By default each is centred on ``params_unbiased``, and need not hold the shrunk ``params``.
         It is NaN where the rows cannot tell that predictor's effect from the others'.
 
         Examples
@@ -91,15 +95,13 @@ class Coefficients(View):
         >>> res.conf_int().loc["x040"].round(1).tolist()
         [114.9, 130.1]
         """
-        half, params = self._half_widths(alpha), self._model.equation.params().T
-        limits = (
-            np.minimum(self._unbiased - half, params),
-            np.maximum(self._unbiased + half, params),
-        )
+        factors, df = self._model.coefficients.t_null(self._model.equation)
+        half = (np.sqrt(factors) * t_quantile(alpha, df)).T * self._se
+        limits = self._tested - half, self._tested + half
         return self._frame(np.stack(limits, axis=2), self._terms, [0, 1])
 
     def cov_params(self) -> pd.DataFrame:
-        """Return the mean squared error matrix; with several responses, by (response, term).
+        """Return the covariance behind ``bse``; with several responses, by (response, term).
 
         Examples
         --------
@@ -112,15 +114,12 @@ class Coefficients(View):
         size = len(self._shown) * len(self._terms)
         refuse_if_huge("the covariance", (size, size), "use bse, or t_test for some of the terms")
         matrix = self._model.coefficients.covariance_matrix(self._model.equation, self._shown)
-        if (moved := self._shrinkage.T[self._shown].ravel()).any():
-            for row, each in zip(matrix, moved):  # in place, since it may be large
-                row += each * moved
         unknown = np.isnan(self._se.T[self._shown].ravel())
         matrix[unknown] = matrix[:, unknown] = np.nan
         return pd.DataFrame(matrix, self._parameters, self._parameters, copy=False)
 
     @lazy
-    def _unbiased(self) -> Array:
+    def _tested(self) -> Array:
         """(terms, r) estimates that the covariance belongs to."""
         return self._model.coefficients.params(self._model.equation).T
 
@@ -130,19 +129,8 @@ class Coefficients(View):
         return self._model.coefficients.standard_errors(self._model.equation).T
 
     @lazy
-    def _shrinkage(self) -> Array:
-        """How far ``params`` are from them, rounding aside."""
-        moved = self._model.equation.params().T - self._unbiased
-        return moved * (np.abs(moved) > 1e-9 * self._se)
-
-    @lazy
     def _tvalues(self) -> Array:
-        opposed = np.sign(self._model.equation.params().T) != np.sign(self._unbiased)
-        return np.where(opposed, 0 * self._se, t_statistics(self._unbiased, self._se))
-
-    def _half_widths(self, alpha: float) -> Array:
-        factors, df = self._model.coefficients.t_null(self._model.equation)
-        return np.asarray((np.sqrt(factors) * t_quantile(alpha, df)).T * self._se)
+        return t_statistics(self._tested, self._se) + 0 * self._se
 
     @lazy
     def _parameters(self) -> pd.Index:

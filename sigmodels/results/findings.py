@@ -37,7 +37,7 @@ class Findings(NamedTuple):
     terms : DataFrame
         The rows of ``anova`` that say more than the coefficients' own tests do.
     sets : DataFrame or None
-        ``significant_sets``, unless that would be slow.
+        ``significant_sets``, if they were asked for.
     departures : list
         For each clear and large departure from the assumptions, its ``response``, and its ``kind``,
         ``size`` and ``row``.
@@ -172,15 +172,15 @@ class Tests(View):
         """
         return self._per_response(self._overall[:, 3])
 
-    def findings(self, alpha: float = 0.05, sets: bool | None = None) -> Findings:
+    def findings(self, alpha: float = 0.05, sets: bool = False) -> Findings:
         """Return what the summary reports of terms, sets and assumptions.
 
         Parameters
         ----------
         alpha : float
             The sets' family-wise error rate.
-        sets : bool, optional
-            Whether to look for them; by default, if that is quick or has been done.
+        sets : bool
+            Whether to look for them.
 
         Examples
         --------
@@ -191,14 +191,11 @@ class Tests(View):
         ['autocorrelation']
         """
         model, view, terms = self._model, self._view, self._model_terms
-        names = [name for name, term in terms.items() if len(term.columns) > 1]
-        if len(terms) <= MOST_TERMS and (names or len(self._shown) > 1):
-            names = list(terms)
-        known = model.findings
-        names = [n for n in names[:MOST_TERMS] if model.is_live or (view, n) in known["terms"]]
-        if sets is None:
-            usual_count = 3 + np.log2(len(self._predictors) + 1) ** 2 / 2
-            sets = (view, alpha) in known["sets"] or self._is_quick(usual_count)
+        untested = np.isnan(model.coefficients.params(model.equation).sum(axis=0))
+        untested &= len(terms) <= MOST_TERMS
+        names = [n for n, (columns, _) in terms.items() if columns[1:] or untested[columns].any()]
+        known = model.findings["terms"]
+        names = [n for n in names[:MOST_TERMS] if model.is_live or (view, n) in known]
         found = [
             {**each, "response": self._about.design.y_labels[each["response"]]}
             for each in self._departures
@@ -212,6 +209,8 @@ class Tests(View):
             _, count = (self.findings(), self._overall), len(self._model_terms)
             if count <= 1000 and self._is_quick(min(count, MOST_TERMS)):
                 self.anova()
+            if self._is_quick(3 + np.log2(len(self._predictors) + 1) ** 2 / 2):  # the usual count
+                self.significant_sets()
 
     def _is_quick(self, n_tests: float) -> bool:
         return self._model.is_live and n_tests * seconds_for_test(self._model) < QUICK

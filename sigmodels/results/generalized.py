@@ -86,7 +86,7 @@ class GeneralizedMembers(Members):
     @property
     def params_unbiased(self) -> Any:
         """The estimates of every term by maximum likelihood, or by Firth's where events are few."""
-        return self._by_response(self._unbiased, self._terms)
+        return self._by_response(self._tested, self._terms)
 
     @property
     def ols(self) -> Any:

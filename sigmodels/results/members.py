@@ -9,6 +9,7 @@ import pandas as pd
 
 from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
+from sigmodels.formula.terms import terms_of
 from sigmodels.results.diagnostics import Diagnostics
 from sigmodels.results.findings import Tests
 from sigmodels.results.forecast import Forecasts
@@ -22,7 +23,6 @@ _ELSEWHERE = {  # what other software calls some members
     "loadings": "x_loadings",
     "n_components": "ncomp",
     "q2": "cv.q2",
-    "rmsec": "np.sqrt(res.ssr / res.nobs)",
     "rmsecv": "cv.rmsep, or prediction_error",
     "rmsep": "validate(new), or prediction_error",
 }
@@ -132,6 +132,11 @@ class Specification:
     def exog_names(self) -> list[Hashable]:
         """The terms' labels."""
         return self._view._about.design.labels
+
+    @property
+    def term_columns(self) -> dict[Hashable, list[int]]:
+        """The positions among those of each term's columns, as ``anova`` names the terms."""
+        return {name: term.columns for name, term in terms_of(self._view._about.design).items()}
 
     @property
     def exog_std(self) -> np.ndarray:

@@ -75,6 +75,11 @@ class Statistics(View):
         return self._per_response(self._model.quality.rss)
 
     @property
+    def rmsec(self) -> Any:
+        """The root mean squared error of calibration, after whitening: that of ``ssr / nobs``."""
+        return self._per_response(np.sqrt(self._model.quality.rss / self.nobs))
+
+    @property
     def tss(self) -> Any:
         """The total sum of squares, after whitening; uncentred if there is no intercept."""
         return self._per_response(self._model.quality.tss)
@@ -160,6 +165,12 @@ class Statistics(View):
         cross-validation has not been run and would be slow.
         """
         return self._per_response(self._model.prediction_error)
+
+    @property
+    def response_range(self) -> pd.DataFrame:
+        """Each response's ``min`` and ``max`` in the rows used; NaN for data in chunks."""
+        values = self._model.response_range.T[self._shown]
+        return pd.DataFrame(values, self._responses, ["min", "max"])
 
     @property
     def cv(self) -> "CrossValidated":

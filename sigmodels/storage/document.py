@@ -1,4 +1,4 @@
-"""A result as the plain data of format 2, and back. Arrays stay arrays; no class is named."""
+"""A result as the plain data of format 3, and back. Arrays stay arrays; no class is named."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ _RECORDS: dict[str, Any] = {
 _COVARIANCE = ["basis", "sd", "correlation", "null_sd", "terms", "signs"]
 _UNCERTAINTY = ["kind", "centre", "error_variance", "df", "pooled", "missed_variance"]
 _OF_CLASSES = ("indicators", "logistic")
+_ARRAYS = ["se_ratio", "prediction_error", "response_range"]
 _PURPOSES = ["coefficients", "means", "observations"]
 
 
@@ -56,7 +57,7 @@ def written(model: Model, about: Description, response: int | None) -> Document:
         "rows": _section(about.row_counts, schema.SCHEMA["rows"]),
         **{key: _section(getattr(model, key), schema.SCHEMA[key]) for key in _RECORDS},
         "monitoring": _section(model.monitor, schema.SCHEMA["monitoring"]),
-        **_section(model, ["se_ratio", "prediction_error"]),
+        **_section(model, _ARRAYS),
         "findings": findings.written(model.findings),
         "cross_validation": "not run",
         "classes": "none",
@@ -65,13 +66,14 @@ def written(model: Model, about: Description, response: int | None) -> Document:
         document["classes"] = model.classes._asdict()  # type: ignore[attr-defined]
     for purpose in _PURPOSES:
         document[purpose] = _written_uncertainty(getattr(model, purpose))
-    if (validation := model.validation_if_cheap) is not None:
+    if (validation := model.stored_validation) is not None:
         document["cross_validation"] = validation._asdict()
     return document
 
 
 def read(document: Document, functions: Mapping[str, Any]) -> Stored:
     """Check every field, and build the model. Its code has yet to be vetted."""
+    document = _from_format_2(document) if document["version"] == 2 else document
     if document["version"] != schema.VERSION:
         raise ValueError(f"this model was written by sigmodels {document['written_by']}; upgrade")
     lengths: dict[str, int] = {}
@@ -105,12 +107,23 @@ def read(document: Document, functions: Mapping[str, Any]) -> Stored:
         monitor=Monitor(
             **_fields(document["monitoring"]), nobs=rows.used - max(lengths["f"] - 1, 0)
         ),
-        **_fields({key: document[key] for key in ("se_ratio", "prediction_error")}),
+        **_fields({key: document[key] for key in _ARRAYS}),
         validation=None if validation == "not run" else Validation(**validation),
     )
     return Stored(
         model, Description(design, weighting, rows), None if response == "all" else response
     )
+
+
+def _from_format_2(document: Document) -> Document:
+    """Add what it lacked. It held no fixed terms, and did not keep the responses' ranges."""
+    equation, validated = document["equation"], document["cross_validation"] != "not run"
+    return document | {
+        "version": 3,
+        "method": document["method"] | {"validated": validated},
+        "equation": equation | {"held_shift": np.zeros_like(equation["y_on_fixed"])},
+        "response_range": np.full((2, len(equation["coef"])), np.nan),
+    }
 
 
 def _section(record: Any, keys: Any) -> Document:

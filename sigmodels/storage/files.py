@@ -57,7 +57,7 @@ def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[list[Stored], in
         ) from None
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         raise ValueError(f"{path} is not a saved sigmodels model")
-    if found.get("version") not in (1, VERSION):
+    if found.get("version") not in range(1, VERSION + 1):
         raise ValueError(
             f"{path} has format version {found.get('version')!r}, and this sigmodels reads up to "
             f"version {VERSION}; upgrade sigmodels"

@@ -1,4 +1,4 @@
-"""The tests that a model has made, as the plain data of format 2, and back."""
+"""The tests that a model has made, as the plain data of a saved model, and back."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Format 2: its keys, what each holds, and the check that a document is whole.
+"""Format 3: its keys, what each holds, and the check that a document is whole.
 
 An array is described by the names of its axes. An axis has one length wherever it appears in
 the document, except that one in capitals need agree only within its own section.
@@ -12,7 +12,7 @@ import numpy as np
 from sigmodels.inference.assumptions import DEPARTURES
 from sigmodels.options import CovType, Family, Select
 
-FORMAT, VERSION = "sigmodels", 2
+FORMAT, VERSION = "sigmodels", 3
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,7 @@ SCHEMA = {
         "alpha": float,
         "cov_type": set(get_args(CovType)),
         "tested_ncomp": ({"none"}, int),
+        "validated": bool,
         "tuning": str,
         "sparse": bool,
         "recalibrated": str,
@@ -139,6 +140,7 @@ SCHEMA = {
         "coef": Numbers("r p"),
         "x_on_fixed": Numbers("f p"),
         "y_on_fixed": Numbers("f r"),
+        "held_shift": Numbers("f r"),
         "fixed_root": Numbers("f f"),
         "x_scale": Numbers("p"),
         "x_length": Numbers("p"),
@@ -201,6 +203,7 @@ SCHEMA = {
         },
     ),
     "prediction_error": Numbers("r", may_lack=True),
+    "response_range": Numbers("2 r", may_lack=True),
     "se_ratio": ({"none"}, Numbers("r p")),
     "cross_validation": (
         {"not run"},

@@ -1,5 +1,7 @@
 """Fixed terms, in the fit, its folds, its predictions and its files."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -11,6 +13,8 @@ from hypothesis import strategies as st
 import sigmodels as sg
 from tests.support import arrays, close, collinear, dataset, every_method
 
+pooled = partial(sg.sr, response_cov="pooled")
+
 
 def trial(n, p, r=1, seed=0):
     frame = collinear(n, p, r, seed)
@@ -20,45 +24,85 @@ def trial(n, p, r=1, seed=0):
     return frame.assign(y1=frame.y1 + 4 * (frame.g == "b") + frame.year - 2000)
 
 
-def by_residuals(fit, z, x, y, **options):
-    z = z / np.linalg.norm(z, axis=0).clip(1e-300)
+def fitted_to(fit, z, x, y):
+    """Return the coefficients of z and of x, with x fitted in the space that z leaves."""
     off = np.eye(len(z)) - z @ np.linalg.pinv(z)
-    res = fit("y ~ 0 + x", {"x": off @ x, "y": off @ y}, ncomp=2, scale=False, **options)
-    return res.params.to_numpy().reshape(x.shape[1], -1)
+    slopes = fit("y ~ 0 + x", {"x": off @ x, "y": off @ y}, ncomp=2, scale=False).params.to_numpy()
+    slopes = slopes.reshape(x.shape[1], -1)
+    return np.vstack([np.linalg.pinv(z) @ (y - x @ slopes), slopes])
 
 
-@pytest.mark.parametrize(
-    ("n", "p", "k"), [(20, 30, 4), (20, 8, 4), (90, 5, 4), (44, 5, 44), (50, 5, 25)]
-)
+def assert_folds_refit(res, frame, design, y, k, params):
+    n = len(design)
+    whole = params(np.arange(n))
+    np.testing.assert_allclose(res.params.to_numpy().reshape(whole.shape), whole, rtol=1e-6)
+    close(res.predict(frame), design @ whole, 1e-7)
+    close(res.get_prediction(frame).predicted_mean, design @ whole, 1e-7)
+    close(res.ssr, np.sum((y - design @ whole) ** 2, axis=0))
+    tests = np.array_split(np.arange(n), k)
+    errors = np.vstack([y[at] - design[at] @ params(np.delete(np.arange(n), at)) for at in tests])
+    close(res.cv.resid, errors, 1e-6)
+    close(res.cv.rmsep.loc[2], np.sqrt(np.mean(errors**2, axis=0)), 1e-6)
+
+
+SHAPES = [(30, 8, 4), (90, 5, 4), (44, 5, 44), (50, 5, 25)]
+
+
+@pytest.mark.parametrize(("n", "p", "k"), [(20, 30, 4), *SHAPES])
 @pytest.mark.parametrize("fit", [sg.sr, sg.pcr])
-@pytest.mark.parametrize("fixed", ["fixed(g + year + rare)", "0 + fixed(g)", "0 + fixed(year)"])
-def test_the_fit_and_its_folds_are_those_of_the_residuals_on_z(n, p, k, fit, fixed):
+@pytest.mark.parametrize("fixed", ["0 + fixed(g)", "0 + fixed(year)"])
+def test_with_no_intercept_the_fit_is_that_of_the_residuals_on_z(n, p, k, fit, fixed):
     frame = trial(n, p)
     res = fit(f"y1 ~ {fixed} + x1 + ... + x{p}", frame, ncomp=2, scale=False, cv=k)
     (x, y), z = arrays(frame), np.array(patsy.dmatrix(fixed.replace("fixed", ""), frame))
-    unit = np.linalg.norm(z, axis=0)
-
-    def params(rows):
-        slopes = by_residuals(fit, z[rows], x[rows], y[rows])
-        if "rare" in fixed and 3 not in rows:  # then it is fitted to that row
-            own = np.linalg.pinv(z[rows, :-1]) @ (y - x @ slopes)[rows]
-            return np.vstack([own, (y[3] - x[3] @ slopes - z[3, :-1] @ own) / z[3, -1], slopes])
-        return np.vstack(
-            [np.linalg.pinv(z[rows] / unit) @ (y - x @ slopes)[rows] / unit[:, None], slopes]
-        )
-
-    whole, design = params(np.arange(n)), np.hstack([z, x])
-    np.testing.assert_allclose(res.params, whole[:, 0], rtol=1e-6)
-    close(res.predict(frame), design @ whole, 1e-7)
-    close(res.get_prediction(frame).predicted_mean, design @ whole, 1e-7)
-    errors = np.vstack(
-        [
-            y[test] - design[test] @ params(np.delete(np.arange(n), test))
-            for test in np.array_split(np.arange(n), k)
-        ]
+    assert_folds_refit(
+        res, frame, np.hstack([z, x]), y, k, lambda at: fitted_to(fit, z[at], x[at], y[at])
     )
-    close(res.cv.resid, errors, 1e-6)
-    close(res.cv.rmsep.loc[2], np.sqrt(np.mean(errors**2)), 1e-6)
+
+
+@pytest.mark.parametrize(("n", "p", "k"), SHAPES)
+@pytest.mark.parametrize(("fit", "r"), [(sg.sr, 1), (sg.pcr, 1), (sg.pls, 2), (pooled, 2)])
+def test_fixed_terms_are_held_at_least_squares_in_the_fit_and_in_each_fold(n, p, k, fit, r):
+    frame = trial(n, p, r)
+    formula = f"y1 + y{r} ~ fixed(g + year) + x1 + ... + x{p}"
+    res = fit(formula, frame, ncomp=2, scale=False, cv=k)
+    (x, y), z = arrays(frame), np.array(patsy.dmatrix("g + year", frame))
+    design = np.hstack([z, x])
+
+    def params(at):
+        held = np.linalg.lstsq(design[at], y[at])[0][1:4]
+        rest = fitted_to(fit, z[at, :1], x[at], y[at] - z[at, 1:] @ held)
+        return np.vstack([rest[:1], held, rest[1:]])
+
+    assert_folds_refit(res, frame, design, y, k, params)
+
+
+def test_a_level_that_a_fold_lacks_keeps_the_whole_fits_estimate():
+    frame = trial(40, 4)
+    res = sg.sr("y1 ~ fixed(rare) + x1 + ... + x4", frame, ncomp=4, cv="loo")
+    assert abs(res.cv.resid[3]) < 1e-4 < abs(res.cv.resid[4])
+
+
+@pytest.mark.parametrize("left", ["y1", "y1 + y2"])
+def test_a_direction_is_tested_beyond_the_fixed_terms_and_the_directions_before(left):
+    frame = trial(60, 6, 2)
+    res = pooled(f"{left} ~ fixed(year) + x1 + ... + x6", frame, ncomp=2, scale=False)
+    (x, y), z = arrays(frame), np.c_[np.ones(60), frame.year]
+    r, off = len(res.responses), np.eye(60) - z @ np.linalg.pinv(z)
+    x, y = np.kron(np.eye(r), off @ x), (off @ y[:, :r]).ravel(order="F")
+    span = np.column_stack([res.update(ncomp=k).coef[1:].ravel(order="F") for k in (1, 2)])
+    before, full = (np.linalg.lstsq(each, y)[1].item() for each in (x @ span, x))
+    close(res.directions.tau[3], (before - full) / full * r * 52)
+
+
+def test_a_fixed_term_does_not_take_up_what_shrinking_leaves():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(30):
+        x = rng.normal(size=(200, 6)) * [9, 9, 9, 9, 9, 1]
+        t = 1.0 * (x[:, 5] + rng.normal(size=200) > 0)
+        data = {"x": x, "t": t, "y": x[:, 0] + x[:, 5] + rng.normal(size=200)}
+        found.append(sg.sr("y ~ fixed(t) + x", data, ncomp=2, scale=False).params["t"])
+    assert abs(np.mean(found)) < 0.1
 
 
 @pytest.mark.filterwarnings("ignore:ncomp=")

@@ -1,7 +1,6 @@
 """Data in chunks gives the in-memory answer."""
 
 import os
-import re
 import time
 from pathlib import Path
 
@@ -48,7 +47,7 @@ def same(res, expected, new):
     close(*(each.diagnostics(new).filter(regex="(leverage|t2|q)\\W*$") for each in (res, expected)))
     close(res.anova(), expected.anova(), 1e-6)
     # The errors can be checked only where the rows are kept.
-    assert str(res.summary()) == re.sub(r"(?s)Check before use.*?\n\n", "", str(expected.summary()))
+    assert res.summary().tables[-1].body == expected.summary().tables[-1].body
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS.keys())

@@ -74,7 +74,7 @@ def test_dependent_columns_stop_at_the_rank(fit, mean):
     assert caught[0].filename == __file__
     assert (res.ncomp, res.df_model, res.df_resid) == (2, 2, 57) and res.params[1:].abs().max() < 10
     close(res.resid, sg.sr("y1 ~ x1 + x2", data, ncomp=2).resid, 1e-5)
-    assert "not identified" in str(res.summary())
+    assert "has no test where" in " ".join(str(res.summary()).split())
     assert res.pvalues[1:].isna().all() and np.isnan(res.t_test("x1 + x2").pvalue)
     if not mean:
         close(res.t_test("x1 + x3").pvalue, sg.sr("y1 ~ x1 + x2", data).pvalues["x1"], 1e-6)
@@ -304,7 +304,7 @@ def test_empty_rows_an_empty_column_and_infinity(fit):
     data = collinear()
     res = fit("y1 ~ .", data.reindex(range(-2, 61)))
     close(res.params, fit("y1 ~ .", data).params)
-    assert "60 used, 3 dropped for missing values" in str(res.summary())
+    assert "60 rows (3 dropped for missing values)" in str(res.summary())
     for empty in (np.nan, None):
         with pytest.raises(ValueError, match="'note' is empty"):
             fit("y1 ~ .", data.assign(note=empty))

@@ -89,7 +89,7 @@ def test_every_method_keeps_the_rows_and_survives_saving(fit, tmp_path):
     res = fit("y1 ~ .", data, missing="impute")
     assert res.nobs == 60 and res.row_counts.filled == data.isna().any(axis=1).sum()
     close(res.predict(data), res.fittedvalues)
-    assert f"in {res.row_counts.filled} of the rows used" in str(res.summary())
+    assert f"in {res.row_counts.filled} rows, each filled" in str(res.summary())
     res.save(tmp_path / "model.json")
     for other in (sg.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(res))):
         close(other.get_prediction(data).summary_frame(), res.get_prediction(data).summary_frame())

@@ -71,7 +71,7 @@ def test_a_row_with_a_large_error_counts_for_less_in_the_learning():
     ("formula", "options"),
     [
         (f"y ~ spectrum({BLOCK})", {}),
-        (f"y + u ~ fixed(t) + spectrum(msc({BLOCK}))", {"weights": "w"}),
+        (f"y + u ~ 0 + fixed(t) + spectrum(msc({BLOCK}))", {"weights": "w"}),
         ("y ~ t + spectrum(nm1 + ... + nm25) + w + spectrum(nm26 + ... + nm60)", {}),
     ],
 )

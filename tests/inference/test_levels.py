@@ -96,7 +96,7 @@ def test_a_row_off_the_training_rows_span_is_less_certain():
     res = sg.sr("fat ~ x001 + ... + x100", meat[:60])
     spiked = meat[:1].assign(x050=meat.x050[0] + 0.02)
     assert res.get_prediction(spiked).se_obs[0] > 1.5 * res.get_prediction(meat[:1]).se_obs[0]
-    assert "not identified" in str(res.summary())
+    assert "has no test where" in str(res.summary())
 
 
 @pytest.mark.parametrize(

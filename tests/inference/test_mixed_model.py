@@ -1,5 +1,7 @@
 """Fixed terms and sets where predictors outnumber rows, against plain dense algebra."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,13 +84,22 @@ def test_a_fixed_term_is_estimated_by_gls_with_its_controls_and_propensity(seed,
     assert 7 in for_y and len(for_y) < 8
     controls = x[:, np.union1d(stepwise(x, t), for_y).astype(int)]
     smooth = np.eye(60) - np.linalg.inv(reml(kernel, one, t)[0])
-    predictable = reml(kernel, np.c_[one, controls], t)[1] > 0.7
+    predictable = reml(kernel, one, t)[1] > 0.7
     assert predictable == confounded
-    columns = np.c_[one, t, controls, smooth @ t, smooth @ smooth @ t][
-        :, : None if predictable else -1
-    ]
-    theirs, ours = sm.GLS(y, columns, reml(kernel, columns, y)[0]).fit(), res.t_test("t")
-    close([ours.effect[0], ours.sd[0]], [theirs.params[1], theirs.bse[1]], 0.01)
+    columns = np.c_[one, t, controls, smooth @ t, smooth @ smooth @ t]
+    plain, once, twice = (
+        sm.GLS(y, part, reml(kernel, part, y)[0]).fit()
+        for part in (columns[:, :-2], columns[:, :-1], columns)
+    )
+    spreads = [each.normalized_cov_params[1, 1] for each in (plain, once, twice)]
+    theirs = twice if predictable and spreads[2] <= 1.5**2 * spreads[1] else once
+    gap = theirs.params[1] - plain.params[1]
+    by_chance = theirs.bse[1] ** 2 - spreads[0] * theirs.scale
+    heeded = min(9 * spreads[0] * theirs.scale / theirs.bse[1] ** 2, 1)
+    estimate = plain.params[1] + gap * np.clip(1 - by_chance / gap**2, 0, 1) * heeded
+    ours = res.t_test("t")
+    close([ours.effect[0], ours.sd[0]], [estimate, np.sqrt(theirs.bse[1] ** 2 + gap**2 / 2)], 0.01)
+    close([res.params["t"], res.params_unbiased["t"]], [ours.effect[0]] * 2)
     assert ours.df_denom == theirs.df_resid
     close(res.anova().pvalue["t"], ours.pvalue)
 
@@ -238,9 +249,10 @@ def test_single_terms_of_wide_data_are_tested_if_they_are_few(count, tested):
         (4000, 100, {"cov_type": "HC3"}, False),
     ],
 )
-def test_a_summary_has_the_sets_if_they_are_quick(n, p, options, quick):
+def test_a_stored_result_has_the_sets_if_they_are_quick(n, p, options, quick):
     res = sg.sr("y1 ~ .", collinear(n, p), ncomp=1, scale=False, **options)
-    assert (res.findings().sets is not None) == quick
+    assert res.findings().sets is None
+    assert bool(pickle.loads(pickle.dumps(res))._model.findings["sets"]) == quick
 
 
 def test_the_tree_is_wards_and_a_curve_is_cut_where_it_is_least():
@@ -273,3 +285,14 @@ def test_trimming_takes_thirds_and_then_eighths_and_shares_its_level():
     )
     assert [members.tolist() for members, _ in found] == [[0, 1], [88, 89]]
     assert min(p for _, p in found) >= 1e-5 * 4 / 0.4 * (1 - 1e-9)
+
+
+def test_batches_that_the_predictors_give_away_do_not_spoil_the_predictions():
+    rng, batch = np.random.default_rng(0), np.arange(360) % 3
+    for _ in range(10):
+        x = rng.normal(size=(360, 5)) @ rng.normal(size=(5, 200)) + rng.normal(size=(3, 200))[batch]
+        x += 0.5 * rng.normal(size=x.shape)
+        y = x @ rng.normal(size=200) / 14 + batch + rng.normal(size=360)
+        data = {"x": x, "y": y, "batch": batch}
+        res = sg.sr("y ~ C(batch) + x", {name: values[:60] for name, values in data.items()})
+        assert np.mean((res.predict(data) - y)[60:] ** 2) < 2.5

@@ -28,8 +28,16 @@ def test_summary_shows_the_numbers():
     res = sg.sr("y1 + y2 ~ .", collinear(r=2), weights=np.linspace(1, 2, 60))
     summary = res.summary(alpha=0.1)
     assert isinstance(summary, Summary) and res._repr_html_() == res.summary().as_html()
-    header, *rows = summary.tables[-2].data
-    assert header == ["", "coef", "rmse", "t", "P>|t|", "[0.05", "0.95]"]
+    header, *rows = summary.tables[-1].data
+    assert header[1:] == [
+        "shrunk",
+        "least squares",
+        "std err",
+        "t (53 df)",
+        "P>|t|",
+        "[0.05",
+        "0.95]",
+    ]
     expected = res["y2"].tidy(0.1).iloc[:, 2:]
     np.testing.assert_allclose(np.array(rows)[:, 1:].astype(float), expected, rtol=0.03, atol=0.005)
 
@@ -40,8 +48,8 @@ def test_summary_stays_narrow_and_short(size):
     data.iloc[:, :8] *= size
     res = sg.sr("y1 + ... + y8 ~ .", data, ncomp=3)
     text = str(res.summary())
-    assert max(map(len, text.splitlines())) <= 100 and len(text.splitlines()) < 250
-    assert "20 of 700 predictors" in text and "max_terms=None" in text
+    assert max(map(len, text.splitlines())) <= 100 and len(text.splitlines()) < 45
+    assert "700 predictors" in text and "max_terms=None" in text
     everything = res["y1"].summary(max_terms=None)
     assert max(map(len, str(everything).splitlines())) <= 100
     np.testing.assert_allclose(

@@ -9,7 +9,6 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
-from statsmodels.iolib.summary2 import summary_col
 from statsmodels.multivariate.manova import MANOVA
 from statsmodels.stats.diagnostic import linear_rainbow
 
@@ -27,32 +26,28 @@ def trial(n=90, p=4, r=1, seed=0):
 
 
 @given(st.integers(0, 10**6), st.integers(0, 5), st.sampled_from([0.01, 0.05, 0.3]))
-def test_a_row_is_the_hull_of_the_estimate_and_least_squares_interval(seed, ncomp, alpha):
-    data = collinear(25, 5, seed=seed, noise=3)
-    res, ols = sg.sr("y1 ~ .", data, ncomp=ncomp), smf.ols("y1 ~ x1+x2+x3+x4+x5", data).fit()
-    b, (low, high) = res.params, res.conf_int(alpha).to_numpy().T
-    close(low, np.minimum(ols.conf_int(alpha)[0], b))
-    close(high, np.maximum(ols.conf_int(alpha)[1], b))
-    close(res.pvalues + 1, np.where(b * ols.params > 0, ols.pvalues, 1) + 1)
-    close(res.tvalues, np.where(b * ols.params > 0, ols.tvalues, 0))
-    close(res.cov_params(), ols.cov_params() + np.outer(b - ols.params, b - ols.params))
-    close(res.bse, np.hypot(ols.bse, b - ols.params))
+def test_a_row_is_least_squares_own(seed, ncomp, alpha):
+    data = collinear(25, 6, seed=seed, noise=3)
+    res = sg.sr("y1 ~ fixed(x1) + x2 + ... + x6", data, ncomp=ncomp)
+    ols = smf.ols("y1 ~ x1 + x2 + x3 + x4 + x5 + x6", data).fit()
+    low, high = res.conf_int(alpha).to_numpy().T
+    close(res.conf_int(alpha), ols.conf_int(alpha))
+    close(res.cov_params(), ols.cov_params())
+    close(res.params["x1"], ols.params["x1"])
+    theirs = np.c_[ols.params, ols.bse, ols.tvalues, ols.pvalues, ols.conf_int(alpha)]
+    np.testing.assert_allclose(res.tidy(alpha).iloc[:, 2:], np.c_[res.params, theirs], 1e-8)
     assert ((res.pvalues < alpha) == ((low > 0) | (high < 0))).all()
     close(res.t_test("x1 = x2").tvalue, ols.t_test("x1 = x2").tvalue)
     close(res.f_test("x1 = 1, x2").pvalue, ols.f_test("x1 = 1, x2").pvalue)
 
 
-def test_no_stars_go_to_an_estimate_of_the_wrong_sign():
+def test_a_real_effect_is_found_though_shrinking_gives_it_the_wrong_sign():
     data = collinear(200, 2).assign(x2=lambda d: d.x1 + 0.2 * d.x2)
     data["y1"] = 5 * data.x1 - 3 * data.x2 + np.sin(np.arange(200))
     res = sg.sr("y1 ~ .", data, ncomp=1)
-    assert res.params["x2"] > 0 > res.ols.params["x2"] and res.ols.pvalues["x2"] < 1e-6
-    cells = summary_col([res], stars=True).tables[0].iloc[:, 0]
-    assert "*" in cells["x1"] and "*" not in cells["x2"]
-    assert "moved x1, x2 outside" in " ".join(str(res.summary()).split())
-    close(
-        res.tidy().iloc[:, 2:], np.c_[res.params, res.bse, res.tvalues, res.pvalues, res.conf_int()]
-    )
+    assert res.params["x2"] > 0 > res.conf_int().loc["x2", 1] and res.pvalues["x2"] < 1e-6
+    shown = dict(zip(res.summary().tables[-1].head, res.summary().tables[-1].body[-1]))
+    assert float(shown["shrunk"]) > 0 > float(shown["least squares"])
 
 
 @every_method
@@ -196,7 +191,7 @@ def test_a_fixed_term_is_listed_however_many_predictors_there_are():
     data = trial(60, 300).assign(y1=lambda d: d.x1 + 5 * d.w + np.sin(d.k * d.w))
     res = sg.sr("y1 ~ fixed(w) + x1 + ... + x300", data)
     (table,) = (t for t in res.summary(max_terms=0).tables if t.title.startswith("Fixed terms"))
-    assert table.body[1][0] == "w" and res.pvalues["w"] < 1e-10
+    assert table.body[0][0] == "w" and res.pvalues["w"] < 1e-10
     assert res.bse.drop("w").isna().all() and np.isnan(res.t_test("x1").pvalue)
     with pytest.raises(ValueError, match="only fixed terms"):
         res.conf_region()
@@ -237,7 +232,7 @@ def test_a_factor_whose_levels_are_the_clusters_has_no_robust_test():
     assert res.pvalues.filter(like="C(k)").isna().mean() > 0.5 and np.isfinite(res.pvalues["w"])
     alone = sg.sr("y1 ~ g", trial(), groups="g")
     assert alone.pvalues.isna().all() and alone.anova().pvalue.isna().all()
-    assert np.isnan(alone.t_test("g[T.b]").pvalue) and "no robust test" in str(alone.summary())
+    assert np.isnan(alone.t_test("g[T.b]").pvalue) and "cannot be tested" in str(alone.summary())
 
 
 def departures(data, **options):
@@ -305,7 +300,8 @@ def _treated_meat(n):
 def test_an_effect_is_not_lost_as_the_rows_pass_the_predictors():
     formula = "y ~ fixed(t) + x001 + ... + x100"
     fits = {n: sg.sr(formula, _treated_meat(n)) for n in (100, 104, 112, 115)}
-    assert [res.cov_type for res in fits.values()] == ["mixed"] * 3 + ["classical"]
+    assert [res.cov_type for res in fits.values()] == ["mixed"] * 4
+    close(fits[115].bse[2:], fits[115].ols.bse[2:], 1e-5)
     for n in 104, 112:
         low, high = fits[n].conf_int().loc["t"]
         assert low < 1 < high and high - low < 1.3 * np.ptp(fits[100].conf_int().loc["t"])
@@ -361,11 +357,12 @@ def test_a_generalised_model_is_not_called_mixed_on_few_residuals(left, family):
     assert res.cov_type == "classical"
 
 
-def test_the_summary_blames_the_rows_only_if_they_chose_the_mixed_model():
-    named = sg.sr("y ~ fixed(t) + x010 + x040", _treated_meat(104), cov_type="mixed")
-    chosen = sg.sr("y ~ fixed(t) + x001 + ... + x100", _treated_meat(104))
-    blamed = [
-        "too few for least squares" in dict(res.summary().tables[0].body)["Covariance"]
-        for res in (named, chosen)
-    ]
-    assert blamed == [False, True]
+def test_no_added_row_doubles_a_fixed_terms_interval():
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(70, 30)), 1.0 * (np.arange(70) % 2)
+    y = x @ rng.normal(size=30) / 4 + t + rng.normal(size=70)
+    fits = [sg.sr("y ~ fixed(t) + x", {"x": x[:n], "t": t[:n], "y": y[:n]}) for n in range(28, 70)]
+    widths = np.array([np.ptp(res.conf_int().loc["t"]) for res in fits])
+    assert np.max(widths[1:] / widths[:-1]) < 2
+    assert [res.cov_type for res in fits] == ["mixed"] * 34 + ["classical"] * 8
+    close([res.params["t"] for res in fits], [res.t_test("t").effect[0] for res in fits])

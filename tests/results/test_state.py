@@ -159,7 +159,7 @@ def test_members_that_a_result_lacks(tmp_path):
 def test_cov_params_takes_at_most_twice_the_answer(n, p, r):
     res = sg.sr(f"y1 + ... + y{r} ~ .", collinear(n, p, r), ncomp=2)
     res = with_intervals(res)
-    bse, moved = res.bse, (res.params - res.params_unbiased).to_numpy().ravel(order="F") * (n > p)
+    bse = res.bse
     tracemalloc.start()
     matrix = res.cov_params().to_numpy()
     peak = tracemalloc.get_traced_memory()[1]
@@ -167,4 +167,4 @@ def test_cov_params_takes_at_most_twice_the_answer(n, p, r):
     assert peak < 2 * matrix.nbytes
     close(np.sqrt(matrix.diagonal()), bse.to_numpy().ravel(order="F"))
     contrast = np.cos(np.arange(len(matrix)))
-    close(contrast @ matrix @ contrast, res.t_test(contrast).sd ** 2 + (contrast @ moved) ** 2)
+    close(contrast @ matrix @ contrast, res.t_test(contrast).sd ** 2)

@@ -243,14 +243,16 @@ def test_the_plots_show_the_numbers():
     close(np.delete(res.plot("vip").lines[0].get_ydata(), 49), res.vip)
     ax = res.plot("predicted", cv=True)
     close(ax.lines[0].get_xydata(), np.c_[train.fat, res.cv.predictions])
-    assert f"RMSECV = {res.cv.rmsep.fat[3]:.3g}" in ax.texts[0].get_text()
+    assert f"RMSECV {res.cv.rmsep.fat[3]:.3f}" in str(list(ax.get_legend().get_texts()))
     for ax in res.plot("predicted", new=test), res.validate(test).plot().axes[0]:
-        assert f"RMSEP = {res.validate(test).table.rmsep.fat:.3g}" in ax.texts[0].get_text()
+        assert f"RMSEP {res.validate(test).table.rmsep.fat:.3f}" in str(
+            list(ax.get_legend().get_texts())
+        )
     assert res.plot("residuals").texts[0].get_text() == str(res.studentized_resid.abs().idxmax())
     ax, scores = res.plot("scores", color="lean"), res.scores[[1, 2]]
     close(ax.lines[1].get_xydata(), scores[train.lean])
     t2 = np.sum(ax.lines[2].get_xydata() ** 2 / scores.var().to_numpy(), axis=1)
-    close(t2, np.full(200, 2 * (120**2 - 1) / (120 * 118) * stats.f.isf(0.05, 2, 118)))
+    close(t2, np.full(200, 2 * (120**2 - 1) / (120 * 118) * stats.f.isf(0.01, 2, 118)))
     assert f"{res.directions.x_explained[1]:.1%}" in ax.get_xlabel()
     close(res.plot("scores", new=test, color=test.fat).collections[0].get_array(), test.fat)
     tuned = sg.sr("fat ~ spectrum(x001 + ... + x100)", train, ncomp=2, cv=3)

@@ -134,7 +134,7 @@ def test_code_in_a_file_is_refused(saved, call, field, monkeypatch):
     ("spoil", "message"),
     [
         (lambda text: text[:-40], "cut short"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "version 4"),
         (lambda text: text.replace('"coef"', '"other"'), "damaged"),
         (lambda text: "[1]", "not a saved"),
     ],
@@ -194,11 +194,11 @@ def fields(value):
             yield from fields(each)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_any_field_null_or_missing_is_refused(version, tmp_path):
     path, k = tmp_path / "model.json", 2.5  # noqa: F841
     path.write_bytes((FIXTURES / "format1.json").read_bytes())
-    if version == 2:
+    if version == 3:
         sg.sr(FORMULA, frame(), sigma="~ z", ncomp=2).save(path)
     document, expected = json.loads(path.read_text()), sg.load(path).augment(frame())
     harmless = set()

@@ -1,4 +1,4 @@
-"""Do tests of coefficients, terms and sets hold their level? Run: python -m tests.studies.effects
+"""Do tests of effects, terms and sets hold their level? Run: python -m tests.studies.effects
 
 Prints tables of vignettes/validation/. The real spectra need ../shared.
 """
@@ -49,36 +49,27 @@ def labelled(design, **others):
     return {"predictors": design[0], "n x p": f"{design[1]} x {design[2]}", **others}
 
 
-def coefficients(case, rng):
-    design, kind, signal = case
-    x = predictors(rng, *design)
-    beta = truth(rng, kind, x, signal)
-    res = sg.sr("y ~ x", {"x": x, "y": x @ beta + rng.normal(size=len(x))})
-    (low, high), b = res.conf_int().to_numpy()[1:].T, res.params.to_numpy()[1:]
-    covered, real = (low <= beta) & (beta <= high), beta != 0
-    exact = res.update(ncomp=len(b)).pvalues.to_numpy()[1:]
-    return labelled(design, truth=kind, signal=f"{signal:g}"), {
-        "zeros covered": covered[~real].mean() if not real.all() else np.nan,
-        "others covered": covered[real].mean(),
-        "holds params": np.mean((low <= b) & (b <= high)),
-        "power": np.mean(res.pvalues.to_numpy()[1:][real] < 0.05),
-        "least squares' power": np.mean(exact[real] < 0.05),
-    }
-
-
 def treatment(case, rng):
     """The treatment is given at random, or mostly by what the predictors do to the response."""
     design, kind, confounded = case
     x = predictors(rng, *design)
-    mean = x @ truth(rng, kind, x, 2.0)
-    given = confounded * (mean - mean.mean()) / 2 + rng.normal(size=len(x)) > 0
+    if kind == "the 30 most like it":
+        given = rng.normal(size=len(x)) > 0
+        standard = (x - x.mean(axis=0)) / x.std(axis=0)
+        likeness = standard.T @ given
+        mean = standard @ (np.sign(likeness) * (abs(likeness) >= np.sort(abs(likeness))[-30]))
+        mean *= 2 / mean.std()
+    else:
+        mean = x @ truth(rng, kind, x, 2.0)
+        given = confounded * (mean - mean.mean()) / 2 + rng.normal(size=len(x)) > 0
     y = mean + given + rng.normal(size=len(x))
-    res = sg.sr("y ~ fixed(t) + x", {"x": x, "t": given * 1.0, "y": y})
+    res = sg.sr("y ~ fixed(t) + x", {"x": x, "t": given * 1.0, "y": y}, ncomp=0)
     low, high = res.conf_int().loc["t"]
     return labelled(design, truth=kind, confounded="yes" if confounded else "no"), {
         "covered": low <= 1 <= high,
         "power": res.pvalues["t"] < 0.05,
         "half-width": (high - low) / 2,
+        "mean error": abs(res.params["t"] - 1),
     }
 
 
@@ -134,12 +125,14 @@ NEARLY_WIDE = [("AR(0.9)", 60, 55), ("kernels", 105, 100)]
 TRUTHS = ["sparse", "dense", "band"]
 SHAPES = [(40, 3), (100, 10), (60, 200)]
 PARTS = {
-    "coefficients": (
-        coefficients,
-        [*product(TALL, TRUTHS, [2]), *product(TALL[::2], ["one"], [0.35])],
-        2,
+    "treatment": (
+        treatment,
+        [
+            *product([TALL[0], *WIDE[:3], *NEARLY_WIDE], TRUTHS, [0, 1]),
+            *product([*WIDE[:3], *NEARLY_WIDE], ["the 30 most like it"], [1]),
+        ],
+        1,
     ),
-    "treatment": (treatment, list(product([TALL[0], *WIDE[:3], *NEARLY_WIDE], TRUTHS, [0, 1])), 2),
     "sets": (
         sets,
         [

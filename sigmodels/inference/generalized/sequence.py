@@ -158,9 +158,10 @@ class GeneralizedFits(FitSequence):
         test. Otherwise a few events can be fitted so closely that it would come out far below 1.
         """
         known = self.data.options.noise_variance
-        if has_predictors and not self.ols.wide:
+        if has_predictors:
             score, weights = self.problem.outcomes.scores(at.eta)
-            close = self.problem.outcomes.whole and np.sum(score**2 / weights) <= self.ols.df_resid
+            df = self.ols.df_total if self.ols.wide else self.ols.df_resid
+            close = self.problem.outcomes.whole and np.sum(score**2 / weights) <= df
             known = self._known or (1.0 if close else None)
         return NoiseModel(np.eye(1), known)
 

@@ -144,6 +144,7 @@ ENVELOPE = Method(
         with_fixed_directions(fit), covariance=partial(asymptotic_covariance, fit)
     ),
     likelihood=likelihood,
+    holds_fixed=False,  # its likelihood is that of every term at once
     most_directions=lambda ols: len(JointModel.of(Eigenbasis.of([ols])).s),
     se_ratio=standard_error_ratio,
 )

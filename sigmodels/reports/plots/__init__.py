@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from sigmodels.reports.numbers import number
 from sigmodels.reports.plots import classes
 from sigmodels.reports.plots.axes import ACCENT, MAIN, Axes, axes_or_new, plain_text, plt, points
 from sigmodels.reports.plots.counts import cv, error_by_count, significance
@@ -49,12 +50,16 @@ def plot(
         kinds[kinds.index("loadings")] = "bands"
     if not len(one.model.exog_std):  # nothing is shrunk, so there are no directions
         kinds = [each for each in kinds if each in ("coefficients", "predicted", "residuals")]
+    elif one.settings["tuning"] and not one.settings["sparse"]:  # ridge has only one
+        kinds = [each for each in kinds if each not in ("significance", "cv", "loadings", "scores")]
     elif not with_cv:
         kinds.remove("cv")  # it would need the data again
+    if "predicted" in drawings and one.can_update:  # a fit flatters its own rows
+        drawings["predicted"] = partial(predicted, one, cv=True)
     if isinstance(result, ClassMembers):
         kinds = [*(each for each in kinds if each in drawings and each != "loadings"), "confusion"]
     height = (len(kinds) + 1) // 2
-    figure = plt.figure(figsize=(10, 3 * height), layout="constrained")
+    figure = plt.figure(figsize=(12, 3 * height), layout="constrained")
     for place, each in enumerate(kinds, start=1):
         drawings[each](ax := figure.add_subplot(height, 2, place))
         if of_classes and each in ("coefficients", "outliers"):
@@ -69,7 +74,7 @@ def plot_validation(validated: Validated, ax: Axes | None) -> Any:
     errors, left = validated.rmsep.iloc[:, 0], ax
     if left is None:
         wide = len(errors) > 1
-        figure = plt.figure(figsize=(5 + 5 * wide, 4), layout="constrained")
+        figure = plt.figure(figsize=(6 + 6 * wide, 4), layout="constrained")
         left = figure.add_subplot(1, 1 + wide, 1)
         figure.suptitle(f"Validation: {plain_text(observed.name)}")
         if wide:
@@ -78,8 +83,11 @@ def plot_validation(validated: Validated, ax: Axes | None) -> Any:
     flagged = (validated.flagged.iloc[:, 0] == 1).to_numpy()
     points(left, observed[~flagged], values[~flagged], MAIN)
     if flagged.any():
-        points(left, observed[flagged], values[flagged], ACCENT, "over a $T^2$ or Q limit")
-    against_observed(left, observed, values, "RMSEP")
+        points(left, observed[flagged], values[flagged], ACCENT, "over a $T^2$\nor Q limit")
+    row = validated.table.iloc[0]
+    against_observed(
+        left, observed, values, [f"RMSEP {number(row.rmsep)}", f"bias {number(row.bias)}"]
+    )
     return left.figure if ax is None else ax
 
 

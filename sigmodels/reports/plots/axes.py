@@ -1,6 +1,7 @@
 """What all the plots share: colours, labels and points."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sigmodels.results.members import Members
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
     raise ImportError("plots need matplotlib: install sigmodels with its [plot] extra") from error
@@ -72,10 +74,13 @@ def plain_text(label: Any, width: int = 24) -> str:
     return textwrap.fill(text, width).replace("$", r"\$")
 
 
-def finish(ax: Axes, counts: bool = False) -> None:
-    """Tidy the frame, and add a legend if anything has a label."""
+def finish(ax: Axes, counts: bool = False, figures: Sequence[str] = ()) -> None:
+    """Tidy the frame. Any legend, and any ``figures``, go beside it, where they hide nothing."""
     ax.spines[["top", "right"]].set_visible(False)
     if counts:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="small", framealpha=0.7)
+    handles, labels = ax.get_legend_handles_labels()
+    handles += [Line2D([], [], linestyle="") for _ in figures]
+    if handles:
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        ax.legend(handles, [*labels, *figures], fontsize="small", handlelength=1.2, **place)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sigmodels.reports.numbers import percent
 from sigmodels.reports.plots import rows
 from sigmodels.reports.plots.axes import MUTED, Axes, finish, plain_text, points
 from sigmodels.reports.plots.counts import cv_title, error_by_count
@@ -61,5 +62,4 @@ def scores(
         ax.set(xlabel="discriminant 1", ylabel="discriminant 2", title="Scores")
         finish(ax)
     if new is None:  # since a fit to noise can part its own rows perfectly
-        note = f"cross-validated accuracy {result.cv.accuracy:.0%}"
-        ax.text(0.98, 0.02, note, transform=ax.transAxes, ha="right", size="small")
+        finish(ax, figures=[f"cross-validated\naccuracy {percent(result.cv.accuracy)}"])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.formula.ranges import jumps
+from sigmodels.formula.ranges import jumps, wavelengths
 from sigmodels.linalg.arrays import Array
 from sigmodels.reports.plots.axes import (
     ACCENT,
@@ -25,8 +25,8 @@ MOST_NAMED = 40  # more predictors than this are drawn as a curve
 MOST_SPECTRA = 200
 
 
-def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool | None = None) -> None:
-    """Draw a few coefficients with their intervals, or many as a curve; and mark the sets."""
+def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool = False) -> None:
+    """Draw a few coefficients beside the estimates that are tested, or many as a curve."""
     params, model = result.params, result.model
     few = len(params) - result.k_constant <= MOST_NAMED or len(params) == model.k_fixed
     params = params.iloc[result.k_constant if few else model.k_fixed :]
@@ -37,15 +37,17 @@ def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool | No
     else:
         places = pd.Series(_along(params.index, ax), params.index)
         lower, upper = result.conf_int(alpha).to_numpy()[-len(params) :].T
-        if np.isfinite(lower).any():
-            label = f"{100 * (1 - alpha):g}% interval"
-            ax.vlines(places, lower, upper, color=MAIN, alpha=0.35, linewidth=4, label=label)
         ax.plot(
             places.to_numpy(), params.to_numpy(), "o", color=MAIN, markersize=5, label="estimate"
         )
+        if np.isfinite(lower).any():
+            apart = result.shrinks  # the interval is then about another estimate
+            label = "unbiased, with\n" * apart + f"{100 * (1 - alpha):g}% interval"
+            middle, half, style = (lower + upper) / 2, (upper - lower) / 2, "_" if apart else "none"
+            ax.errorbar(places + 0.2 * apart, middle, half, fmt=style, color=MUTED, label=label)
         ax.set_ylabel("coefficient")
-    if (found := result.findings(alpha, sets).sets) is not None:
-        _mark_sets(ax, places, found.predictors, alpha)
+    if sets:
+        _mark_sets(ax, places, result.significant_sets(alpha).predictors, alpha)
     ax.axhline(0, color=MUTED, linewidth=0.8)
     ax.set_title("Coefficients")
     finish(ax)
@@ -138,7 +140,9 @@ def _curve(ax: Axes, values: pd.Series | pd.DataFrame, **style: Any) -> tuple[Ar
     """Draw values against their labels, with no line across a band that has been left out."""
     at, y = _along(values.index, ax), values.to_numpy(float)
     if len(at) <= MOST_NAMED:
-        return at, ax.plot(at, y, "o:", **style)
+        return at, ax.plot(at, y, "o", markersize=4, **style)
+    if wavelengths(list(values.index)) is None:  # a line would join unrelated predictors
+        return at, ax.plot(at, y, ".", **style)
     order = np.argsort(at, kind="stable")
     gaps = jumps([str(place) for place in at[order]])
     x, y = (np.insert(each[order], gaps, np.nan, axis=0) for each in (at, y))
@@ -150,7 +154,7 @@ def _mark_sets(ax: Axes, places: pd.Series, sets: pd.Series, alpha: float) -> No
     order = np.sort(places.to_numpy())
     half, label = (
         np.diff(order).min(initial=np.ptp(order) or 1) / 2,
-        f"significant sets ({alpha:g})",
+        f"significant\nsets ({alpha:g})",
     )
     for members in sets:
         at = np.searchsorted(order, np.sort(places.iloc[places.index.get_indexer(members)]))
@@ -180,11 +184,11 @@ def _along(labels: Sequence[Any] | pd.Index, ax: Axes) -> Array:
         )
         ax.set_xlim(-0.5, max(len(names), 1) - 0.5)
         return at
-    parts = [re.split(r"(\d+(?:\.\d+)?)", name) for name in names]
-    varying = [j for j, column in enumerate(zip(*parts)) if len(set(column)) > 1]
-    if len({len(part) for part in parts}) == 1 and len(varying) == 1 and varying[0] % 2:
-        j = varying[0]
+    if (channels := wavelengths(names)) is not None:
         ax.set_xlabel(plain_text(f"channel, {names[0]} to {names[-1]}", 60))
-        return np.array([float(part[j]) for part in parts])
-    ax.set_xlabel("predictor")
+        return np.array(channels)
+    # Name the first column of each variable, such as a sensor with its lags.
+    stems = pd.Series([re.split(r"\.shift|\[", name)[0] for name in names]).drop_duplicates()
+    stems = stems[:: -(-len(stems) // 12)]
+    ax.set_xticks(stems.index, map(plain_text, stems), fontsize="x-small", rotation=45, ha="right")
     return at

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sigmodels.inference.monitoring import ALARM
+from sigmodels.reports.numbers import number, percent, r_squared
 from sigmodels.reports.plots.axes import (
     ACCENT,
     MAIN,
@@ -23,36 +25,39 @@ MOST_COLOURS = 10  # numbers with more values than this get a colour bar
 
 def predicted(result: Members, ax: Axes, new: Any = None, cv: bool = False) -> None:
     """Draw predicted against observed, with the figures of the new, held-out or fitted rows."""
+    linear = result.settings["family"] == "gaussian"
+    shown, figures = [], []
     if cv:
-        held_out = result.cv.predictions
-        shown = [
-            (held_out + result.cv.resid.to_numpy(), held_out, MAIN, "cross-validated", "RMSECV")
-        ]
+        held_out, kept = result.cv.predictions, min(result.ncomp, len(result.cv.rmsep) - 1)
+        shown = [(held_out + result.cv.resid.to_numpy(), held_out, MAIN, "cross-validated")]
+        rmsecv, q2 = result.cv.rmsep.iloc[kept, 0], result.cv.q2.iloc[kept, 0]
+        figures = [f"RMSECV {number(rmsecv)}", f"Q2 {r_squared(q2)}"] * linear
     elif new is None or result.has_rows:
-        shown = [(result.observed(), result.fittedvalues, MAIN, "training", "RMSEC")]
-    else:
-        shown = []
+        shown = [(result.observed(), result.fittedvalues, MAIN, "training")]
+        figures = [f"RMSEC {number(result.rmsec)}", f"$R^2$ {r_squared(result.rsquared)}"] * linear
     if new is not None:
-        shown.append((result.observed(new), result.predict(new), ACCENT, "new", "RMSEP"))
-    for observed, values, colour, label, _ in shown:
-        points(ax, observed, values, colour, label if shown[1:] or cv else None)
-    against_observed(ax, *shown[-1][:2], shown[-1][4])
+        shown.append((result.observed(new), result.predict(new), ACCENT, "new"))
+        figures = errors_of_new_rows(*shown[-1][:2])
+    for observed, values, colour, label in shown:
+        points(ax, observed, values, colour, label)
+    against_observed(ax, *shown[-1][:2], figures)
 
 
-def against_observed(ax: Axes, observed: pd.Series, values: pd.Series, name: str) -> None:
+def errors_of_new_rows(observed: pd.Series, values: pd.Series) -> list[str]:
+    """Return the RMSEP and the bias, in words."""
+    errors = pd.Series(values.to_numpy() - observed.to_numpy())
+    return [f"RMSEP {number(np.sqrt((errors**2).mean()))}", f"bias {number(errors.mean())}"]
+
+
+def against_observed(ax: Axes, observed: pd.Series, values: pd.Series, figures: list[str]) -> None:
     """Finish such a plot: the diagonal, the figures, and the worst rows' labels."""
     errors = pd.Series(values.to_numpy() - observed.to_numpy())
-    rmse, spread = np.sqrt((errors**2).mean()), observed[errors.notna().to_numpy()].var(ddof=0)
-    figures = [f"n = {errors.count()}", f"{name} = {rmse:.3g}"]
-    figures += [f"bias = {errors.mean():.2g}"] * (name != "RMSEC")
-    figures += [f"$R^2$ = {1 - rmse**2 / spread:.3f}"] if spread else []
-    ax.text(0.98, 0.03, "\n".join(figures), transform=ax.transAxes, ha="right", size="small")
     excess = (errors - errors.mean()).abs() / (2.5 * errors.std() or np.inf)
     name_points(ax, observed, values, observed.index, excess)
     middle = float(np.mean(ax.get_xlim()))
     ax.axline((middle, middle), slope=1, color=MUTED, linewidth=0.8)
     ax.set(xlabel="observed", ylabel="predicted", title="Predicted against observed")
-    finish(ax)
+    finish(ax, figures=[f"n = {errors.count()}", *figures])
 
 
 def residuals(result: Members, ax: Axes) -> None:
@@ -80,7 +85,7 @@ def scores(
     new: Any = None,
     directions: Any = None,
     color: Any = None,
-    alpha: float = 0.05,
+    alpha: float = ALARM,
 ) -> None:
     """Draw one score against another; with a single direction, against the row's position."""
     if not (shown := existing(result, ax, directions, "Scores", 2)[:2]):
@@ -96,19 +101,19 @@ def scores(
         edge, label = result.score_ellipse(shown, alpha), f"{100 * (1 - alpha):g}% $T^2$ ellipse"
         ax.plot(*edge.to_numpy().T, color=MUTED, linestyle="--", linewidth=1, label=label)
     shares = np.diff(result.directions.x_explained, prepend=0.0)
-    names = [f"score {number} ({shares[number - 1]:.1%} of X)" for number in shown]
+    names = [f"score {j} ({percent(shares[j - 1])} of X)" for j in shown]
     ax.set(xlabel=names[0] if shown[1:] else "row", ylabel=names[-1])
     return finish(ax)
 
 
-def outliers(result: Members, ax: Axes, new: Any = None, alpha: float = 0.05) -> None:
+def outliers(result: Members, ax: Axes, new: Any = None, alpha: float = ALARM) -> None:
     """Draw Hotelling's T2 against Q, with their limits, and name the rows furthest out."""
     for data, colour, label in _groups(result, new):
         table = result.diagnostics(data, alpha).dropna()
         points(ax, table.t2, table.q, colour, label)
     if len(table):
         t2_limit, q_limit = table.t2_limit.iloc[0], table.q_limit.iloc[0]
-        limit = f"{100 * (1 - alpha):g}% limits" + " for new rows" * (new is not None)
+        limit = f"{100 * (1 - alpha):g}% limits" + "\nfor new rows" * (new is not None)
         ax.axvline(t2_limit, color=ACCENT, linestyle="--", linewidth=1, label=limit)
         ax.axhline(q_limit, color=ACCENT, linestyle="--", linewidth=1)
         excess = np.fmax(table.t2 / (t2_limit or np.inf), table.q / (q_limit or np.inf))
