@@ -12,6 +12,8 @@ import numpy as np
 
 from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import (
+    LOST_IN_SQUARES,
+    UNSEEN,
     Array,
     Mask,
     qr_triangle,
@@ -22,13 +24,11 @@ from sigmodels.linalg.arrays import (
     thin_solve,
     times,
 )
-from sigmodels.linalg.columns import as_slice, block_length, blocks
 from sigmodels.linalg.compress import Compression, gram_root
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares, unit_of_constant
-from sigmodels.linalg.rows import Rows
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES, UNSEEN
-from sigmodels.path.equations import NormalEquations, Product
+from sigmodels.linalg.rows import Rows, as_slice, block_length, blocks
+from sigmodels.path.kernel import NormalEquations, Product
 
 
 class FoldBatch(ABC):

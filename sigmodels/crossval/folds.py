@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from sigmodels.linalg.arrays import Array, Index, ratio, squares
-from sigmodels.linalg.columns import Selection, as_slice
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Selection, as_slice
 
 DEFAULT_FOLDS = 10
 FEW_ROWS = 100  # or groups; with fewer, which rows happen to share a fold would sway the result

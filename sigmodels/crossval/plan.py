@@ -10,11 +10,10 @@ import numpy as np
 from sigmodels.crossval.batches import FoldBatch, LessGrams, LessRows, Masked, centred
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
-from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.arrays import EPS, Array
 from sigmodels.linalg.compress import as_diagonal, cross_products
 from sigmodels.linalg.least_squares import restore_rows, stays_in_rows
 from sigmodels.linalg.rows import Rows
-from sigmodels.linalg.tolerances import EPS
 
 
 def plan(

@@ -6,10 +6,9 @@ Holding out the rows f takes e_f'(I - H_ff)^-1 e_f from the residuals' cross-pro
 import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
-from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.arrays import UNSEEN, Array
 from sigmodels.linalg.least_squares import MIN_TEST_DF
 from sigmodels.linalg.rows import merge
-from sigmodels.linalg.tolerances import UNSEEN
 
 SHIFT = 1e-12  # lets through a row that alone fixes a coefficient, whose residual is 0
 

@@ -10,7 +10,7 @@ from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.plan import plan
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.threads import in_parallel
-from sigmodels.path.equations import Eigenbasis
+from sigmodels.path.kernel import Eigenbasis
 from sigmodels.path.paths import Mixing, Path, Rule
 
 Outcome = TypeVar("Outcome")

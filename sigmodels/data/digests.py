@@ -19,10 +19,8 @@ from sigmodels.formula.blocks import Block, Plain, Product
 from sigmodels.formula.design import Design
 from sigmodels.formula.outline import Outline
 from sigmodels.linalg.arrays import Array, Mask
-from sigmodels.linalg.columns import Selection, as_slice, count
 from sigmodels.linalg.compress import compress
-from sigmodels.linalg.rows import Rows, merge
-from sigmodels.linalg.whitening import Independent
+from sigmodels.linalg.rows import Independent, Rows, Selection, as_slice, count, merge
 from sigmodels.options import Options
 from sigmodels.tables.table import Table
 

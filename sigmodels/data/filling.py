@@ -9,7 +9,7 @@ import numpy as np
 from sigmodels.formula.design import Design, variables_in
 from sigmodels.inference.imputation import Imputer, pilot_slopes, relative_variances
 from sigmodels.linalg.arrays import Array, Index, Mask
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 from sigmodels.tables.table import Table
 
 

@@ -13,7 +13,7 @@ from pandas.api.extensions import ExtensionArray
 from sigmodels.crossval.dataset import Groups
 from sigmodels.crossval.folds import DEFAULT_FOLDS, FEW_ROWS, Folds
 from sigmodels.linalg.arrays import Array, Index
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 from sigmodels.tables import cells
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table, as_pandas, name_of

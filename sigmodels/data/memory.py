@@ -21,11 +21,9 @@ from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.error_model import ErrorEstimates
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.linalg.arrays import Array, Index, Mask
-from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.rows import Rows
-from sigmodels.linalg.whitening import Independent, Whitener, rescaled
+from sigmodels.linalg.rows import Columns, Independent, Rows, Whitener, rescaled
 from sigmodels.options import POWERS, Options
 from sigmodels.tables import row_arguments
 from sigmodels.tables.table import Table

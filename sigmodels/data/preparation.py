@@ -22,8 +22,7 @@ from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.formula.variable import observe
 from sigmodels.inference.error_model import estimate_ar1, estimate_log_variance
 from sigmodels.linalg.arrays import Array, Index, Mask, NotFinite
-from sigmodels.linalg.columns import Columns
-from sigmodels.linalg.whitening import Dense, Independent, Whitener, rescaled
+from sigmodels.linalg.rows import Columns, Dense, Independent, Whitener, rescaled
 from sigmodels.options import POWERS, Options
 from sigmodels.tables import row_arguments
 from sigmodels.tables.table import Table

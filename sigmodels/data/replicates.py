@@ -7,7 +7,7 @@ apart is that their predictors are far closer than those of rows with the next v
 import numpy as np
 
 from sigmodels.linalg.arrays import Array, Index, ratio, squares
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 
 LEAST_VALUES = 8  # with fewer, the response is a class or a count
 MOST_SCANS = 64  # and so it is if more rows than this commonly share a value

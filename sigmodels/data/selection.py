@@ -13,7 +13,7 @@ from sigmodels.formula.outline import Key, Outline, Values
 from sigmodels.formula.parser import Formula
 from sigmodels.formula.variable import Observed, factor_response, gaps, observe
 from sigmodels.linalg.arrays import Array, Index, Mask
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 from sigmodels.options import Options
 from sigmodels.tables import cells, row_arguments
 from sigmodels.tables.gaps import screen

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import pandas as pd
 
-from sigmodels.linalg.progress import progress
+from sigmodels.linalg.threads import progress
 from sigmodels.tables.table import as_pandas
 
 Digest = TypeVar("Digest")

@@ -22,10 +22,9 @@ from sigmodels.linalg.arrays import (
     ratio,
     refuse_if_huge,
 )
-from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.rows import Columns, Rows
 from sigmodels.linalg.threads import in_parallel, with_suited_blas
 from sigmodels.options import Options
 

@@ -15,8 +15,8 @@ from sigmodels.formula.reach import Reach
 from sigmodels.formula.variable import Variable
 from sigmodels.inference.imputation import Imputer
 from sigmodels.linalg.arrays import Array, Index, Mask
-from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Columns
 from sigmodels.tables import cells
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table

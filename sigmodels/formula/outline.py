@@ -15,9 +15,8 @@ from sigmodels.formula.parser import Factor, Formula, Term, columns_of, factors_
 from sigmodels.formula.settling import settled
 from sigmodels.formula.variable import Observed, Variable
 from sigmodels.linalg.arrays import Array, Mask
-from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.compress import compress
-from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.rows import Columns, Rows
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 

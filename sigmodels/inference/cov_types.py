@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.sensitivity import with_fixed_directions
 from sigmodels.inference.sequence import FitSequence
-from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.inference.uncertainty import Estimates, Uncertainty
 from sigmodels.linalg.arrays import ratio, squares
 from sigmodels.options import ROBUST
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 
 def least_squares(fits: FitSequence, fit: Fit) -> Uncertainty | Estimates:

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Array, ratio, refuse_if_huge, squares, times
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES
+from sigmodels.linalg.arrays import LOST_IN_SQUARES, Array, ratio, refuse_if_huge, squares, times
 
 
 @dataclass(frozen=True)

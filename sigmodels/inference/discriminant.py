@@ -11,9 +11,8 @@ from sigmodels.inference.model import Model
 from sigmodels.inference.selection import search
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.linalg.arrays import Array, Index
+from sigmodels.linalg.arrays import TINY, Array, Index
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.tolerances import TINY
 from sigmodels.options import Options
 
 GAIN = 0.005  # the relative fall in log loss that is worth more directions

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from sigmodels.linalg.arrays import Array
-from sigmodels.linalg.tolerances import TINY
+from sigmodels.linalg.arrays import TINY, Array
 from sigmodels.options import check_level
 
 

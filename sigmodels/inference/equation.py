@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmodels.linalg.arrays import Array, thin_solve
-from sigmodels.linalg.columns import Columns
-from sigmodels.linalg.rows import Rows
-from sigmodels.path.fit import Fit
+from sigmodels.linalg.rows import Columns, Rows
+from sigmodels.path.paths import Fit
 
 
 @dataclass(frozen=True)

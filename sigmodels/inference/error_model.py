@@ -11,13 +11,10 @@ from functools import cache
 import numpy as np
 
 from sigmodels.inference.ridge import Ridge
-from sigmodels.linalg.arrays import Array, Index, ratio, squares
-from sigmodels.linalg.columns import Selection, block_length, blocks
+from sigmodels.linalg.arrays import EXACT_FIT, Array, Index, ratio, squares
 from sigmodels.linalg.compress import compress
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.rows import Rows
-from sigmodels.linalg.tolerances import EXACT_FIT
-from sigmodels.linalg.whitening import Autoregressive, Independent
+from sigmodels.linalg.rows import Autoregressive, Independent, Rows, Selection, block_length, blocks
 
 MAX_CORRELATION = 0.999
 

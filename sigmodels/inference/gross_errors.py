@@ -9,9 +9,16 @@ fitted.
 import numpy as np
 
 from sigmodels.inference.ridge import ridge_of_columns, sampling_step
-from sigmodels.linalg.arrays import Array, Mask, column_squares, orthonormal_basis, ratio, squares
+from sigmodels.linalg.arrays import (
+    UNSEEN,
+    Array,
+    Mask,
+    column_squares,
+    orthonormal_basis,
+    ratio,
+    squares,
+)
 from sigmodels.linalg.compress import root_of
-from sigmodels.linalg.tolerances import UNSEEN
 
 TRUSTED, FULL_WEIGHT, NO_WEIGHT = 3.0, 3.5, 5.0  # errors, in robust sds
 UNUSUAL, MOST_UNUSUAL = 1.5, 0.25  # a distance in the predictors, in robust sds; a share of rows

@@ -11,9 +11,8 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.linear_model import LinearModel
-from sigmodels.linalg.arrays import Array, Index
+from sigmodels.linalg.arrays import UNSEEN, Array, Index
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.tolerances import UNSEEN
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmodels.inference.ridge import ridge_of_columns, sampling_step
-from sigmodels.linalg.arrays import Array, Index, Mask, column_squares, ratio
+from sigmodels.linalg.arrays import LOST_IN_SQUARES, TINY, Array, Index, Mask, column_squares, ratio
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES, TINY
 
 MOST_STEPS = 8
 SETTLED = 0.5  # a step that moves the cells by less than this share of their error is the last

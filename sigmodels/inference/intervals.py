@@ -17,15 +17,13 @@ import numpy as np
 
 from sigmodels.crossval.folds import Folds
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.estimates import Estimates
-from sigmodels.inference.reference import seen_elsewhere
-from sigmodels.inference.ridge import least_noise
+from sigmodels.inference.ridge import least_noise, seen_elsewhere
 from sigmodels.inference.selection import optimism
 from sigmodels.inference.sequence import FitSequence
-from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.inference.uncertainty import Estimates, Uncertainty
 from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, squares, stack
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 # With this many rows for each dimension, all of the estimation error is 5% of the noise.
 AMPLE_ROWS = 20

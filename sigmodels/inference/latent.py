@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmodels.linalg.arrays import Array, ratio, squares, times
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 
 @dataclass(frozen=True)

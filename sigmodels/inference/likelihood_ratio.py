@@ -11,8 +11,14 @@ import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from sigmodels.inference.ridge import penalty_grid
-from sigmodels.linalg.arrays import Array, column_squares, ratio
-from sigmodels.linalg.tolerances import DEPENDENT_RESPONSES, EXACT_FIT, LOST_IN_SQUARES
+from sigmodels.linalg.arrays import (
+    DEPENDENT_RESPONSES,
+    EXACT_FIT,
+    LOST_IN_SQUARES,
+    Array,
+    column_squares,
+    ratio,
+)
 
 
 class LikelihoodRatio(NamedTuple):

@@ -10,10 +10,9 @@ from sigmodels.inference.distributions import ScaledF
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.noise import NoiseModel, Yardstick
 from sigmodels.inference.sandwich import MOST_CORRECTION, Sandwich
-from sigmodels.linalg.arrays import Array, Index, Mask, ratio, squares
+from sigmodels.linalg.arrays import TINY, Array, Index, Mask, ratio, squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.tolerances import TINY
 
 ESTIMABLE = 1e-6  # the share of a contrast that may lie where the data cannot see
 

@@ -9,19 +9,17 @@ import numpy as np
 
 from sigmodels.inference import cov_types, intervals, selection
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.estimates import Estimates
-from sigmodels.inference.held_out_limits import held_out_limits
 from sigmodels.inference.latent import Latent
-from sigmodels.inference.monitoring import Monitor
+from sigmodels.inference.monitoring import Monitor, held_out_limits
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.sequence import FitSequence, Verdict, held_out_test
-from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.inference.uncertainty import Estimates, Uncertainty
 from sigmodels.linalg.arrays import Array, Index, ratio, squares, times
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import ROBUST, Options
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 LEAST_TO_HOLD_OUT = 8  # rows; fewer have no quantiles worth the name
 

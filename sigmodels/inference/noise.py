@@ -16,9 +16,8 @@ from sigmodels.inference.distributions import (
     roy_sf,
     wishart_root_sf,
 )
-from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.linalg.arrays import DEPENDENT_RESPONSES, EXACT_FIT, Array, ratio, squares
 from sigmodels.linalg.least_squares import MIN_TEST_DF, LeastSquares
-from sigmodels.linalg.tolerances import DEPENDENT_RESPONSES, EXACT_FIT
 from sigmodels.path.paths import Mixing
 
 

@@ -8,7 +8,7 @@ from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.sensitivity import Sensitivity
 from sigmodels.linalg.arrays import Array, squares
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from sigmodels.inference.distributions import t_pvalue
-from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.model import STORED_PARTS, Model
-from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.inference.wald import t_statistics
+from sigmodels.inference.uncertainty import Estimates, Uncertainty, t_statistics
 from sigmodels.linalg.arrays import Array, Mask, ratio
 
 LEAST_FOR_SLOPE = 10  # samples; with fewer, a slope is corrected only if that is asked for

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from sigmodels.inference.sequence import FitSequence
-from sigmodels.linalg.arrays import Array, ratio
-from sigmodels.linalg.tolerances import EXACT_FIT, TINY
+from sigmodels.linalg.arrays import EXACT_FIT, TINY, Array, ratio
 from sigmodels.options import Options
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 PATIENCE = 10  # the least number of directions to try past the last gain
 GAIN = 1e-3  # the relative fall in mean squared error that counts as one

@@ -12,8 +12,8 @@ import numpy as np
 
 from sigmodels.inference.covariance import Covariance, psd_root
 from sigmodels.linalg.arrays import Array, ratio, squares, times
-from sigmodels.path.equations import Eigenbasis, NormalEquations
-from sigmodels.path.fit import Fit
+from sigmodels.path.kernel import Eigenbasis, NormalEquations
+from sigmodels.path.paths import Fit
 
 MAX_PROBES = 128
 

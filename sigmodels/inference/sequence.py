@@ -17,17 +17,14 @@ from sigmodels.inference.linear_model import LinearModel
 from sigmodels.inference.mixed_model import MixedModel
 from sigmodels.inference.noise import NoiseModel, Yardstick
 from sigmodels.inference.quality import Quality, normal_likelihood
-from sigmodels.inference.reference import MANY_ROWS, Reference
-from sigmodels.inference.ridge import Ridge
+from sigmodels.inference.ridge import MANY_ROWS, Reference, Ridge
 from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
-from sigmodels.inference.wald import t_statistics
-from sigmodels.linalg.arrays import Array, ratio
+from sigmodels.inference.uncertainty import t_statistics
+from sigmodels.linalg.arrays import EXACT_FIT, Array, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.tolerances import EXACT_FIT
 from sigmodels.options import ROBUST, Options
-from sigmodels.path.fit import Fit, Projected
-from sigmodels.path.paths import Rule
+from sigmodels.path.paths import Fit, Projected, Rule
 
 LEAST_CLUSTERS = 10  # with fewer labelled folds, their rows are taken as equally correlated
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmodels.inference import sets
+from sigmodels.inference.direction_tests import share_of_f_test, signal_left
 from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.kurtosis import allowing_for_kurtosis
 from sigmodels.inference.likelihood_ratio import leading_mixes
@@ -13,9 +14,8 @@ from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test
 from sigmodels.inference.mixed_model import in_view
 from sigmodels.inference.model import Model
 from sigmodels.inference.sequence import FitSequence
-from sigmodels.inference.signal import share_of_f_test, signal_left
 from sigmodels.linalg.arrays import Array, Index, ratio, squares
-from sigmodels.linalg.progress import progress
+from sigmodels.linalg.threads import progress
 
 MOST_SINGLE_TERMS = 20  # past this many on wide data, single columns are left to the sets
 

@@ -1,12 +1,26 @@
-"""Array types, and the few array idioms that every layer shares."""
+"""Array types, idioms and tolerances that every layer shares."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+EPS = float(np.finfo(float).eps)
+LOST_IN_SQUARES = 1e-13  # of a variance that was found from cross-products
+EXACT_FIT = 1e-11  # of a response's length: a residual this small is rounding
+DEPENDENT_RESPONSES = 1e-9  # a singular value of responses of unit length
+UNSEEN = 1e-9  # of a fixed column's sum of squares: with less, some rows know nothing of it
+TINY = 1e-300  # not relative: it only keeps a logarithm finite
+
+
+def resolution(width: int) -> float:
+    """Return the size, relative to the columns, below which a singular value is taken as 0."""
+    return LOST_IN_SQUARES * max(width, 100)
+
 
 Array = NDArray[Any]  # of floats; numpy's own annotations do not keep float64 through arithmetic
 Index = NDArray[np.intp]
@@ -111,3 +125,14 @@ def orthonormal_basis(x: Array) -> Array:
     """Return one for the span of some columns, whatever their units."""
     u, s, _ = np.linalg.svd(ratio(x, np.sqrt(column_squares(x))), full_matrices=False)
     return np.asarray(u[:, s > 1e-8])
+
+
+def mode_vectors(tensor: Array) -> list[Array]:
+    """Return each mode's leading singular vector, signed to agree with the tensor."""
+    unfoldings = (
+        np.moveaxis(tensor, j, 0).reshape(size, -1) for j, size in enumerate(tensor.shape)
+    )
+    vectors = [np.linalg.svd(matrix, full_matrices=False)[0][:, 0] for matrix in unfoldings]
+    vectors = [v * np.sign(v[np.abs(v).argmax()]) for v in vectors]
+    vectors[0] = vectors[0] * (np.sign(np.vdot(reduce(np.multiply.outer, vectors), tensor)) or 1.0)
+    return vectors

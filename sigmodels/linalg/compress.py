@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from sigmodels.linalg.arrays import Array, qr_triangle, ratio, require_finite
-from sigmodels.linalg.columns import Selection, block_length, blocks, count
+from sigmodels.linalg.arrays import LOST_IN_SQUARES, Array, qr_triangle, ratio, require_finite
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Reader, Selection, block_length, blocks, count
 from sigmodels.linalg.threads import WORTH_THREADS, in_parallel, with_serial_blas, workers
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES
-from sigmodels.linalg.whitening import Reader
 
 # A Gram matrix loses digits as eps over the least eigenvalue of its unit-diagonal form.
 ONE_PASS_EIGENVALUE = 1e-6

@@ -8,16 +8,18 @@ import numpy as np
 from scipy.linalg import qr
 
 from sigmodels.linalg.arrays import (
+    EPS,
+    EXACT_FIT,
     Array,
     column_squares,
     ratio,
     require_finite,
+    resolution,
     squares,
     thin_product,
     thin_solve,
     unbuffered,
 )
-from sigmodels.linalg.columns import Selection, block_length, blocks
 from sigmodels.linalg.compress import (
     IN_CACHE,
     compress,
@@ -26,9 +28,8 @@ from sigmodels.linalg.compress import (
     root_of,
 )
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.rows import Rows, merge
+from sigmodels.linalg.rows import Rows, Selection, block_length, blocks, merge
 from sigmodels.linalg.threads import in_parallel, with_serial_blas
-from sigmodels.linalg.tolerances import EPS, EXACT_FIT, resolution
 
 MIN_TEST_DF = 5  # the fewest residual degrees of freedom on which an F test is worth making
 LARGE = 256

@@ -1,17 +1,279 @@
-"""The rows [Z | X | Y] of a regression, shifted and whitened.
+"""The data's columns, and their rows as a fit reads them: shifted and whitened.
 
+Whitening is by the Cholesky root of P, so a whitened row is that row's own innovation.
 Z holds the fixed columns, which no method restricts: the intercept, if any, and then the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
+from typing import Protocol
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from sigmodels.linalg.arrays import Array, qr_triangle
-from sigmodels.linalg.columns import Columns, Selection, count
-from sigmodels.linalg.whitening import Reader, Whitener
+from sigmodels.linalg.arrays import Array, Index, qr_triangle, squares, unbuffered
+from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.threads import in_parallel
+
+Selection = slice | Index
+
+BLOCK_CELLS = 2**18  # 2 MB: a block is still in cache when it is multiplied
+
+
+def block_length(width: int) -> int:
+    """Return the number of rows to read at once."""
+    return max(BLOCK_CELLS // max(width, 1), 1)
+
+
+def blocks(rows: Selection, length: int) -> Iterator[Selection]:
+    """Cut a selection of rows into runs of at most ``length``."""
+    if isinstance(rows, slice):
+        for start in range(rows.start, rows.stop, length):
+            yield slice(start, min(start + length, rows.stop))
+    elif len(rows) > 1024 * (len(breaks := np.flatnonzero(np.diff(rows) != 1)) + 1):
+        for run in np.split(rows, breaks + 1):  # long runs are read without gathering
+            yield from blocks(slice(int(run[0]), int(run[-1]) + 1), length)
+    else:
+        for start in range(0, len(rows), length):
+            yield rows[start : start + length]
+
+
+def count(rows: Selection) -> int:
+    """Return the number of rows selected."""
+    return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
+
+
+def as_slice(rows: Index) -> Selection:
+    """Turn consecutive row numbers into a slice, which reads without gathering."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return rows
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Numeric arrays of equal length, side by side.
+
+    Attributes
+    ----------
+    pieces : sequence of arrays
+        Each is (n,) or (n, k), of any real dtype.
+    keep : (n_kept,) array, optional
+        The rows that count; all of them if None.
+    """
+
+    pieces: Sequence[Array]
+    keep: Index | None = None
+
+    def __len__(self) -> int:
+        return len(self.pieces[0] if self.keep is None else self.keep)
+
+    @lazy
+    def width(self) -> int:
+        """The number of columns."""
+        return sum(piece.shape[1] if piece.ndim == 2 else 1 for piece in self.pieces)
+
+    def split(self, width: int) -> tuple["Columns", "Columns"]:
+        """Part the first ``width`` columns from the rest."""
+        ends = np.cumsum([piece.shape[1] if piece.ndim == 2 else 1 for piece in self.pieces])
+        cut = int(np.searchsorted(ends, width, side="right"))
+        if inside := width - (ends[cut - 1] if cut else 0):
+            before, after = np.split(self.pieces[cut], [inside], axis=1)
+            pieces = [*self.pieces[:cut], before, after, *self.pieces[cut + 1 :]]
+            return replace(self, pieces=pieces).split(width)
+        return replace(self, pieces=self.pieces[:cut]), replace(self, pieces=self.pieces[cut:])
+
+    def thinned(self, most: int) -> "Columns":
+        """Return every so many of each piece's columns, which leaves under twice ``most``."""
+        if (step := self.width // most) < 2:
+            return self
+        return replace(
+            self, pieces=[a[:, ::step].copy() if a.ndim == 2 else a for a in self.pieces]
+        )
+
+    def empty(self, length: int, extra: int = 0) -> Array:
+        """Allocate a block in the memory order of the data, so that reading is a plain copy."""
+        widest = max(self.pieces, key=np.size)
+        by_row = widest.ndim == 2 and widest.strides[0] > widest.strides[1]
+        return np.empty((length, self.width + extra), order="C" if by_row else "F")
+
+    @unbuffered()
+    def read(self, rows: Selection, shift: Array | None = None, out: Array | None = None) -> Array:
+        """Return some rows as float64, less ``shift``."""
+        if out is None:
+            out = self.empty(count(rows))
+        if shift is None:
+            shift = np.zeros(self.width)
+        if self.keep is not None:
+            rows = as_slice(self.keep[rows])
+        start = 0
+        for ndim, run in groupby(self.pieces, key=lambda piece: piece.ndim):
+            if ndim == 1:
+                # One call for many vectors: a call each would keep the threads waiting on the GIL.
+                vectors = [vector[rows][None] for vector in run]
+                place = slice(start, start := start + len(vectors))
+                np.concatenate(vectors, out=out[:, place].T)
+                out[:, place] -= shift[place]
+                continue
+            for piece in run:
+                place = slice(start, start := start + piece.shape[1])
+                np.subtract(_take(piece, rows), shift[place], out=out[:, place])
+        return out
+
+    def map(self, work: Callable[[Array], Array], shift: Array, cost: int = 1) -> Array:
+        """Stack ``work(rows - shift)`` over blocks of rows; it costs ``cost`` for each cell."""
+        n = len(self)
+        runs = list(blocks(slice(0, n), max(2 * block_length(self.width), 64))) or [slice(0, 0)]
+        flops = n * self.width * (cost + 20)
+        results = in_parallel(
+            lambda rows: work(self.read(rows, shift)), runs, flops, "Reading rows"
+        )
+        return np.concatenate(results)
+
+    def times(self, matrix: Array, shift: Array) -> Array:
+        """Return (rows - shift) @ matrix."""
+        if len(self.pieces) == 1 and self.pieces[0].dtype == float and self.keep is None:
+            piece = self.pieces[0].reshape(len(self), self.width)
+            return np.asarray(piece @ matrix - shift @ matrix)
+        return self.map(lambda block: block @ matrix, shift)
+
+    def typical_row(self) -> Array:
+        """Return a rough centre: a median is robust, and exact for a constant column."""
+        at = np.arange(1, 10, 2) * len(self) // 10
+        at = at if self.keep is None else self.keep[at]
+        first, second, third, fourth, fifth = np.column_stack([piece[at] for piece in self.pieces])
+        # The median of five, by comparisons: sorting many short columns is slow.
+        low = np.maximum(np.minimum(first, second), np.minimum(third, fourth))
+        high = np.minimum(np.maximum(first, second), np.maximum(third, fourth))
+        return np.asarray(np.clip(fifth, np.minimum(low, high), np.maximum(low, high)), dtype=float)
+
+
+def _take(matrix: Array, rows: Selection) -> Array:
+    """Select rows; of a matrix stored by columns, along the columns, which is twice as quick."""
+    if isinstance(rows, slice) or not matrix.flags.f_contiguous:
+        return matrix[rows]
+    return matrix.T.take(rows, axis=1).T
+
+
+Reader = Callable[[Selection], Array]
+
+
+class Whitener(Protocol):
+    """A root L of P = L L'."""
+
+    @property
+    def sd(self) -> Array:
+        """The diagonal of L."""
+
+    @property
+    def variances(self) -> Array:
+        """The diagonal of P."""
+
+    def whiten(self, read: Reader) -> Reader:
+        """Turn a reader of fresh blocks of rows into a reader of whitened rows."""
+
+
+@dataclass(frozen=True)
+class Independent:
+    """Uncorrelated errors with standard deviations proportional to ``sd``."""
+
+    sd: Array
+
+    @property
+    def variances(self) -> Array:
+        """Their squares."""
+        return self.sd**2
+
+    def whiten(self, read: Reader) -> Reader:
+        """Divide each row by its standard deviation."""
+
+        def whitened(rows: Selection) -> Array:
+            block = read(rows)
+            block *= 1 / self.sd[rows, None]
+            return block
+
+        return whitened
+
+
+@dataclass(frozen=True)
+class Autoregressive:
+    """Errors of unit variance; ``carry[t]`` is the correlation of row t with ``previous[t]``."""
+
+    carry: Array
+    previous: Index
+
+    @property
+    def sd(self) -> Array:
+        """The standard deviation of each row's innovation."""
+        return np.sqrt(1 - self.carry**2)
+
+    @property
+    def variances(self) -> Array:
+        """All 1."""
+        return np.ones(len(self.carry))
+
+    def whiten(self, read: Reader) -> Reader:
+        """Take from each row what the row before predicts of it (Prais and Winsten)."""
+
+        def innovations(rows: Selection) -> Array:
+            return read(rows) - self.carry[rows, None] * read(as_slice(self.previous[rows]))
+
+        return Independent(self.sd).whiten(innovations)
+
+
+@dataclass(frozen=True)
+class Dense:
+    """Any P, given by its lower Cholesky factor."""
+
+    root: Array
+
+    @property
+    def sd(self) -> Array:
+        """The diagonal of the factor."""
+        return np.diagonal(self.root)
+
+    @property
+    def variances(self) -> Array:
+        """The diagonal of P."""
+        return squares(self.root)
+
+    def whiten(self, read: Reader) -> Reader:
+        """Solve for all rows at once; they are small beside P itself."""
+        white = solve_triangular(self.root, read(slice(0, len(self.root))), lower=True)
+        return lambda rows: np.array(white[rows])
+
+
+@dataclass(frozen=True)
+class Rescaled:
+    """Errors of some other form, each multiplied by the sd that it has in ``rows``."""
+
+    rows: Independent
+    form: Whitener
+
+    @property
+    def sd(self) -> Array:
+        """The diagonal of the root."""
+        return self.rows.sd * self.form.sd
+
+    @property
+    def variances(self) -> Array:
+        """The diagonal of P."""
+        return self.rows.variances * self.form.variances
+
+    def whiten(self, read: Reader) -> Reader:
+        """Even out the variances first."""
+        return self.form.whiten(self.rows.whiten(read))
+
+
+def rescaled(form: Whitener | None, sd: Array | None) -> Whitener | None:
+    """Return the whitener of errors that have been multiplied by ``sd``."""
+    if sd is None:
+        return form
+    if form is None or isinstance(form, Independent):
+        return Independent(sd if form is None else sd * form.sd)
+    return Rescaled(Independent(sd), form)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Threads over blocks of work, inside whatever limit the user has set on BLAS.
+"""Running long work: on how many threads, and with a progress bar.
 
 That limit is shared by the whole process under some libraries, and is each thread's own under
 others. So only the main thread ever lowers it or starts threads. A fit on any other thread is
@@ -6,15 +6,36 @@ already part of someone's parallel work, and leaves BLAS as it finds it.
 """
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from sigmodels.linalg.progress import progress
+Item = TypeVar("Item")
+
+QUIET_SECONDS = 2.0
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items, with a bar in a terminal or notebook once they have taken a while."""
+    remaining = iter(items)
+    deadline = time.monotonic() + QUIET_SECONDS
+    for done, item in enumerate(remaining, start=1):
+        yield item
+        if time.monotonic() > deadline and _watched():
+            from tqdm.auto import tqdm
+
+            yield from tqdm(remaining, desc=label, total=total, initial=done, leave=False)
+
+
+def _watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")

@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from sigmodels.inference.gain_test import best_of, gain_test
+from sigmodels.inference.direction_tests import best_of, gain_test
 from sigmodels.inference.sensitivity import by_probing, with_fixed_directions
 from sigmodels.inference.sequence import FitSequence, Verdict
 from sigmodels.linalg.arrays import Array, squares
 from sigmodels.methods.significance import SR
-from sigmodels.path.fit import Fit
 from sigmodels.path.kernel import Regressor
-from sigmodels.path.paths import Listed
+from sigmodels.path.paths import Fit, Listed
 
 
 def by_variance(fit: Regressor) -> Iterator[Array]:

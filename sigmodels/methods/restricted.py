@@ -1,6 +1,6 @@
 """The restriction regressor on a given basis: the paper's section 2."""
 
-from sigmodels.inference.gain_test import gain_test
+from sigmodels.inference.direction_tests import gain_test
 from sigmodels.inference.sensitivity import with_fixed_directions
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.arrays import Array

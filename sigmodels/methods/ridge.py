@@ -10,15 +10,13 @@ from functools import partial
 import numpy as np
 
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.reference import shrinkage
+from sigmodels.inference.ridge import shrinkage
 from sigmodels.inference.sensitivity import Sensitivity
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.arrays import Array, ratio, squares
 from sigmodels.methods.significance import SR
-from sigmodels.path.equations import Eigenbasis
-from sigmodels.path.fit import Fit
-from sigmodels.path.kernel import Regressor
-from sigmodels.path.paths import Directions, Mixing, Path, Source
+from sigmodels.path.kernel import Eigenbasis, Regressor
+from sigmodels.path.paths import Directions, Fit, Mixing, Path, Source
 
 
 class Shrunken(Path):

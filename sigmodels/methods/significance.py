@@ -12,17 +12,15 @@ other method is written as its differences from this one.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sigmodels.inference.robust_tests import robust_lack_of_fit
+from sigmodels.inference.direction_tests import robust_lack_of_fit, signal_left
 from sigmodels.inference.selection import SELECTORS
 from sigmodels.inference.sensitivity import of_polynomial
 from sigmodels.inference.sequence import FitSequence, Method, Verdict
-from sigmodels.inference.signal import signal_left
 from sigmodels.linalg.arrays import Array, squares
 from sigmodels.options import Options
-from sigmodels.path.fit import Fit
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.krylov import KrylovPath
-from sigmodels.path.paths import Stacked
+from sigmodels.path.paths import Fit, Stacked
 
 
 def most_significant(fit: Regressor) -> Iterator[Array]:

@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from sigmodels.inference.gain_test import best_of, gain_test
+from sigmodels.inference.direction_tests import best_of, gain_test
 from sigmodels.inference.sensitivity import by_probing
 from sigmodels.inference.sequence import FitSequence, Verdict
-from sigmodels.linalg.arrays import Array, ratio, squares
-from sigmodels.linalg.tolerances import LOST_IN_SQUARES
+from sigmodels.linalg.arrays import LOST_IN_SQUARES, Array, ratio, squares
 from sigmodels.methods.significance import SR
-from sigmodels.path.fit import Fit
 from sigmodels.path.kernel import Regressor
+from sigmodels.path.paths import Fit
 
 
 def best_predictor(fit: Regressor) -> Iterator[Array]:

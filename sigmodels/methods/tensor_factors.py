@@ -1,14 +1,12 @@
 """Significant factors of N-way data, one vector for each mode: the paper's section 4.3."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from sigmodels.inference.sequence import Method
-from sigmodels.linalg.arrays import Array, ratio
-from sigmodels.linalg.tensors import flat_outer, mode_vectors
+from sigmodels.linalg.arrays import Array, Index, mode_vectors, ratio
 from sigmodels.methods.factors import FACTORS
 from sigmodels.path.kernel import Regressor
 
@@ -31,17 +29,16 @@ def tensor_factors(x_shape: Shape, y_shape: Shape, invertible: bool) -> Method:
             identity = np.broadcast_to(np.eye(p), (batch, p, p))
             inverse = np.linalg.pinv(fit.equations.product(identity), hermitian=True)
         while True:
-            effects, variances = fit.gradient, [None] * batch
+            effects, variances = fit.gradient, None
             if invertible:
                 off = identity - fit.weights.mT @ fit.weights
-                effects, variances = fit.gradient @ inverse @ off, list(off @ inverse @ off)
-            factors = [
-                _best_factor(effect, variance, [gradient, effect], x_shape, y_shape)
-                for effect, variance, gradient in zip(effects, variances, fit.gradient)
-            ]
-            outputs, inputs = (np.stack(side)[:, None] for side in zip(*factors))
-            fit.outputs.append(outputs)
-            yield inputs
+                effects, variances = fit.gradient @ inverse @ off, off @ inverse @ off
+            starts = [fit.gradient, effects][: 1 + invertible]
+            found = [_best_factor(effects, variances, each, x_shape, y_shape) for each in starts]
+            taus, outputs, inputs = map(np.array, zip(*found))
+            best = taus.argmax(axis=0), np.arange(batch), None
+            fit.outputs.append(outputs[best])
+            yield inputs[best]
 
     # Whitening would mix the cells of an N-way response, and so undo its modes.
     return replace(
@@ -50,35 +47,43 @@ def tensor_factors(x_shape: Shape, y_shape: Shape, invertible: bool) -> Method:
 
 
 def _best_factor(
-    effect: Array, variance: Array | None, starts: list[Array], x_shape: Shape, y_shape: Shape
-) -> tuple[Array, Array]:
-    """Maximise (c' effect w)^2 / (w' variance w) by one mode at a time, from each start."""
-    best, ny = (-1.0, np.empty(0), np.empty(0)), len(y_shape)
-    for start in starts[: 1 if variance is None else None]:
-        modes = mode_vectors(start.reshape(*y_shape, *x_shape))
-        outputs, inputs, w = modes[:ny], modes[ny:], flat_outer(modes[ny:])
-        for _ in range(MAX_SWEEPS):
-            c = _sweep(outputs, effect @ w, None)
-            before, w = w, _sweep(inputs, c @ effect, variance)
-            if np.abs(w - before).max() < 1e-11:
-                break
-        tau = float(ratio((c @ effect @ w) ** 2, 1.0 if variance is None else w @ variance @ w))
-        best = max(best, (tau, c, w), key=lambda found: found[0])
-    _, c, w = best
-    sign = np.sign(c[np.abs(c).argmax()])
-    return sign * c, sign * w
+    effects: Array, variances: Array | None, starts: Array, x_shape: Shape, y_shape: Shape
+) -> tuple[Array, Array, Array]:
+    """Maximise tau = (c' effect w)^2 / (w' variance w) for a batch, by one mode at a time."""
+    first = (mode_vectors(start.reshape(*y_shape, *x_shape)) for start in starts)
+    modes, ny = list(map(np.array, zip(*first))), len(y_shape)
+    outputs, inputs, moving = modes[:ny], modes[ny:], np.arange(len(starts))
+    w = _outer(inputs, len(starts))
+    for _ in range(MAX_SWEEPS):
+        own, before = effects[moving], w[moving]
+        c = _sweep(outputs, moving, np.vecdot(own, before[:, None]), None)
+        variance = None if variances is None else variances[moving]
+        w[moving] = _sweep(inputs, moving, np.vecdot(own.mT, c[:, None]), variance)
+        if not len(moving := moving[np.abs(w[moving] - before).max(axis=1) >= 1e-11]):
+            break
+    c, w = _outer(outputs, len(w))[:, None], w[:, None]
+    taus = ratio((c @ effects @ w.mT) ** 2, 1.0 if variances is None else w @ variances @ w.mT)
+    sign = np.sign(np.take_along_axis(c, np.abs(c).argmax(axis=2, keepdims=True), axis=2))
+    return taus[:, 0, 0], (sign * c)[:, 0], (sign * w)[:, 0]
 
 
-def _sweep(modes: list[Array], effect: Array, variance: Array | None) -> Array:
-    """Move each mode in turn to its best, given the others, and return their outer product."""
-    for j, mode in enumerate(modes):
+def _sweep(modes: list[Array], members: Index, effect: Array, variance: Array | None) -> Array:
+    """Move some members' modes in turn to their best, and return their outer products."""
+    own, batch = [mode[members] for mode in modes], len(members)
+    for j, mode in enumerate(own):
         # The outer product is linear in this mode: span' u.
-        span = np.einsum(
-            "a,ij,b->iajb", flat_outer(modes[:j]), np.eye(len(mode)), flat_outer(modes[j + 1 :])
-        )
-        span = span.reshape(len(mode), math.prod(map(len, modes)))
-        u = span @ effect
+        others = _outer(own[:j], batch), np.eye(size := mode.shape[1]), _outer(own[j + 1 :], batch)
+        span = np.einsum("na,ij,nb->niajb", *others).reshape(batch, size, -1)
+        u = span @ effect[..., None]
         if variance is not None:
-            u = np.linalg.lstsq(span @ variance @ span.T, u, rcond=1e-12)[0]
-        modes[j] = ratio(u, float(np.linalg.norm(u)))
-    return flat_outer(modes)
+            u = np.linalg.pinv(span @ variance @ span.mT, 1e-12, hermitian=True) @ u
+        modes[j][members] = own[j] = ratio(u, np.linalg.norm(u, axis=1, keepdims=True))[..., 0]
+    return _outer(own, batch)
+
+
+def _outer(modes: list[Array], batch: int) -> Array:
+    """Return each member's outer product of (B, size) vectors, flattened."""
+    product = np.ones((batch, 1))
+    for mode in modes:
+        product = (product[:, :, None] * mode[:, None]).reshape(batch, -1)
+    return product

@@ -11,8 +11,7 @@ from functools import cache
 import numpy as np
 
 from sigmodels.linalg.arrays import Array, ratio
-from sigmodels.path.equations import Eigenbasis, NormalEquations
-from sigmodels.path.kernel import Regressor
+from sigmodels.path.kernel import Eigenbasis, NormalEquations, Regressor
 from sigmodels.path.paths import Directions, Mixing, Path
 
 # Singular values this close, as a share of the greatest, are one that several responses have found.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.inference.cov_types import OF_SHRUNK
-from sigmodels.inference.wald import Wald
+from sigmodels.inference.uncertainty import Wald
 from sigmodels.linalg.arrays import Array
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ import pandas as pd
 from sigmodels.inference import assumptions
 from sigmodels.inference.assumptions import Departure
 from sigmodels.inference.model import Model
-from sigmodels.linalg.arrays import squares
-from sigmodels.linalg.tolerances import EXACT_FIT
+from sigmodels.linalg.arrays import EXACT_FIT, squares
 from sigmodels.options import ROBUST
 from sigmodels.results.observations import Observations, fixed_scores
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sigmodels.inference.cov_types import UNBIASED
 from sigmodels.inference.distributions import t_pvalue, t_quantile
-from sigmodels.inference.wald import t_statistics
+from sigmodels.inference.uncertainty import t_statistics
 from sigmodels.linalg.arrays import Array, refuse_if_huge
 from sigmodels.linalg.lazy import lazy
 from sigmodels.results.view import View

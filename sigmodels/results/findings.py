@@ -17,10 +17,9 @@ from sigmodels.inference.terms import (
     significant_sets,
     tests_of,
 )
-from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.arrays import TINY, Array
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.threads import with_suited_blas
-from sigmodels.linalg.tolerances import TINY
 from sigmodels.options import check_level
 from sigmodels.results.checks import departures
 from sigmodels.results.view import Unavailable, View, labels

@@ -10,7 +10,7 @@ from sigmodels.data.series import following
 from sigmodels.formula.design import columns_in
 from sigmodels.inference.forecast import Last, carried
 from sigmodels.linalg.arrays import Array, Index, ratio
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 from sigmodels.results.prediction import Prediction, Predictions
 from sigmodels.results.view import NewRows
 from sigmodels.tables import cells

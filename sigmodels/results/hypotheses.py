@@ -14,7 +14,7 @@ from sigmodels.formula.blocks import Product
 from sigmodels.formula.syntax import is_number
 from sigmodels.formula.terms import terms_of
 from sigmodels.inference.distributions import t_pvalue
-from sigmodels.inference.wald import Wald, effects_of, t_statistics
+from sigmodels.inference.uncertainty import Wald, effects_of, t_statistics
 from sigmodels.linalg.arrays import Array, Index, refuse_if_huge, squares
 from sigmodels.options import ROBUST
 from sigmodels.results.coefficients import Coefficients

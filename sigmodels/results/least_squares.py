@@ -11,10 +11,10 @@ import patsy
 from sigmodels.formula.blocks import Plain
 from sigmodels.formula.design import Design, refuse_reach
 from sigmodels.formula.variable import Observed, Variable
-from sigmodels.inference.dependence import Lags
+from sigmodels.inference.sandwich import Lags
 from sigmodels.linalg.arrays import refuse_if_huge
 from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.whitening import Independent
+from sigmodels.linalg.rows import Independent
 from sigmodels.options import ROBUST
 from sigmodels.results.view import Unavailable, View
 from sigmodels.tables.table import Table

@@ -10,8 +10,8 @@ from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.latent import Latent
 from sigmodels.inference.model import Model
 from sigmodels.linalg.arrays import Array, Index, squares
-from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Columns
 
 STORED = ["index", "observed", "fitted", "whitened_resid", "projection", "leverage"]
 STORED += ["linear", "robust_weights"]

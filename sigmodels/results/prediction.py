@@ -13,7 +13,7 @@ from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.generalized.families import FAMILIES
 from sigmodels.linalg.arrays import Array, Mask
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 from sigmodels.results.view import NewRows, View
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table

@@ -8,7 +8,7 @@ from sigmodels.caller import warn_caller
 from sigmodels.inference.model import Model
 from sigmodels.inference.recalibration import recalibrated, recentred, slopes_to_correct
 from sigmodels.linalg.arrays import Array, Mask, ratio, squares
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 from sigmodels.options import check_choice
 from sigmodels.results.members import Members
 from sigmodels.results.observations import project

@@ -8,7 +8,7 @@ from sigmodels.data.folds import fold_codes
 from sigmodels.data.replicates import LEAST_VALUES, find_replicates
 from sigmodels.inference.recalibration import Line
 from sigmodels.linalg.arrays import Array, Index, Mask
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.rows import Columns
 from sigmodels.results.prediction import on_response_scale
 from sigmodels.results.view import NewRows, View
 from sigmodels.tables.row_arguments import per_row

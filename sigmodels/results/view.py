@@ -12,8 +12,8 @@ from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
 from sigmodels.inference.model import Model
 from sigmodels.linalg.arrays import Array, Mask
-from sigmodels.linalg.columns import Columns
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Columns
 from sigmodels.results.observations import Observations
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table

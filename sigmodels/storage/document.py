@@ -12,12 +12,11 @@ from sigmodels.data.weighting import Weighting
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.discriminant import Classes
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.latent import Latent
 from sigmodels.inference.model import Directions, Model, Validation
 from sigmodels.inference.monitoring import Monitor
 from sigmodels.inference.quality import Quality
-from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.inference.uncertainty import Estimates, Uncertainty
 from sigmodels.storage import designs, findings, schema
 from sigmodels.storage.designs import Document
 

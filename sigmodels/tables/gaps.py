@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from sigmodels.linalg.arrays import Array, Mask
-from sigmodels.linalg.columns import Columns, block_length
+from sigmodels.linalg.rows import Columns, block_length
 from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 

@@ -9,7 +9,7 @@ from sigmodels.inference.band_weights import support
 from sigmodels.inference.groups import within_groups
 from sigmodels.inference.monitoring import _moments
 from sigmodels.inference.noise import NoiseModel
-from sigmodels.inference.wald import t_statistics
+from sigmodels.inference.uncertainty import t_statistics
 from tests.support import arrays, close, collinear
 
 

@@ -14,7 +14,7 @@ from scipy.spatial import distance
 
 import sigmodels as sg
 from sigmodels.inference import sets, terms
-from sigmodels.inference.controls import RandomEffect, best_predictors, forward_selection
+from sigmodels.inference.mixed_model import RandomEffect, best_predictors, forward_selection
 from sigmodels.inference.sets import significant_sets
 from tests.inference import dense
 from tests.studies.designs import autoregressive

@@ -6,8 +6,7 @@ import statsmodels.api as sm
 from scipy import linalg, signal, stats
 
 import sigmodels as sg
-from sigmodels.inference.dependence import Clusters, Lags, Separate
-from sigmodels.inference.sandwich import Sandwich, _usual_lags
+from sigmodels.inference.sandwich import Clusters, Lags, Sandwich, Separate, _usual_lags
 from tests.support import ar1_matrix, arrays, close, collinear
 
 N, CODES = 48, np.repeat(np.arange(10), [2, 2, 3, 3, 4, 5, 6, 7, 8, 8])

@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sigmodels as sg
-from sigmodels.linalg import progress
+from sigmodels.linalg import threads
 from sigmodels.tables.table import COPY_ON_WRITE
 from tests.support import close, collinear
 
@@ -72,8 +72,8 @@ def test_progress_shows_in_a_terminal_only(terminal, monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(progress, "QUIET_SECONDS", -1.0)
-    assert list(progress.progress(range(5), "Working", 5)) == [0, 1, 2, 3, 4]
+    monkeypatch.setattr(threads, "QUIET_SECONDS", -1.0)
+    assert list(threads.progress(range(5), "Working", 5)) == [0, 1, 2, 3, 4]
     assert ("Working" in screen.getvalue()) == terminal
 
 

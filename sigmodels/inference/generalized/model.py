@@ -6,12 +6,11 @@ import numpy as np
 
 from sigmodels.inference import intervals
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.estimates import Estimates
 from sigmodels.inference.generalized.sequence import GeneralizedFits
 from sigmodels.inference.model import Model
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.sequence import FitSequence
-from sigmodels.inference.uncertainty import Uncertainty
+from sigmodels.inference.uncertainty import Estimates, Uncertainty
 from sigmodels.linalg.arrays import Array, Index, thin_solve
 from sigmodels.linalg.lazy import lazy
 from sigmodels.options import ROBUST, Options

@@ -23,14 +23,20 @@ from sigmodels.inference.generalized.scoring import (
     most_likely,
     scoring,
 )
-from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, squares, thin_product
-from sigmodels.linalg.columns import Columns
+from sigmodels.linalg.arrays import (
+    EXACT_FIT,
+    Array,
+    Index,
+    column_squares,
+    ratio,
+    squares,
+    thin_product,
+)
 from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.rows import Rows
-from sigmodels.linalg.tolerances import EXACT_FIT
-from sigmodels.path.fit import Fit
+from sigmodels.linalg.rows import Columns, Rows
+from sigmodels.path.paths import Fit
 
 AMPLE_EVENTS = 10  # for each column
 PENALTY_STEP, PENALTY_STEPS = 3.0, 24

@@ -13,14 +13,13 @@ from sigmodels.inference.generalized.scoring import EXACT, Solution
 from sigmodels.inference.generalized.validation import HeldOutDeviance
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.quality import Quality
-from sigmodels.inference.reference import Reference, shrinkage
+from sigmodels.inference.ridge import Reference, shrinkage
 from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method, Verdict, held_out_test
 from sigmodels.linalg.arrays import Array, Index, orthonormal_basis, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.options import Options
-from sigmodels.path.fit import Fit
-from sigmodels.path.paths import Listed, listed
+from sigmodels.path.paths import Fit, Listed, listed
 
 FEW_EVENTS = 5  # for each column; with fewer, the likelihood's maximum is too biased to test
 

@@ -12,7 +12,7 @@ from sigmodels.inference.generalized.scoring import ROUGH, Solution
 from sigmodels.inference.sequence import Method
 from sigmodels.linalg.arrays import Array, Index, squares
 from sigmodels.linalg.threads import in_parallel
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 # Weighted mean squares of a fit's difference in eta from its pilot's. With the first, they are as
 # good as the same. With the second and many rows, the working fit needs no more steps.

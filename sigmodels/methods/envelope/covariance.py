@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Array, refuse_if_huge
-from sigmodels.linalg.tolerances import EPS
+from sigmodels.linalg.arrays import EPS, Array, refuse_if_huge
 from sigmodels.methods.envelope.grassmann import complete
 
 

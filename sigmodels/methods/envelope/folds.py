@@ -10,7 +10,7 @@ import numpy as np
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods.envelope.joint_model import JointModel
 from sigmodels.methods.envelope.search import EnvelopeSearch, distinct_subspaces
-from sigmodels.path.equations import Eigenbasis
+from sigmodels.path.kernel import Eigenbasis
 
 SCOUTS, MANY = 6, 30
 NEAR = 0.25  # the size of the difference of two covariance matrices, when one is made the identity

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Array, qr_triangle, ratio
-from sigmodels.linalg.tolerances import DEPENDENT_RESPONSES
+from sigmodels.linalg.arrays import DEPENDENT_RESPONSES, Array, qr_triangle, ratio
 from sigmodels.methods.envelope.covariance import envelope_covariance
-from sigmodels.path.equations import Eigenbasis
+from sigmodels.path.kernel import Eigenbasis
 
 
 @dataclass(frozen=True)

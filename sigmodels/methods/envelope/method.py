@@ -20,10 +20,8 @@ from sigmodels.methods.envelope.folds import Searches
 from sigmodels.methods.envelope.joint_model import JointModel
 from sigmodels.methods.significance import SR, stop_at_first_insignificant
 from sigmodels.options import Options
-from sigmodels.path.equations import Eigenbasis
-from sigmodels.path.fit import Fit
-from sigmodels.path.kernel import Regressor
-from sigmodels.path.paths import Path
+from sigmodels.path.kernel import Eigenbasis, Regressor
+from sigmodels.path.paths import Fit, Path
 
 
 def most_likely_subspace(fit: Regressor) -> Iterator[Array]:

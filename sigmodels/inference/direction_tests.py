@@ -1,4 +1,4 @@
-"""Is there signal left? The one test, of every direction and of all the predictors together.
+"""The tests of a direction: of whether any signal is left, and of what it adds.
 
 The paper's F test loses its power as the predictors use up the rows, and the likelihood ratio test
 does not. So the level is shared between them: with w = min(1, residual df / rank),
@@ -7,18 +7,20 @@ does not. So the level is shared between them: with w = min(1, residual df / ran
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from sigmodels.inference.intervals import AMPLE_ROWS
 from sigmodels.inference.kurtosis import allowing_for_kurtosis
 from sigmodels.inference.likelihood_ratio import leading_mixes, likelihood_ratio
-from sigmodels.inference.linear_model import Test
+from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test
 from sigmodels.inference.mixed_model import in_view
 from sigmodels.inference.sequence import FitSequence, Verdict
 from sigmodels.linalg.arrays import Array, times
-from sigmodels.path.fit import Fit
+from sigmodels.path.paths import Fit
 
 Found = TypeVar("Found", Verdict, Test)
 
@@ -90,3 +92,63 @@ def _for_heavy_tails(
     (_, u, y), shown = ols.scores(data.rows, exact=False), in_view(view)
     e = leading_mixes(y[:, shown], np.sqrt(ols.y_squares[shown]))
     return allowing_for_kurtosis(pvalue, e, u, weights, ols.df_total)
+
+
+def robust_lack_of_fit(fits: FitSequence, before: Fit) -> Verdict:
+    """Test for signal left, with a robust covariance in place of s^2."""
+    return signal_left(fits, before, lambda: _robust_f_test(fits, before))
+
+
+def _robust_f_test(fits: FitSequence, before: Fit) -> Verdict:
+    f = fits.data.rows.n_fixed
+    scores = _in_effects(fits, before.rotations).reshape(-1, f + fits.ols.rank)
+    basis = np.linalg.svd(scores[:, f:].T)[0][:, before.count :]
+    fitted = _in_effects(fits, before.coef).T
+    (found,) = fits.linear_model.tests(np.pad(basis, [(f, 0), (0, 0)]), [None], fitted)
+    return _verdict(fits, found, basis.shape[1], "the lack of fit left by the directions before")
+
+
+def robust_gain(fits: FitSequence, before: Fit) -> Verdict:
+    """Test what the next direction adds, in the regression on the directions so far."""
+    after = fits.at(before.count + 1)
+    if after.count == before.count or after.count >= fits.ols.df_total:
+        return _verdict(fits, UNTESTED, 1, "what the direction adds")
+    fits.data.verify()
+    z, x, y = fits.ols.split(fits.data.rows, slice(0, fits.data.rows.length))
+    u = np.hstack([z, x @ after.rotations[0].T])
+    model = LinearModel.on(u, y, fits.data, replace(fits.noise, variance=None), fits.robust)
+    (found,) = model.tests(np.eye(u.shape[1])[:, -1:], [None])
+    return _verdict(fits, found, 1, "what the direction adds")
+
+
+def _verdict(fits: FitSequence, found: Test, q: int, what: str) -> Verdict:
+    size = q * fits.ols.y.shape[1]
+    return Verdict(found.statistic * size, size, found.pvalue, f"robust F test of {what}")
+
+
+def _in_effects(fits: FitSequence, vectors: Array) -> Array:
+    """Return the scores of some coefficient vectors, in the coordinates of the effects."""
+    ols = fits.ols
+    scores = times(times(vectors, ols.x.T), ols.x @ ols.inverse_root.T)
+    return np.concatenate([np.zeros((*scores.shape[:-1], len(ols.fixed_root))), scores], axis=-1)
+
+
+def gain_test(fits: FitSequence, before: Fit) -> Verdict:
+    """Test the next direction's own tau, against its own residuals if least squares has none."""
+    if fits.robust is not None:
+        return robust_gain(fits, before)
+    after, noise = fits.tested_at(before.count + 1), fits.yardstick
+    name = f"{'F test' if noise is None else noise.test_name} of what the direction adds"
+    if noise is None:
+        if (df := fits.ols.df_total - after.count) < 1:  # it would fit any response exactly
+            return Verdict(0.0, 0.0, 1.0, name)
+        noise = fits.noise.estimate(fits.ols, after.resid, df)
+    tau = float(np.sum(((before.resid - after.resid) @ noise.mixing.forward) ** 2))
+    verdict = Verdict(tau, noise.rank, noise.trace_null(noise.rank).sf(tau), name)
+    return verdict if fits.yardstick else fits.for_choice_of_scaling(verdict)
+
+
+def best_of(candidates: int, verdict: Verdict) -> Verdict:
+    """Allow for a direction's having been the best of several."""
+    pvalue = float(-np.expm1(scipy.special.xlog1py(candidates, -verdict.pvalue)))
+    return verdict._replace(pvalue=pvalue, test=f"{verdict.test}, Sidak-adjusted for the search")
