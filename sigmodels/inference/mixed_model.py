@@ -152,7 +152,8 @@ class MixedModel:
         parts = ols.split(rows, slice(0, rows.length))
         u, x, y = (np.pad(part, [(0, max(rows.nobs - rows.length, 0)), (0, 0)]) for part in parts)
         z, in_x = u @ equation.fixed_root, (ols.fixed_root @ ols.x_on_fixed)[lead:] / ols.x_scale
-        x, y, removed = x + u[:, lead:] @ in_x, y + z @ equation.y_on_fixed, 0.0
+        x = (x + u[:, lead:] @ in_x) * (ols.x_squares > 0)  # what follows from Z has no part
+        y, removed = y + z @ equation.y_on_fixed, 0.0
         if robust is not None:  # or chance likenesses between clusters would pass for effects
             dependence = Sandwich.of(robust, data, u, _off(u, y)).dependence
             (z, x, y), removed = map(dependence.decorrelate, (z, x, y)), dependence.rho

@@ -295,7 +295,7 @@ class Fit:
     def metric(self) -> Array:
         """(r, r) inner product of the responses under which directions were chosen."""
         if self.mixing is None:
-            return np.eye(len(self.coef))
+            return np.eye(self.ols.y.shape[1])
         return self.mixing.forward @ self.mixing.forward.T
 
     @property

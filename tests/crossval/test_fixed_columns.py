@@ -197,3 +197,13 @@ def test_in_chunks(right):
 def test_refusals(right, message):
     with pytest.raises(ValueError, match=message):
         sg.sr(f"y1 ~ {right}", trial(20, 30))
+
+
+@every_method
+@pytest.mark.parametrize("n", [14, 60])
+def test_a_predictor_that_follows_from_a_factor_changes_nothing(fit, n):
+    frame = trial(n, 10, 2).assign(level=lambda d: d.g.map({"a": 1.0, "b": 5.0, "c": 2.0}))
+    formula = "y1 + y2 ~ fixed(g) + x1 + ... + x10"
+    plain, res = (fit(formula + more, frame, ncomp=2, scale=False) for more in ("", " + level"))
+    close(res.predict(frame), plain.predict(frame), 0.05)
+    assert res.directions.pvalue.notna().all()

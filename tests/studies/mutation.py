@@ -46,6 +46,14 @@ NAMED = {
     "a plain mean of the responses": ("if self.noise.pooled or np.count", "if True or np.count"),
     "the test always stands": ("CLEARLY_WORSE = 0.05", "CLEARLY_WORSE = 50"),
     "a region's values ignored": ("np.sum(exog[:, held] * values, axis=1)", "0"),
+    "folds hold the whole fit's terms": ("self.coef - np.array([", "self.coef - 0 * np.array(["),
+    "held terms leave the intercept": ("[-means @ shift, shift]", "[0 * means @ shift, shift]"),
+    "two estimates cost nothing": ("np.sqrt(1 + size / 2)", "np.sqrt(1 + 0 * size)"),
+    "wild estimates are heeded": ("WILD = 3.0", "WILD = 3e9"),
+    "a tapered window": (
+        "[(2.0, replace(self, length=2 * self.length)), (-1.0, self)]",
+        "[(1.0, self)]",
+    ),
     "no df lost to an estimated P": ("if not self.extra_variance or", "if True or"),
     "no Huynh-Feldt": (
         "(df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)",
