@@ -183,9 +183,7 @@ def main():
             seconds, res = clock(partial(ours, data, **options))
             times = race(data, folds, res.cv.rmsep.iloc[-1, 0] if folds else np.sqrt(res.ssr / n))
             rows.append(row(job, data, seconds, times))
-            if job == "10 folds":
-                rows.append(row("default", data, clock(partial(ours, data))[0], times))
-    found = pd.DataFrame(rows).sort_values("job", kind="stable", key=lambda jobs: jobs != "default")
+    found = pd.DataFrame(rows)
     print(table(found, ".1f"))
     means = np.exp(np.log(found.ratio).groupby(found.job).mean())
     print(f"Geometric means: {means.round(1).to_dict()}\n")

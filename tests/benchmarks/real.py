@@ -48,26 +48,32 @@ def same_job(formula, data, folds, r=1):
     return seconds, min(race(data, folds, error, r).values(), default=np.nan)
 
 
-def timed(name, data):
+def pls(data):
+    jobs = [("y ~ .", data, folds) for folds in (10, len(data), 0)]
+    ten, loo, fixed = (same_job(*job) for job in jobs)
+    three = same_job("y + y2 + y3 ~ .", with_three_responses(data), 10, 3)
+    return {
+        "peer, ms": 1e3 * ten[1],
+        "pls": ten[1] / ten[0],
+        "pls, 3 y": three[1] / three[0],
+        "loo": loo[1] / loo[0],
+        "fixed": (fixed[1] + FOR_FORMULA) / fixed[0],
+    }
+
+
+def sr(data):
     three, several = with_three_responses(data), "y + y2 + y3 ~ ."
-    (pls, peer), (pls3, peer3) = same_job("y ~ .", data, 10), same_job(several, three, 10, 3)
-    loo, fixed = (same_job("y ~ .", data, folds) for folds in (len(data), 0))
+    peer, peer3 = same_job("y ~ .", data, 10)[1], same_job(several, three, 10, 3)[1]
 
     def ours(*call, **options):
         return clock(partial(*call, **options), budget=0.3)[0]
 
     return {
-        "task": name.split("_", 1)[1],
-        "n x p": f"{len(data)} x {data.shape[1] - 1}",
         "peer, ms": 1e3 * peer,
-        "pls": peer / pls,
-        "pls, 3 y": peer3 / pls3,
-        "sr by cv, 3 y": peer3 / ours(fitted, sg.sr, several, three, select="cv"),
         "sr": peer / ours(fitted, sg.sr, "y ~ .", data),
         "and intervals": peer / ours(reported, data, summary=False),
         "and summary": peer / ours(reported, data, summary=True),
-        "loo": loo[1] / loo[0],
-        "fixed": (fixed[1] + FOR_FORMULA) / fixed[0],
+        "sr by cv, 3 y": peer3 / ours(fitted, sg.sr, several, three, select="cv"),
     }
 
 
@@ -75,15 +81,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(reference("accuracy")))
     parser.add_argument("--sorted", action="store_true", help="by the response")
-    args, rows = parser.parse_args(), []
+    parser.add_argument("--only", choices=["pls", "sr"])
+    args = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name in args.tasks:
-        if (data := task(name)).shape[1] > 100:
-            data = data.sort_values("y", ignore_index=True) if args.sorted else data
-            rows.append(timed(name, data[["y", *data.columns.drop("y")]].astype(float).copy()))
-    found = pd.DataFrame(rows)
-    found.loc[len(found)] = ["geometric mean", "", *np.exp(np.log(found.iloc[:, 2:]).mean())]
-    print(table(found, ".2f"))
+    for timed in (each for each in (pls, sr) if args.only in (None, each.__name__)):
+        rows = []
+        for name in args.tasks:
+            if (data := task(name)).shape[1] > 100:
+                data = data.sort_values("y", ignore_index=True) if args.sorted else data
+                row = {"task": name.split("_", 1)[1], "n x p": f"{len(data)} x {data.shape[1] - 1}"}
+                rows.append(row | timed(data[["y", *data.columns.drop("y")]].astype(float).copy()))
+        found = pd.DataFrame(rows)
+        found.loc[len(found)] = ["geometric mean", "", *np.exp(np.log(found.iloc[:, 2:]).mean())]
+        print(table(found, ".2f"), flush=True)
 
 
 if __name__ == "__main__":
