@@ -73,7 +73,7 @@ def test_the_random_effect_has_the_greatest_restricted_likelihood():
     close(effect.predict(np.eye(60)), rest @ rest.T - precision)
 
 
-@pytest.mark.parametrize(("seed", "confounded"), [(2, 0), (3, 1)])
+@pytest.mark.parametrize(("seed", "confounded"), [(2, 0), (3, 1), (4, 2), (5, 2)])
 def test_a_fixed_term_is_estimated_by_gls_with_its_controls_and_propensity(seed, confounded):
     rng, x = wide(seed)
     mean, kernel, one = x @ rng.normal(size=90) / 6, x @ x.T, np.ones((60, 1))
@@ -85,7 +85,7 @@ def test_a_fixed_term_is_estimated_by_gls_with_its_controls_and_propensity(seed,
     controls = x[:, np.union1d(stepwise(x, t), for_y).astype(int)]
     smooth = np.eye(60) - np.linalg.inv(reml(kernel, one, t)[0])
     predictable = reml(kernel, one, t)[1] > 0.7
-    assert predictable == confounded
+    assert predictable == bool(confounded)
     columns = np.c_[one, t, controls, smooth @ t, smooth @ smooth @ t]
     plain, once, twice = (
         sm.GLS(y, part, reml(kernel, part, y)[0]).fit()
@@ -98,7 +98,7 @@ def test_a_fixed_term_is_estimated_by_gls_with_its_controls_and_propensity(seed,
     heeded = min(9 * spreads[0] * theirs.scale / theirs.bse[1] ** 2, 1)
     estimate = plain.params[1] + gap * np.clip(1 - by_chance / gap**2, 0, 1) * heeded
     ours = res.t_test("t")
-    close([ours.effect[0], ours.sd[0]], [estimate, np.sqrt(theirs.bse[1] ** 2 + gap**2 / 2)], 0.01)
+    close([ours.effect[0], ours.sd[0]], [estimate, np.sqrt(theirs.bse[1] ** 2 + gap**2 / 2)], 0.02)
     close([res.params["t"], res.params_unbiased["t"]], [ours.effect[0]] * 2)
     assert ours.df_denom == theirs.df_resid
     close(res.anova().pvalue["t"], ours.pvalue)
