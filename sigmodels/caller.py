@@ -18,6 +18,11 @@ def callers_names() -> Mapping[str, Any]:
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
+def callers_module() -> str:
+    """Return the name of the module that called into the package."""
+    return str(sys._getframe(_depth()).f_globals.get("__name__", ""))
+
+
 def _depth() -> int:
     """Return how many calls above our caller the first one from outside the package is."""
     depth = 0

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from sigmodels.caller import callers_names
+from sigmodels.caller import callers_names, warn_caller
 from sigmodels.data.chunks import InChunks, in_chunks
 from sigmodels.data.memory import InMemory
 from sigmodels.data.preparation import in_memory, read, responses_apart
@@ -21,6 +21,7 @@ from sigmodels.fitted.results import Data, Results
 from sigmodels.fitted.separate import side_by_side
 from sigmodels.formula.blocks import Product
 from sigmodels.formula.tuning import spectrum_terms
+from sigmodels.inference.assumptions import BLUNDERS
 from sigmodels.inference.sequence import Method
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods import continuum as power
@@ -97,6 +98,8 @@ def _fit(method: Callable[[Data], Method], formula: str, data: Any, options: Opt
             "a term of the formula is too long; write a sum as np.sum(a + ... + z, axis=1)"
         ) from None
     results = [kind_of(part).of(part, method(part), part.options) for part in parts]
+    for found in (each for part in parts if isinstance(part, InMemory) for each in part.blunders):
+        warn_caller(BLUNDERS[found["kind"]].format(**found))
     if len(results) == 1:
         return results[0]
     used = np.concatenate([part.used for part in parts if isinstance(part, InMemory)])

@@ -156,8 +156,7 @@ class Options:
     @property
     def finds_replicates(self) -> bool:
         """Whether to look for rows that belong together. The paper's own method does not."""
-        by_the_paper = self.published or self.select == "test"
-        return self.groups is None and self.cv is None and not by_the_paper
+        return self.groups is None and not self.published
 
     def needs_new_fits(self, changes: Mapping[str, Any]) -> bool:
         """Say whether some changes alter the fits or their tests, not only the choice of one."""
@@ -166,8 +165,7 @@ class Options:
         retested = len(kinds) > 1 and (
             self.groups is not None or self.cv is not None or kinds & {*ROBUST}
         )
-        regrouped = other.finds_replicates != self.finds_replicates
-        return bool(changes.keys() & REFITS or retested or regrouped)
+        return bool(changes.keys() & REFITS or retested)
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return other options. Asking anew for a choice frees a fixed count."""

@@ -8,6 +8,7 @@ import pandas as pd
 from sigmodels import fitting
 from sigmodels.linalg.arrays import Array
 from sigmodels.options import check_choice
+from sigmodels.tables.table import Table
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
@@ -62,7 +63,7 @@ class _Estimator(BaseEstimator):
         imputes = isinstance(self.options, dict) and self.options.get("missing") == "impute"
         return "allow-nan" if imputes else True
 
-    def _fit(self, formula: str, X: Array, y: Any, precision: Any, groups: Any) -> Any:
+    def _fit(self, left: str, X: Array, y: Any, precision: Any, groups: Any) -> Any:
         check_choice("method", self.method, METHODS)
         arguments = self.get_params(deep=False)
         function, options = getattr(fitting, arguments.pop("method")), arguments.pop("options")
@@ -71,9 +72,21 @@ class _Estimator(BaseEstimator):
         weights = None if precision is None else np.asarray(precision)
         groups = None if groups is None else np.asarray(groups)
         arguments |= {"weights": weights, "groups": groups}
-        self.results_ = function(formula, {"X": X, "y": y}, **arguments | (options or {}))
+        table, name = self._table(X), "y"
+        while name in table:
+            name += "_"
+        table.adopt(name, y)
+        right = "." if hasattr(self, "feature_names_in_") else "X"
+        self.results_ = function(
+            f"{left.format(name)} ~ {right}", table, **arguments | (options or {})
+        )
         self.ncomp_ = self.results_.ncomp
         return self.results_
+
+    def _table(self, X: Array) -> Table:
+        """Return the predictors under a frame's own names, or as the one term ``X``."""
+        names = getattr(self, "feature_names_in_", None)
+        return Table.of({"X": X} if names is None else pd.DataFrame(X, columns=names))
 
     def _checked(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -95,7 +108,8 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
     Attributes
     ----------
     results_ : Results
-        The fit of ``y ~ X``, with its summary, intervals and diagnostics.
+        The fit, with its summary, intervals and diagnostics. Its terms are a frame's own columns,
+        or else the one array ``X``.
     coef_, intercept_, ncomp_
         As in scikit-learn's linear models, and the number of components kept.
 
@@ -134,7 +148,7 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
             ensure_all_finite=self._finite,
         )
         params = (
-            self._fit("y ~ X", X, y, precision, groups).params.to_numpy().reshape(-1, *y.shape[1:])
+            self._fit("{}", X, y, precision, groups).params.to_numpy().reshape(-1, *y.shape[1:])
         )
         self.intercept_, self.coef_ = params[0], params[1:].T
         return self
@@ -152,7 +166,9 @@ class SignificanceRegressor(MultiOutputMixin, RegressorMixin, _Estimator):
         """
         X = self._checked(X)
         if not (self.options or {}).keys().isdisjoint(("missing", "family")):
-            return np.asarray(self.results_.predict({"X": X})).reshape(-1, *self.coef_.shape[:-1])
+            return np.asarray(self.results_.predict(self._table(X))).reshape(
+                -1, *self.coef_.shape[:-1]
+            )
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
 
@@ -200,7 +216,7 @@ class SignificanceClassifier(ClassifierMixin, _Estimator):
         if "family" in (self.options or {}):
             raise ValueError("the classifier takes no family; for that, use the regressor")
         levels = pd.Categorical.from_codes(codes, self.classes_)
-        result = self._fit("C(y) ~ X", X, levels, precision, groups)
+        result = self._fit("C({})", X, levels, precision, groups)
         if len(result.classes) < len(self.classes_):
             raise ValueError("a class has no row that can be used, or two differ only by spaces")
         return self
@@ -216,10 +232,10 @@ class SignificanceClassifier(ClassifierMixin, _Estimator):
         >>> SignificanceClassifier().fit(X, y).predict_proba(X[:1]).round(1).tolist()
         [[1.0, 0.0, 0.0]]
         """
-        rows = {"X": self._checked(X)}
-        if len(empty := np.flatnonzero(np.isnan(rows["X"]).all(axis=1))):
+        X = self._checked(X)
+        if len(empty := np.flatnonzero(np.isnan(X).all(axis=1))):
             raise ValueError(f"row {empty[0]} of X is all NaN, so it cannot be classified")
-        return np.asarray(self.results_.predict_proba(rows))
+        return np.asarray(self.results_.predict_proba(self._table(X)))
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest classes.

@@ -5,6 +5,8 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
+import numpy as np
+
 from sigmodels.crossval.folds import Folds
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.compress import Compression, compress
@@ -14,15 +16,35 @@ from sigmodels.linalg.rows import Rows
 from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import Options
 
+STRAY = 0.05  # repeated rows, as a share of the residual degrees of freedom
+
 
 class Groups(NamedTuple):
     """Each row's group, numbered from 0, and whether that was "given", "found" or its "fold".
 
     Groups that were given with AR(1) errors are "series", whose rows are independent once whitened.
+    ``replicates`` says that the rows of each group have one response, and so one error.
     """
 
     codes: Index
     origin: Literal["given", "found", "fold", "series"]
+    replicates: bool = False
+
+    @classmethod
+    def of(cls, codes: Index, origin: Literal["given", "found", "fold"], y: Array) -> "Groups":
+        """Take the groups of rows with these (n, r) responses."""
+        first = np.unique(codes, return_index=True)[1]
+        return cls(codes, origin, len(first) < len(codes) and np.array_equal(y[first][codes], y))
+
+    @property
+    def number(self) -> int:
+        """How many there are."""
+        return int(self.codes.max()) + 1
+
+    def are_stray(self, ols: LeastSquares) -> bool:
+        """Say whether they are only a few repeated rows, which change little."""
+        repeats = len(self.codes) - self.number
+        return self.origin == "found" and ols.has_residuals and repeats <= STRAY * ols.df_resid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +58,14 @@ class Dataset(ABC):
         Each predictor is divided by its standard deviation to this power, again in each fold.
     groups : Groups or None
         Rows that belong together.
+    has_sampling_weights : bool
+        Whether the weights say how much each row matters, and not how precise it is.
     """
 
     options: Options
     power: float
     groups: Groups | None = None
+    has_sampling_weights: bool = False
 
     @property
     @abstractmethod
@@ -61,6 +86,11 @@ class Dataset(ABC):
     @abstractmethod
     def log_det(self) -> float:
         """log |P|."""  # noqa: D403
+
+    @property
+    def sample(self) -> Rows:
+        """The observations as they came; or if those are not kept, some of them."""
+        return self.unwhitened
 
     @property
     def constant(self) -> Array:
@@ -111,7 +141,7 @@ class Dataset(ABC):
         raise NotImplementedError
 
     @property
-    def responses(self) -> Array:
+    def observed(self) -> Array:
         """(n, r) responses as they came."""
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sigmodels.linalg.arrays import Array, Index, ratio, squares
+from sigmodels.linalg.arrays import Array, Index, Mask, ratio, squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Selection, as_slice
 
@@ -108,6 +108,7 @@ class Folds:
         cls, x: Array, y: Array, groups: Index | None, classes: Index | None = None
     ) -> "Folds":
         """Deal rows, or groups, by their distance from the centre, whatever order they came in."""
+        y = y if classes is None else y[:, :0]
         x, y = (ratio(a - a.mean(axis=0), a.std(axis=0) * (np.ptp(a, axis=0) > 0)) for a in (x, y))
         codes, tie_break = np.arange(len(x)) if groups is None else groups, np.hstack([x, y])
         keys = tie_break @ np.cos(np.arange(tie_break.shape[1])), squares(y), squares(x)
@@ -151,6 +152,24 @@ class Folds:
         totals = np.add.reduceat(values, np.flatnonzero(np.diff(self.rounds, prepend=-1)))
         return np.asarray(totals[self.rounds] - values)
 
+    def divide(self, groups: Index, replicates: bool) -> bool:
+        """Say whether a fold is fitted to part of a group, and tested on another part.
+
+        Splits that are no partition, such as those in time, may do so except to replicates.
+        """
+        if self.trains is None:
+            fold = np.repeat(np.arange(len(self)), self.lengths)
+            return bool(
+                len(np.unique(groups[self.test_rows] * len(self) + fold)) > groups.max() + 1
+            )
+        pairs = ((self.train(k, len(groups)), test) for k, test in enumerate(self.tests))
+        return replicates and any(np.isin(groups[b], groups[a]).any() for a, b in pairs)
+
+    def unseen(self, classes: Index) -> Mask:
+        """Say which of the ``test_rows`` are of a class that their fold is not fitted to."""
+        pairs = ((self.train(k, len(classes)), test) for k, test in enumerate(self.tests))
+        return np.concatenate([~np.isin(classes[b], classes[a]) for a, b in pairs])
+
     def train(self, fold: int, n: int) -> Index:
         """Return the rows that a fold fits."""
         own = None if self.trains is None else self.trains[fold]
@@ -179,7 +198,8 @@ def run_lengths(n: int, k: int) -> Index:
 
 
 def _by_class(classes: Index) -> list[Selection]:
-    return [np.flatnonzero(classes == each) for each in np.unique(classes)]
+    """Return the classes' rows in order of appearance, so that their names have no say."""
+    return [np.flatnonzero(classes == each) for each in dict.fromkeys(classes.tolist())]
 
 
 def _covers_once(parts: Sequence[Index], n: int) -> bool:

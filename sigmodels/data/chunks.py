@@ -11,9 +11,9 @@ import pandas as pd
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds, describe_runs
-from sigmodels.data.digests import UNWEIGHTED, Digest, Digester
+from sigmodels.data.digests import SAMPLE, UNWEIGHTED, Digest, Digester
 from sigmodels.data.folds import fold_count, is_count, is_leave_one_out
-from sigmodels.data.selection import RowCounts, RowSelection, refuse_offsets
+from sigmodels.data.selection import RowCounts, RowSelection
 from sigmodels.data.sources import Frames, second_pass
 from sigmodels.data.weighting import Weighting, noise_model
 from sigmodels.formula.blocks import Block
@@ -56,7 +56,16 @@ class InChunks(Dataset):
     @lazy
     def unwhitened(self) -> Rows:
         """The like for the rows as they came."""
-        return self._stacked(self.digest, True)[0] if UNWEIGHTED in self.digest.folds else self.rows
+        return (
+            self._stacked(self.digest, UNWEIGHTED)[0]
+            if UNWEIGHTED in self.digest.folds
+            else self.rows
+        )
+
+    @lazy
+    def sample(self) -> Rows:
+        """Some of the observations, evenly spaced."""
+        return self._stacked(self.digest, SAMPLE)[0]
 
     @lazy
     def folds(self) -> Folds:
@@ -135,10 +144,10 @@ class InChunks(Dataset):
                 return digest
         raise ValueError("the data has changed since it was fitted; fit it again")
 
-    def _stacked(self, digest: Digest, unweighted: bool = False) -> tuple[Rows, Index]:
+    def _stacked(self, digest: Digest, only: object = None) -> tuple[Rows, Index]:
         """Return the folds' rows together, and each fold's numbers of rows and of observations."""
         shift, folds = self.digester.recode(digest, self.design)
-        parts = [part for label, part in folds.items() if (label == UNWEIGHTED) == unweighted]
+        parts = [folds[only]] if only else _of_folds(folds)
         block = np.vstack([rows for rows, _ in parts])
         design, n = self.design, digest.row_counts.used
         if design.fixed and not design.intercept:
@@ -165,7 +174,6 @@ def in_chunks(
     outline, _ = selection.survey(parse(text, table, caller, options.reserved), whole=False)
     if any(left for _, left in outline.categorical or ()):
         raise ValueError("classes are calibrated on held-out rows, so they need the data in memory")
-    refuse_offsets(outline.formula, options)
     for code in (v.source for v in outline.variables.values() if isinstance(v.source, Expression)):
         strict = reach_of(code.tree, code.context, remembered=False) == "all"
         refuse_reach([replace(code, reach="all") if strict else code], "row")
@@ -177,13 +185,13 @@ def in_chunks(
     digest = source.reduce(digester, digester.merge, "fitting")
     digest.row_counts.check()
     design = own.design(digest.met, saturated=False)
-    design.require_predictors()
+    design.require_terms()
 
     def root_of(terms: Sequence[Block]) -> Array:
         _, folds = digester.recode(
             digest, replace(design, fixed=list(terms), predictors=[], responses=[])
         )
-        root = np.vstack([rows for label, (rows, _) in folds.items() if label != UNWEIGHTED])
+        root = np.vstack([rows for rows, _ in _of_folds(folds)])
         return root if design.intercept else root[:, 1:]
 
     design = with_fixed_settled(design, digest.row_counts.used, outline.fixes_factors, root_of)
@@ -200,6 +208,10 @@ def in_chunks(
         digester=digester,
         digest=digest,
     )
+
+
+def _of_folds(parts: Mapping[Any, tuple[Array, int]]) -> list[tuple[Array, int]]:
+    return [part for label, part in parts.items() if label not in (UNWEIGHTED, SAMPLE)]
 
 
 def _check_folds(cv: object) -> None:

@@ -18,13 +18,16 @@ from sigmodels.data.selection import RowCounts, RowSelection
 from sigmodels.formula.blocks import Block, Plain, Product
 from sigmodels.formula.design import Design
 from sigmodels.formula.outline import Outline
-from sigmodels.linalg.arrays import Array, Mask
+from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.compress import compress
 from sigmodels.linalg.rows import Independent, Rows, Selection, as_slice, count, merge
 from sigmodels.options import Options
+from sigmodels.tables import cells
 from sigmodels.tables.table import Table
 
-UNWEIGHTED = ("unweighted",)  # among the folds' labels: all rows as they came, for T2 and Q
+# Among the folds' labels, for T2 and Q: all the rows as they came, and some of them uncompressed.
+UNWEIGHTED, SAMPLE = ("unweighted",), ("sample",)
+SAMPLED_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class Digester:
         folds = {label: _compressed(white, part) for label, part in parts.items()}
         if weights is not None and not self.starts:
             folds[UNWEIGHTED] = _compressed(data, slice(0, n))
+        folds[SAMPLE] = data.read(_evenly(n, SAMPLED_ROWS)), n
         levels = {i: met[key] for i, key in enumerate(self.outline.categorical or {})}
         log_det = 0.0 if weights is None else -float(np.log(weights).sum())
         return Digest(levels, data.shift, folds, [n], row_counts, log_det)
@@ -130,9 +134,7 @@ class Digester:
         filled = [digest for digest in digests if digest.folds]
         met: dict[int, list[Any]] = {}
         for digest in filled:
-            met = {
-                i: list(dict.fromkeys([*met.get(i, []), *found])) for i, found in digest.met.items()
-            }
+            met = {i: cells.distinct([*met.get(i, []), *found]) for i, found in digest.met.items()}
         shift, gathered = np.zeros(0), dict[Hashable, list[tuple[Array, int]]]()
         for digest in filled:
             own, folds = self.recode(digest, self.design(met, saturated=True))
@@ -143,9 +145,7 @@ class Digester:
         return Digest(
             met=met,
             shift=shift,
-            folds={
-                k: (merge([b for b, _ in v]), sum(n for _, n in v)) for k, v in gathered.items()
-            },
+            folds={label: _merged(label, parts) for label, parts in gathered.items()},
             counts=[n for digest in digests for n in digest.counts],
             row_counts=sum((digest.row_counts for digest in digests), RowCounts()),
             log_det=sum(digest.log_det for digest in digests),
@@ -164,11 +164,19 @@ class Digester:
         blocks = [*source.right, *source.responses]
         starts = np.cumsum([0, *(len(block.labels) for block in blocks)])
         places = {_identity(b): (b, slice(*at)) for b, at in zip(blocks, pairwise(starts))}
-        maps = []
+        plain = {
+            name: start + j
+            for block, start in zip(blocks, starts)
+            for j, name in enumerate(block.names if isinstance(block, Plain) else ())
+        }
+        maps: list[tuple[Selection, Array | None]] = []
         for mine in (*target.right, *target.responses):
+            if isinstance(mine, Plain):
+                maps.append((as_slice(np.array([plain[name] for name in mine.names])), None))
+                continue
             theirs, place = places[_identity(mine)]
-            coded = isinstance(mine, Product) and mine.categorical
-            maps.append((place, mine.recoding(theirs) if coded else None))  # type: ignore[arg-type, union-attr]
+            assert isinstance(theirs, Product)
+            maps.append((place, mine.recoding(theirs) if mine.categorical else None))
 
         def recoded(data: Array) -> Array:
             return np.hstack([data[..., at] if m is None else data[..., at] @ m for at, m in maps])
@@ -179,11 +187,22 @@ class Digester:
         }
 
 
+def _merged(label: Hashable, parts: list[tuple[Array, int]]) -> tuple[Array, int]:
+    total = sum(nobs for _, nobs in parts)
+    if label != SAMPLE:
+        return merge([block for block, _ in parts]), total
+    ends = np.cumsum([0, *(nobs for _, nobs in parts)]) * SAMPLED_ROWS // total
+    kept = [block[_evenly(len(block), share)] for (block, _), share in zip(parts, np.diff(ends))]
+    return np.vstack(kept), total
+
+
+def _evenly(n: int, most: int) -> Index:
+    return np.linspace(0, n - 1, min(n, most)).astype(np.intp)
+
+
 def _identity(block: Block) -> tuple[str, ...]:
     """Return what tells a term from the others, however it is coded."""
-    return (
-        ("", *block.names) if isinstance(block, Plain) else tuple(v.name for v in block.variables)
-    )
+    return () if isinstance(block, Plain) else tuple(v.name for v in block.variables)
 
 
 def _compressed(rows: Rows, part: Selection) -> tuple[Array, int]:

@@ -46,8 +46,9 @@ def filled(
     weights = np.ones(len(y)) if precisions is None else precisions
     stages = [(imputer, block[rows]) for imputer, block in design.filled_blocks(table)]
     n_blocks = len(stages)
-    if not (stages and len(design.right) == len(variables_in(design.right)) == 1):
-        design = replace(design, imputer=Imputer.of(x), imputed=np.arange(x.shape[1]))
+    alone = stages and len(design.right) == len(variables_in(design.right)) == 1
+    if not alone or np.isnan(x).any():
+        design = replace(design, imputer=_imputer(design, x), imputed=np.arange(x.shape[1]))
         assert design.imputer is not None
         stages.append((design.imputer, x))
     any_gap, variances, slopes = np.zeros(len(y), bool), np.zeros((2, len(y))), []
@@ -73,7 +74,11 @@ def refilled(
 ) -> Columns:
     """Return all the rows, filled by what some of them teach."""
     x, y = _parts(design, columns if reencode is None else reencode(train))
-    return Columns([Imputer.of(x[train]).fill(x), y])
+    return Columns([_imputer(design, x[train]).fill(x), y])
+
+
+def _imputer(design: Design, x: Array) -> Imputer:
+    return Imputer.of(x, len(design.z_labels) - design.intercept)
 
 
 def _parts(design: Design, columns: Columns) -> list[Array]:

@@ -15,8 +15,9 @@ from sigmodels.crossval.folds import DEFAULT_FOLDS, FEW_ROWS, Folds
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.rows import Columns
 from sigmodels.tables import cells
+from sigmodels.tables.foreign import as_pandas
 from sigmodels.tables.row_arguments import per_row
-from sigmodels.tables.table import Table, as_pandas, name_of
+from sigmodels.tables.table import Table, name_of
 
 _LABELS = str | pd.Series | np.ndarray | pd.Index | ExtensionArray | range
 _FORMS = 'a number of folds, "loo", a column or array of labels, a splitter, or (train, test) pairs'
@@ -49,21 +50,13 @@ def fold_maker(
     elif hasattr(cv, "test_fold"):  # a PredefinedSplit numbers the data's rows, not those used
         folds = Folds.from_splits(_renumbered(cv.split(), used, len(table)), n, type(cv).__name__)
     elif hasattr(cv, "split"):
-        splits = _split(cv, *columns.split(columns.width - n_responses), codes, classes)
+        given = None if groups is None or groups.origin == "found" else groups.codes
+        splits = _split(cv, *columns.split(columns.width - n_responses), given, classes)
         folds = Folds.from_splits(_renumbered(splits, np.arange(n), n), n, type(cv).__name__)
     elif isinstance(cv, Iterable):
         folds = Folds.from_splits(_renumbered(cv, used, len(table)), n, "the caller")
     else:
         raise TypeError(f"cv must be {_FORMS}; got {cv!r}")
-    if groups is not None and groups.origin in ("given", "series") and folds.trains is None:
-        fold = np.repeat(np.arange(len(folds)), folds.lengths)
-        if (
-            len(np.unique(groups.codes[folds.test_rows] * len(folds) + fold))
-            > groups.codes.max() + 1
-        ):
-            raise ValueError(
-                "cv splits some of the groups; leave it out, or use folds of whole groups"
-            )
     return lambda: folds
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from sigmodels.crossval.dataset import Dataset, Groups
 from sigmodels.crossval.folds import Folds
-from sigmodels.data.folds import fold_maker, is_labels, is_leave_one_out, labels_as_codes
+from sigmodels.data.blunders import find_blunders
+from sigmodels.data.folds import fold_maker, is_count, is_labels, is_leave_one_out, labels_as_codes
 from sigmodels.data.replicates import find_replicates
 from sigmodels.data.screening import Screening
 from sigmodels.data.selection import RowCounts
@@ -170,9 +171,15 @@ class InMemory(Dataset):
 
     @lazy
     def responses(self) -> Array:
-        """(n, r) responses as they came."""
+        """(n, r) responses as they are fitted: in a linear model, less any offset."""
         y = self.columns.split(self.columns.width - len(self.design.y_labels))[1]
         return y.read(slice(0, len(y)))
+
+    @property
+    def observed(self) -> Array:
+        """(n, r) responses as they came."""
+        linear = self.offset is not None and self.options.family == "gaussian"
+        return self.responses + self.offset[:, None] if linear else self.responses  # type: ignore[index]
 
     @property
     def classes(self) -> Index | None:
@@ -181,6 +188,23 @@ class InMemory(Dataset):
             return None
         y = self.responses
         return y.argmax(axis=1) if y.shape[1] > 1 else (y[:, 0] > 0.5).astype(np.intp)
+
+    @lazy
+    def blunders(self) -> list[dict[str, Any]]:
+        """Any numbers that look like no measurements, as departures from the assumptions."""
+        design, found = self.design, []
+        labels = [*design.labels[design.intercept :], *design.y_labels]
+        for kind, column, row, value in find_blunders(self, self.columns):
+            cell = f"{labels[column]!r} in {self.row_named(row)}"
+            where = {"code": repr(labels[column]), "wild": cell, "totals": self.row_named(row)}
+            found.append({"response": 0, "kind": kind, "size": value, "row": where[kind]})
+        return found
+
+    def row_named(self, row: int) -> str:
+        """Name one of the rows used. A label of text could be a person's, so it is never given."""
+        if pd.api.types.is_integer_dtype(self.index):
+            return f"row {self.index[row]}"
+        return f"the row at position {self.used[row]}"
 
     def verify(self) -> None:
         """Refuse to go on if the user has written to the arrays behind their frame."""
@@ -192,15 +216,16 @@ class InMemory(Dataset):
         self.verify()
         data = replace(self, options=options, power=POWERS[options.scale])
         regrouped = options.groups is not self.options.groups
-        if regrouped:
-            if isinstance(name := options.groups, str):
-                raise ValueError(f"update() takes no column names; pass data[{name!r}]")
+        if regrouped or new_folds:
+            for name, value in (
+                ("groups", options.groups if regrouped else None),
+                ("cv", options.cv),
+            ):
+                if isinstance(value, str) and not is_leave_one_out(value):
+                    raise ValueError(f"update() takes no column names; pass {name}=data[{value!r}]")
             whole = Table(pd.DataFrame(index=self.all_rows))
-            data = replace(data, groups=given_groups(options, whole, self.used))
-        if new_folds or regrouped or options.finds_replicates != self.options.finds_replicates:
-            if isinstance(cv := options.cv, str) and not is_leave_one_out(cv):
-                raise ValueError(f"update() takes no column names; pass cv=data[{cv!r}]")
-            data = data.with_groups_and_folds(Table(pd.DataFrame(index=self.all_rows)))
+            groups = given_groups(options, whole, self.used) if regrouped else self.groups
+            data = replace(data, groups=groups).with_groups_and_folds(whole)
         return data if data.power == self.power else data.with_errors_estimated()
 
     def subset(self, subset: Any, options: Options, caller: Mapping[str, Any]) -> "InMemory":
@@ -241,16 +266,7 @@ class InMemory(Dataset):
     def with_groups_and_folds(self, whole: Table) -> "InMemory":
         """Return the data with any replicates found, and with its ``cv`` read."""
         options, r = self.options, len(self.design.y_labels)
-        groups = self.groups if self.groups and self.groups.origin in ("given", "series") else None
-        if options.groups is None and is_labels(options.cv):
-            groups = Groups(labels_as_codes(options.cv, whole, self.used, "cv"), "fold")
-        elif options.finds_replicates and not (
-            self.discrete or self.weighting.kind in ("ar1", "matrix")
-        ):
-            x, y = self.columns.split(self.columns.width - r)
-            with np.errstate(invalid="ignore", over="ignore"):  # gaps may yet be found
-                codes = find_replicates(x, y.read(slice(0, len(y))))
-            groups = None if codes is None else Groups(codes, "found")
+        groups = self._groups(whole)
         learns = self.learns or options.robust or bool(spectrum_terms(self.design))
         make_folds = fold_maker(
             options.cv,
@@ -262,7 +278,42 @@ class InMemory(Dataset):
             self.classes,
             learns or self.discrete,
         )
+        if (
+            groups
+            and not is_count(options.cv)
+            and make_folds().divide(groups.codes, groups.replicates)
+        ):
+            if groups.origin != "found":
+                raise ValueError(
+                    "cv splits some of the groups; leave it out, or use folds of whole groups"
+                )
+            if not groups.are_stray(LeastSquares.of(self.rows)):
+                raise ValueError(
+                    f"these {len(self.used)} rows look like repeats of {groups.number} samples, "
+                    "and cv parts some of those, which would flatter the fit. Pass a number of "
+                    "folds, which keeps them together; or groups=False, to take each as a sample"
+                )
         return replace(self, groups=groups, make_folds=make_folds)
+
+    def _groups(self, whole: Table) -> Groups | None:
+        """Return those given; or else any replicates; or else any labelled folds."""
+        options, given = self.options, self.groups
+        if given is not None and given.origin == "series":
+            return given
+        if given is not None and given.origin == "given":
+            return Groups.of(given.codes, "given", self.responses)
+        found = folds = None
+        if options.finds_replicates and self.weighting.kind not in ("ar1", "matrix"):
+            x = self.columns.split(self.columns.width - len(self.design.y_labels))[0]
+            with np.errstate(invalid="ignore", over="ignore"):  # gaps may yet be found
+                codes = find_replicates(x, self.responses, self.design.classes is not None)
+            found = None if codes is None else Groups(codes, "found", True)
+        if options.groups is None and is_labels(options.cv):
+            codes = labels_as_codes(options.cv, whole, self.used, "cv")
+            folds = Groups.of(codes, "fold", self.responses)
+            if folds.replicates or (found and found.are_stray(LeastSquares.of(self.rows))):
+                return folds
+        return found or folds
 
     def with_errors_estimated(self) -> "InMemory":
         """Return the data with P estimated, if it is to be."""

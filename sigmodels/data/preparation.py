@@ -12,15 +12,18 @@ from sigmodels.data.filling import filled, refilled
 from sigmodels.data.folds import is_count
 from sigmodels.data.memory import InMemory, Source, given_groups
 from sigmodels.data.screening import Screening
-from sigmodels.data.selection import LEAST_ROWS, RowSelection, refuse_offsets
+from sigmodels.data.selection import LEAST_ROWS, RowSelection
 from sigmodels.data.series import Series, tail_of
 from sigmodels.data.weighting import Weighting
+from sigmodels.formula.design import Design
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.outline import Outline, Values
-from sigmodels.formula.parser import Formula, parse
+from sigmodels.formula.parser import Formula, as_shares, parse
 from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.formula.variable import observe
 from sigmodels.inference.error_model import estimate_ar1, estimate_log_variance
+from sigmodels.inference.generalized.families import are_whole
+from sigmodels.inference.imputation import Imputer
 from sigmodels.linalg.arrays import Array, Index, Mask, NotFinite
 from sigmodels.linalg.rows import Columns, Dense, Independent, Whitener, rescaled
 from sigmodels.options import POWERS, Options
@@ -31,7 +34,8 @@ from sigmodels.tables.table import Table
 def read(text: str, whole: Table, options: Options, caller: Mapping[str, Any]) -> Source:
     """Read the formulas."""
     formula = parse(text, whole, caller, options.reserved)
-    refuse_offsets(formula, options)
+    if options.family == "binomial" and (shares := as_shares(formula, whole, caller)):
+        formula = shares
     variance = None
     if options.sigma_kind == "formula":
         variance = parse(options.sigma, whole, caller, one_sided=True)
@@ -82,6 +86,8 @@ def _prepared(
 ) -> InMemory:
     whole, formula, variance, *_ = source
     selection = RowSelection(whole, options, caller, trust)
+    if formula.trials is not None:
+        selection.count_trials(formula.trials)
     outline = selection.outline(formula)
     plain = not (outline.special or formula.fixed or outline.imputes) and options.sigma is None
     if (
@@ -113,7 +119,7 @@ def _encoded(
 ) -> InMemory:
     whole, rows, kind = selection.whole, selection.usable, options.sigma_kind
     design, _, columns = outline.encode(values, selection.table, rows)
-    design.require_predictors()
+    design.require_terms()
     used = selection.positions if rows.all() else selection.positions[rows]
     if design.classes is not None or options.family != "gaussian":
         options.refuse_unless_normal(
@@ -122,6 +128,11 @@ def _encoded(
     end = int(selection.positions.max()) + 1
     precisions = None if selection.precisions is None else selection.precisions[rows]
     weighting, row_counts = Weighting.given(options, precisions), selection.row_counts
+    sampled = _are_sampling_weights(precisions, design, columns, options, source.formula)
+    if sampled or source.formula.trials:  # a new row is then one trial, unless it has a weight
+        weighting = replace(weighting, column=None, constant=1.0)
+    if sampled and precisions is not None:
+        precisions = precisions / precisions.mean()
     known: Whitener | None = None if precisions is None else Independent(precisions**-0.5)
     groups, series = given_groups(options, whole, used), None
     estimate_errors: Any = None
@@ -166,6 +177,7 @@ def _encoded(
         used=used,
         index=all_rows if every else all_rows[used],
         groups=groups,
+        has_sampling_weights=sampled,
         series=series,
         tail=tail_of(design, whole, end),
         reencode=reencode,
@@ -176,10 +188,37 @@ def _encoded(
     return data.with_groups_and_folds(whole).with_errors_estimated()
 
 
+def _are_sampling_weights(
+    weights: Array | None, design: Design, columns: Columns, options: Options, formula: Formula
+) -> bool:
+    """Say whether each row is one class or count, so that its weight is no number of trials.
+
+    In a table of frequencies it is. There the same predictors come once with each outcome.
+    """
+    linear = design.classes is None and options.family == "gaussian"
+    if (
+        linear
+        or weights is None
+        or (weights == 1).all()
+        or formula.trials
+        or options.noise_variance
+    ):
+        return False
+    rows, r = columns.read(slice(0, len(columns))), len(design.y_labels)
+    if not are_whole(rows[:, -r:]):
+        return False
+    patterns, outcomes = (len(np.unique(part, axis=0)) for part in (rows[:, :-r], rows))
+    return not (are_whole(weights) and patterns < outcomes == len(rows))
+
+
 def _variance_model(formula: Formula, selection: RowSelection) -> tuple[Weighting, Array]:
     outline, values = selection.survey(formula, whole=False)
     design, _, columns = outline.encode(values, selection.table, selection.usable)
     z = columns.read(slice(0, len(columns))) if columns.width else np.zeros((1, 0))
+    if outline.imputes and z.size:
+        imputer = Imputer.of(z, z.shape[1])
+        design = replace(design, imputer=imputer, imputed=np.arange(z.shape[1]))
+        z = np.where(np.isnan(z := imputer.fill(z)), imputer.centre, z)
     centre, spread = z.mean(axis=0), np.ptp(z, axis=0)
     if not z.size or not spread.all() or np.linalg.matrix_rank((z - centre) / spread) < len(centre):
         raise ValueError(f"the terms of sigma={formula.text!r} must vary, and not be collinear")

@@ -87,6 +87,7 @@ class RowSelection:
         self, whole: Table, options: Options, caller: Mapping[str, Any], trust: Array | None = None
     ) -> None:
         self.whole, self._raises = whole, options.missing == "raise"
+        self._is_linear = options.family == "gaussian"
         self._fixes_factors, self._imputes = options.own_defaults, options.missing == "impute"
         self.table, self.positions = whole, np.arange(len(whole))
         if options.subset is not None:
@@ -131,8 +132,22 @@ class RowSelection:
         """Tell the kinds of a formula's terms."""
         whole = bool(formula.responses)  # and not that of a variance
         return Outline.of(
-            formula, self.table, self.usable, self._fixes_factors and whole, self._imputes and whole
+            formula,
+            self.table,
+            self.usable,
+            self._fixes_factors and whole,
+            self._imputes,
+            self._is_linear,
         )
+
+    def count_trials(self, trials: Expression) -> None:
+        """Weigh each row by its number of trials. One with none has no share, and is left out."""
+        counts = observe(trials, self.table, None, False, self.refuse_undefined)
+        assert not isinstance(counts, Observed)
+        if (counts < 0).any():
+            raise ValueError("cbind(successes, failures) takes counts, which cannot be negative")
+        self.precisions = counts * (1.0 if self.precisions is None else self.precisions)
+        self._wanted &= counts != 0
 
     def lacks_some_responses(self, formula: Formula) -> bool:
         """Say whether any row has some of a formula's responses, but not all."""
@@ -147,7 +162,7 @@ class RowSelection:
     def study(self, outline: Outline, whole: bool = True) -> tuple[Outline, Values]:
         """Do the same for a formula that has been outlined."""
         values = self.screen(outline)
-        if outline.imputes:
+        if outline.imputes and outline.formula.responses:
             self._drop(~self._described, {"every predictor": np.sum(~self._described)})
         self.row_counts.check(whole)
         if learners := outline.learners:
@@ -230,7 +245,7 @@ class RowSelection:
         if left:
             self._answered |= has_some
         elif outline.imputes:
-            self._described |= has_some
+            self._described |= has_some & bool(outline.formula.responses)
             self._lacking |= Counter({name: int(count) for name, count in counts.items()})
             return
         self._drop(rows, counts)
@@ -253,13 +268,4 @@ def _refuse_valueless(expression: Expression, table: Table) -> None:
         raise ValueError(
             f"{expression.name} has no value in any row. It is given whole columns, missing "
             "values included, so skip those, as in x.median() or np.nanmedian(x)"
-        )
-
-
-def refuse_offsets(formula: Formula, options: Options) -> None:
-    """Refuse ``offset()`` in a linear model, where it is plainer on the left."""
-    if formula.offsets and options.family == "gaussian":
-        raise ValueError(
-            'offset() is for family="poisson" or "binomial"; otherwise take it from the response, '
-            f"as in I(y - {formula.offsets[0].name}) ~"
         )

@@ -9,7 +9,7 @@ from uuid import uuid4
 import pandas as pd
 
 from sigmodels.linalg.threads import progress
-from sigmodels.tables.table import as_pandas
+from sigmodels.tables.foreign import as_pandas
 
 Digest = TypeVar("Digest")
 

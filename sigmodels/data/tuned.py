@@ -31,6 +31,7 @@ from sigmodels.options import Options
 CHOSEN_KINDS = 4  # of view, beside those that are always kept
 WORTH_QUIETENING = 10.0  # the least factor by which some channel must be too noisy
 MARGIN = 1.5  # by which that must raise the log likelihood
+UNORDERED = 0.8  # neighbours' squared difference, over that of any two columns
 MOST_ROWS = 1000  # to learn from; the fit itself uses them all
 
 
@@ -74,6 +75,11 @@ class Tuned(InMemory):
         """The data as it came, and where its predictors are among these."""
         return self.given, _as_given(self.design)
 
+    @lazy
+    def blunders(self) -> list[dict[str, Any]]:
+        """Those of the data as it came."""
+        return self.given.blunders
+
     def relearned(self, train: Index) -> Rows:
         """Return all the rows, with the views and weights that some of them teach."""
         given = self.given
@@ -116,6 +122,8 @@ def tuned(data: InMemory) -> InMemory:
     n, width = len(data.used), (len(ALWAYS) + CHOSEN_KINDS) * data.columns.width
     refuse_if_huge("the views of spectrum()", (n, width), "use fewer channels, or fewer rows")
     units, (z, x, y) = units_of(data), _parts(data, data.columns)
+    for term in terms:
+        _refuse_unordered(x[:: n // 100 + 1, term.columns], term.block)
     rho = None if units is None else units.rho
     recipe = with_suited_blas(partial(_learned, data, (z, x, y), np.arange(n), rho), n, x.shape[1])
     design = with_views(data.design, recipe.views)
@@ -127,6 +135,20 @@ def tuned(data: InMemory) -> InMemory:
     parts = {each.name: getattr(data, each.name) for each in fields(data)}
     parts.update(design=design, columns=Columns([z, _expanded(x, terms, recipe.views), y]))
     return Tuned(**parts, given=data, recipe=recipe, rho=rho)
+
+
+def _refuse_unordered(x: Array, name: str) -> None:
+    """Refuse columns that are no more like their neighbours than like any others."""
+    unit = ratio(x - x.mean(axis=0), x.std(axis=0))
+    # Between two columns at random, the mean squared difference is twice a row's variance.
+    if all(
+        np.mean(np.diff(a) ** 2) > UNORDERED * 2 * a.var(axis=1, ddof=1).mean() > 0
+        for a in (x, unit)
+    ):
+        raise ValueError(
+            f"spectrum() smooths across neighbouring columns, but those of {name} are no more "
+            "alike than any others; put them in the order of their axis, or leave spectrum() out"
+        )
 
 
 def _as_given(design: Design) -> Index:

@@ -72,7 +72,12 @@ class Weighting:
         if self.design is not None:
             z = self.design.encode(table)
             screen(z, self.design.x_labels, table)
-            return np.exp(-z.read(slice(0, len(table)), self.centre) @ self.estimates)
+            centred = z.read(slice(0, len(table)), self.centre)
+            if (imputer := self.design.imputer) is None:
+                return np.exp(-centred @ self.estimates)
+            # The mean of a variance whose log is uncertain, as it is where a term was filled.
+            doubt = imputer.variances(self.design.gaps(table), self.estimates[None])[:, 0]
+            return np.asarray(np.exp(-np.nan_to_num(centred) @ self.estimates - doubt / 2))
         if self.constant is None:
             raise ValueError(
                 "the training rows had unequal variances, so an interval for a new row needs its "

@@ -99,7 +99,7 @@ def _outcomes(data: InMemory, family: str) -> Outcomes:
     if design.y_labels[1:]:
         raise ValueError(
             f'family="{family}" takes one response, since each has weights of its own. For '
-            "successes out of some trials, write I(successes / trials) ~, with weights=trials"
+            "successes out of some trials, write cbind(successes, failures) ~"
         )
     if (wrong := (y < 0) | (y > most)).any():
         rule = "0 or 1, or a share with its trials as weights=" if most == 1 else "0 or more"

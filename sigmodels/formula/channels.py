@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from sigmodels.formula import spectra
 from sigmodels.formula.names import resolve
-from sigmodels.formula.ranges import jumps
+from sigmodels.formula.ranges import axis_of, jumps
 from sigmodels.formula.views import spectrum
 
 Inputs = Mapping[str, str | list[str]]
@@ -27,6 +29,7 @@ def follow(node: ast.AST, inputs: Inputs, context: Mapping[str, Any]) -> list[st
         return _take_out(node, found[1] if node.args else None, inputs)
     if isinstance(node, ast.Call) and function is spectra.savgol and names:
         _break_at_jumps(node, names, context)
+        _tell_axis(node, names)
     elif isinstance(node, ast.Call) and (function is spectra.detrend or function is spectrum):
         given = node.args[1 + (function is spectra.detrend) :] or "breaks" in _keywords(node)
         if names and not given and (breaks := jumps(names)):
@@ -82,9 +85,21 @@ def _break_at_jumps(call: ast.Call, names: list[str], context: Mapping[str, Any]
     call.keywords.append(ast.keyword("breaks", _literal(breaks)))
 
 
+def _tell_axis(call: ast.Call, names: list[str]) -> None:
+    """Give a derivative its axis, if any channel is over a step from where even steps put it."""
+    named, axis = _keywords(call), axis_of(names)
+    if axis is None or "axis" in named or not ("deriv" in named or call.args[3:]):
+        return
+    for run in np.split(axis, jumps(names)):
+        even, step = np.linspace(run[0], run[-1], len(run), retstep=True)
+        if abs(run - even).max() > abs(step) > 0:
+            call.keywords.append(ast.keyword("axis", _literal(axis.tolist())))
+            return
+
+
 def _keywords(call: ast.Call) -> dict[str | None, ast.expr]:
     return {keyword.arg: keyword.value for keyword in call.keywords}
 
 
-def _literal(value: int | list[int]) -> ast.expr:
+def _literal(value: int | list[int] | list[float]) -> ast.expr:
     return ast.parse(repr(value), mode="eval").body

@@ -13,8 +13,9 @@ import patsy
 from sigmodels.formula import channels
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.names import SPECTRAL, context_of, free_names
-from sigmodels.formula.ranges import columns_from
+from sigmodels.formula.ranges import columns_from, strangers
 from sigmodels.formula.syntax import Group, Token, is_number, split, stripped, text_of, unquoted
+from sigmodels.tables import cells
 from sigmodels.tables.cells import quoted
 from sigmodels.tables.table import Table
 
@@ -144,6 +145,7 @@ class CodeReader:
         named = {k: frames.get(v, v) if isinstance(v, str) else v for k, v in inputs.items()}
         if all(isinstance(source, str) for source in named.values()) and "without" not in code:
             return Expression(code, name, inputs, context)
+        self._refuse_strangers(tree, inputs)
         kept, labels = channels.follow(tree, named, context), []
         label = ast.unparse(channels.Unwrapped(context).visit(ast.parse(code)))
         blocks = {key for key in _PLACEHOLDER.findall(label) if isinstance(inputs[key], list)}
@@ -153,6 +155,22 @@ class CodeReader:
         code = ast.unparse(tree)
         inputs = {key: inputs[key] for key in _PLACEHOLDER.findall(code)}
         return Expression(code, name, inputs, context, block_labels=labels)
+
+    def _refuse_strangers(self, tree: ast.AST, inputs: Mapping[str, str | list[str]]) -> None:
+        """Refuse a lab value, or the like, that ``.`` has swept in among a spectrum's channels."""
+        for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+            if (function := ast.unparse(call.func).rpartition(".")[2]) not in SPECTRAL:
+                continue
+            blocks = (inputs[key] for key in _PLACEHOLDER.findall(ast.unparse(call)))
+            for name in (
+                n for block in blocks if isinstance(block, list) for n in strangers(block)
+            ):
+                swept = name not in {*self.named, *self.ranged, *self.table.arrays, "Unnamed: 0"}
+                if swept and cells.holds_numbers(self.table.column(name), name):
+                    raise ValueError(
+                        f"{function}() takes channels, but . includes {name!r}, which is not named "
+                        f"like them; take it out, as in {function}(. - {quoted(name)})"
+                    )
 
     def _code(self, tokens: list[Token]) -> str:
         out = []

@@ -99,10 +99,10 @@ class Design:
         """The names of the data's columns that the predictors come from."""
         return columns_in(self.predictors)
 
-    def require_predictors(self) -> None:
-        """Refuse a design that has none."""
-        if len(self.labels) == self.intercept:
-            raise ValueError("the formula leaves no predictors; for the mean model, use ncomp=0")
+    def require_terms(self) -> None:
+        """Refuse a design that has not even an intercept."""
+        if not self.labels:
+            raise ValueError("the formula leaves nothing to fit; for the mean model, write y ~ 1")
 
     def encode(self, table: Table, responses: bool = False, needed: Mask | None = None) -> Columns:
         """Return new rows' right side (less the intercept) or responses, with NaN for gaps.
@@ -144,8 +144,9 @@ class Design:
         found = {}
         for expression in (e for e in self.expressions if e.imputers):
             for key, block in expression.blocks(table).items():
-                imputer = expression.imputers[key]
-                found[str(expression.inputs[key])] = imputer, block.reshape(-1, len(imputer.centre))
+                imputer = expression.imputers[part := expression.filled_parts[key]]
+                name = part.replace(key, str(expression.inputs[key]))
+                found[name] = imputer, block.reshape(-1, len(imputer.centre))
         return list(found.values())
 
     def _encoded(

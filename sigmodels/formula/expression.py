@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.formula import stateful
+from sigmodels.formula.cellwise import Replacing, cellwise_part
 from sigmodels.formula.names import KNOWN
 from sigmodels.formula.program import NoRows, Program, take
 from sigmodels.formula.reach import Reach
@@ -51,7 +52,8 @@ class Expression:
     reach : {"row", "neighbours", "all"}
         The rows that a row's value depends on.
     imputers : dict
-        For the placeholder of each block whose missing cells are filled before the code runs.
+        For each block whose missing cells are filled before the rest of the code runs: by its
+        placeholder, with any code around it that works cell by cell, such as a logarithm.
     """
 
     code: str
@@ -77,7 +79,24 @@ class Expression:
     @lazy
     def program(self) -> Program:
         """The code, compiled."""
-        return Program(self.code, self.context, self.reach)
+        if not self.imputers:
+            return Program(self.code, self.context, self.reach)
+        replacing = Replacing({part: key for key, part in self.filled_parts.items()})
+        code = ast.unparse(replacing.visit(self.tree))
+        if replacing.met != self.imputers.keys():
+            raise ValueError(f"{self.name} does not have the blocks that are to be filled")
+        return Program(code, self.context, self.reach)
+
+    @lazy
+    def filled_parts(self) -> dict[str, str]:
+        """For each block that is filled, its key among the ``imputers``."""
+        return {key: part for part in self.imputers for key in self.inputs if key in part}
+
+    @lazy
+    def is_cellwise(self) -> bool:
+        """Whether it works on each cell of one input alone, so that gaps can pass through it."""
+        whole = ast.unparse(tree := self.tree)
+        return [cellwise_part(tree, key, self.context) for key in self.inputs] == [whole]
 
     @property
     def learns(self) -> bool:
@@ -93,7 +112,7 @@ class Expression:
         return not {stateful.Standardize, ScatterCorrection}.isdisjoint(self.program.classes)
 
     def blocks(self, table: Table) -> dict[str, Array]:
-        """Return a copy of each input of several columns, with its gaps."""
+        """Return a copy of each input of several columns, as it is filled but with its gaps."""
         table.require(self.columns)
         found = {}
         for key, name in self.inputs.items():
@@ -101,6 +120,8 @@ class Expression:
                 found[key] = Columns(table.numeric(name)).read(slice(0, len(table)))
             elif name in table.arrays:
                 found[key] = table.arrays[name].copy()  # the caller's function may write to it
+        for key, part in self.filled_parts.items():
+            found[key] = Program(part, self.context, "row").run({key: found[key]}, [])[0]
         return found
 
     def fills(self, table: Table) -> bool:
@@ -109,10 +130,14 @@ class Expression:
 
     def imputing(self, table: Table, rows: Mask) -> "Expression":
         """Learn from some rows to fill its blocks, since one gap would spoil a whole spectrum."""
-        if self.program.sees_gaps or not (blocks := self.blocks(table)):
+        if self.program.sees_gaps or self.is_cellwise or not (blocks := self.blocks(table)):
             return self
-        self._columns(table)  # which refuses an infinite value
-        imputers = {k: Imputer.of(v[rows].reshape(rows.sum(), -1)) for k, v in blocks.items()}
+        parts = (cellwise_part(self.tree, key, self.context) for key in blocks)
+        own = replace(self, imputers=dict.fromkeys(parts))  # type: ignore[arg-type]
+        imputers = {}
+        for key, block in own.blocks(table).items():
+            screen_array(block, self.name, table)
+            imputers[own.filled_parts[key]] = Imputer.of(block[rows].reshape(rows.sum(), -1))
         return replace(self, imputers=imputers)
 
     def evaluate(self, table: Table, rows: Mask | None, undefined: Report) -> tuple[Any, Index]:
@@ -195,8 +220,12 @@ class Expression:
                 flat = blocks[key].reshape(len(table), math.prod(blocks[key].shape[1:]))
                 labels = [name] * flat.shape[1] if isinstance(name, str) else name
                 gaps = screen(Columns([flat]), labels, table)[0]
-                if key in self.imputers and gaps.any():
-                    gaps = np.isnan((flat := self.imputers[key].fill(flat))[:, 0])
+                if key in self.filled_parts:
+                    gaps = np.isnan(
+                        (flat := self.imputers[self.filled_parts[key]].fill(flat))[:, 0]
+                    )
+                elif gaps.any() and self.is_cellwise:
+                    gaps = np.asarray(np.isnan(flat).all(axis=1))
                 value, complete = flat.reshape(blocks[key].shape), complete & ~gaps
             else:
                 assert isinstance(name, str)

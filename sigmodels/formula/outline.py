@@ -45,6 +45,8 @@ class Outline:
         Whether their main effects are to be fixed, where they can be.
     imputes : bool
         Whether gaps on the right side are to be filled.
+    is_linear : bool
+        Whether the model is, so that any offset is simply taken from the responses.
     """
 
     formula: Formula
@@ -55,6 +57,7 @@ class Outline:
     categorical: dict[Key, Observed] | None = None
     fixes_factors: bool = False
     imputes: bool = False
+    is_linear: bool = True
 
     @classmethod
     def of(
@@ -64,6 +67,7 @@ class Outline:
         rows: Mask,
         fixes_factors: bool = False,
         imputes: bool = False,
+        is_linear: bool = True,
     ) -> "Outline":
         """Tell the plain terms from the others, and refuse a column that ``.`` took by mistake."""
         unusual, special = table.unusual(), set[Term]()
@@ -91,6 +95,7 @@ class Outline:
             None,
             fixes_factors,
             imputes,
+            is_linear,
         )
 
     def plain_columns(self, left: bool) -> list[Any]:
@@ -148,7 +153,16 @@ class Outline:
 
         if not saturated:
             design = with_fixed_settled(design, int(rows.sum()), self.fixes_factors, root_of)
-        return design, met, columns_for([*design.right, *design.responses])
+        if not (design.offsets and self.is_linear):
+            return design, met, columns_for([*design.right, *design.responses])
+        if design.classes is not None:
+            raise ValueError('classes take no offset(); for two of them, use family="binomial"')
+        y, offsets = (
+            np.column_stack(assemble(side, table, by_variable, rows))
+            for side in (design.responses, design.offsets)
+        )
+        right = assemble(design.right, table, by_variable, rows)
+        return design, met, Columns([*right, y - offsets.sum(axis=1, keepdims=True)], keep)
 
     def _coded(
         self, met: Levels, n_rows: int | None, saturated: bool

@@ -6,7 +6,7 @@ would read differently, or would silently ignore, is refused.
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -48,6 +48,8 @@ class Formula:
         For each range of terms, those of its columns that are not also written out.
     offsets : list of Expression
         The terms inside ``offset()``, whose coefficient is 1.
+    trials : Expression or None
+        Where the response is a share that was given as ``cbind(successes, failures)``, their sum.
     """
 
     text: str
@@ -58,6 +60,7 @@ class Formula:
     fixed: set[Term]
     ranges: Mapping[str, Collection[str]]
     offsets: list[Expression]
+    trials: Expression | None = None
 
 
 def factors_of(term: Term) -> tuple[Factor, ...]:
@@ -118,6 +121,22 @@ def parse(
         ranges,
         reader.offsets,
     )
+
+
+def as_shares(formula: Formula, table: Table, caller: Mapping[str, Any]) -> Formula | None:
+    """Read ``cbind(successes, failures)`` as R's glm does; None if that is not the left side."""
+    left = split(tokenize(formula.text), ("~",))[0][1]
+    match stripped(left):
+        case ["cbind", Group() as group] if len(parts := split(group.tokens, (",",))) == 2:
+            good, bad = (f"({text_of(part)})" for _, part in parts)
+            reader = CodeReader(table, caller)
+            share, trials = (
+                reader.expression(tokenize(code))
+                for code in (f"I({good} / ({good} + {bad}))", f"I({good} + {bad})")
+            )
+            share = replace(share, name=text_of(left).strip())
+            return replace(formula, responses=[share], trials=trials)
+    return None
 
 
 def _responses(reader: CodeReader, tokens: list[Token], listed: bool = True) -> Terms:

@@ -32,6 +32,7 @@ def savgol(
     deriv: int = 0,
     delta: float = 1.0,
     breaks: Sequence[int] = (),
+    axis: Sequence[float] | None = None,
 ) -> Array:
     """Smooth or differentiate each spectrum with a Savitzky-Golay filter.
 
@@ -48,6 +49,9 @@ def savgol(
     breaks : sequence of int
         The positions at which the wavelengths jump; each run between them is filtered on its own.
         In a formula they are found from the columns' labels.
+    axis : sequence of float, optional
+        The channels' positions, for a derivative with respect to an axis whose steps change. It
+        takes the place of ``delta``. In a formula it too is found from the labels.
 
     Examples
     --------
@@ -62,6 +66,8 @@ def savgol(
         raise ValueError(f"savgol() needs a polyorder of at least deriv={deriv}, or all would be 0")
     if not len(x):
         return x
+    if axis is not None and deriv:
+        return _along(np.array(axis, float)[None], x, (window, polyorder), deriv, breaks)
     level = x[:, :1]  # taken off first, so that a flat spectrum stays exactly flat
     runs = [
         savgol_filter(run, window, polyorder, deriv, delta)
@@ -69,6 +75,21 @@ def savgol(
     ]
     filtered = np.hstack(runs) if runs[1:] else np.asarray(runs[0])
     return filtered if deriv else filtered + level
+
+
+def _along(
+    axis: Array, x: Array, filter_: tuple[int, int], deriv: int, breaks: Sequence[int]
+) -> Array:
+    """Turn derivatives by the channel's number into those by the axis, by the chain rule."""
+    if deriv > 2 or axis.shape[1:] != x.shape[1:]:
+        raise ValueError(
+            "on an uneven axis savgol() needs deriv <= 2, and a position for each channel"
+        )
+    slope, step = (savgol(each, *filter_, 1, breaks=breaks) for each in (x, axis))
+    if deriv == 1:
+        return slope / step
+    curvature, stretch = (savgol(each, *filter_, 2, breaks=breaks) for each in (x, axis))
+    return (curvature - slope * stretch / step) / step**2
 
 
 def detrend(spectra: Any, order: int = 2, breaks: Sequence[int] = ()) -> Array:

@@ -123,7 +123,8 @@ class Variable:
         position: dict[Hashable, int] = {cells.plain(v): i for i, v in enumerate(self.levels)}
         # A saved date, or a code read as text in one file and as a number in another.
         position.update({str(v): i for i, v in enumerate(self.levels) if str(v) not in position})
-        recoded = [position.get(v, position.get(str(v), -2)) for v in observed.found]
+        position = {cells.folded(v): i for v, i in position.items()} | position
+        recoded = [position.get(v, position.get(cells.folded(str(v)), -2)) for v in observed.found]
         codes = np.array([*recoded, -1], dtype=np.intp)[observed.codes]
         unseen = (codes == -2) if rows is None else (codes == -2) & rows
         if unseen.any():

@@ -8,6 +8,12 @@ import numpy as np
 from sigmodels.inference.distributions import ScaledF, t_pvalue
 from sigmodels.linalg.arrays import Array, ratio, squares
 
+BLUNDERS = {
+    "code": "{row} is {size:g} in several rows, far from its other values. If that stands for "
+    '"missing", make it NaN, as with na_values=.',
+    "totals": "The values in {row} are the totals of the other rows. Leave that row out.",
+    "wild": "The value of {row} is far outside the range of all the others. Check it.",
+}
 # "sorted" is autocorrelation in rows that are sorted by the response.
 DEPARTURES = (
     "autocorrelation",
@@ -16,6 +22,7 @@ DEPARTURES = (
     "variance by level",
     "variance by fixed terms",
     "outlier",
+    *BLUNDERS,
 )
 CLEAR = 0.002  # the level of each check, so that few summaries raise a false alarm
 LARGE_CORRELATION, LARGE_RATIO, LARGE_RESIDUAL = 0.3, 1.5, 4.0

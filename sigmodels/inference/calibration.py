@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from sigmodels.linalg.arrays import Array, Index
+from sigmodels.linalg.arrays import UNSEEN, Array, Index
 
 DOUBT = 0.1  # rows of each class that are taken as another, so that separation is never certain
 SHARED_PENALTY, OWN_PENALTY = 1e-3, 0.1  # on the slope that all classes have, and on each one's own
@@ -26,6 +26,7 @@ class Logit(NamedTuple):
     def of(cls, predictions: Array, classes: Index, weights: Array, k: int) -> "Logit":
         """Fit (n, r) predictions of k classes, with r = 1 for the second of two."""
         counts = np.bincount(classes, minlength=k)
+        shares = np.bincount(classes, weights / weights.mean(), k)
         steps = -(-counts * k // MOST_ROWS).clip(max=-1)
         at = np.concatenate([np.flatnonzero(classes == c)[:: steps[c]] for c in range(k)])
         classes, r = classes[at], predictions.shape[1]
@@ -37,8 +38,10 @@ class Logit(NamedTuple):
         slope, matrix, df = _multinomial(predictions[at] @ spread, own, targets, weights)
         matrix = np.pad(matrix, [(0, 1 + r - len(matrix)), (0, 0)])
         matrix[1:] += slope * spread
-        if slope <= 0:  # holding rows out makes a useless fit point the wrong way
-            matrix[0], matrix[1:], df = np.log(weights @ targets), 0.0, k - 1.0
+        if (
+            slope * np.ptp(predictions, axis=0).max() <= UNSEEN
+        ):  # holding rows out makes a useless fit point the wrong way
+            matrix[0], matrix[1:], df = np.log(np.maximum(shares, DOUBT)), 0.0, k - 1.0
         return cls(matrix, df)
 
     def log_probabilities(self, predictions: Array) -> Array:

@@ -59,7 +59,7 @@ def _ratio_test(fits: FitSequence, before: Fit, view: int | None) -> Verdict:
     ols, common = fits.ols, _common_rotations(before)
     if fits.robust is not None:
         df, _, statistic, pvalue = fits.mixed_model.test_beyond(common, before.coef, view)
-        return Verdict(statistic, df, pvalue, f"robust {RATIO_TEST}")
+        return Verdict(statistic * df, df, pvalue, f"robust {RATIO_TEST}")
     (s, u, z), x, shown = ols.spectrum, ols.triangle[0], in_view(view)
     # Wide rows leave a few residuals only by being repeated, and those hold no error.
     rest = ols.resid[: 0 if ols.residual_support == "none" else None]

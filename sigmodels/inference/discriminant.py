@@ -11,8 +11,9 @@ from sigmodels.inference.model import Model
 from sigmodels.inference.selection import search
 from sigmodels.inference.sequence import FitSequence
 from sigmodels.inference.uncertainty import Uncertainty
-from sigmodels.linalg.arrays import TINY, Array, Index
+from sigmodels.linalg.arrays import TINY, Array, Index, Mask, ratio
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.rows import Columns
 from sigmodels.options import Options
 
 GAIN = 0.005  # the relative fall in log loss that is worth more directions
@@ -36,6 +37,8 @@ class Classes(NamedTuple):
         Their mean of the squared errors of the probabilities, summed over the classes.
     kept_log_loss : () array
         Their log loss at the count kept, each fold being calibrated by the others.
+    unseen : (K,) array
+        The numbers of rows that were held out with all the rest of their class.
     """
 
     logit: Array
@@ -44,12 +47,18 @@ class Classes(NamedTuple):
     confusion: Array
     brier: Array
     kept_log_loss: Array
+    unseen: Array
+
+
+def likeliest(probabilities: Array) -> Index:
+    """Return each row's class. Of those that tie but for rounding, it is the first."""
+    return np.asarray(probabilities.round(10).argmax(axis=1))
 
 
 def confusion_and_brier(probabilities: Array, labels: Index) -> tuple[Array, float]:
     """Return how often each class was taken for each, and the mean squared error of (n, K) rows."""
     k = probabilities.shape[1]
-    pairs = np.bincount(labels * k + probabilities.argmax(axis=1), minlength=k * k)
+    pairs = np.bincount(labels * k + likeliest(probabilities), minlength=k * k)
     errors = probabilities - np.eye(k)[labels]
     return pairs.reshape(k, k) * 1.0, float(np.sum(errors**2, axis=1).mean())
 
@@ -80,12 +89,13 @@ class Discriminant(Model):
         confusion, brier = confusion_and_brier(probabilities, labels := self._labels[rows])
         loss = -np.log(probabilities[np.arange(len(rows)), labels] + TINY).mean()
         sizes, logit = np.bincount(self._labels) * 1.0, self.logit_at(count).matrix
-        return Classes(logit, sizes, losses, confusion, np.array(brier), np.array(loss))
+        unseen = np.bincount(labels, self._unseen, self._k)
+        return Classes(logit, sizes, losses, confusion, np.array(brier), np.array(loss), unseen)
 
     @lazy
     def held_out(self) -> tuple[Index, Array]:
         """The rows held out, and their probabilities, each fold calibrated by the others."""
-        folds, predictions = self.fits.cv.folds, self.fits.cv.predictions(self.fit.count)[-1]
+        folds, predictions = self.fits.cv.folds, self._predictions(self.fit.count)[-1]
         rows, found = folds.test_rows, np.empty((len(predictions), self._k))
         parts = np.repeat(np.arange(len(folds)) % MOST_PARTS, folds.lengths)
         for own in (parts == part for part in np.unique(parts)):
@@ -141,8 +151,12 @@ class Discriminant(Model):
         if depth not in self._calibrated:
             rows = self.fits.cv.folds.test_rows
             weights, n = self._weights[rows], self.fits.cv.folds.n_held_out
-            for count, predictions in enumerate(self.fits.cv.predictions(depth)):
+            for count, predictions in enumerate(self._predictions(depth)):
                 if count not in self._calibrated:
+                    if self._unseen.any():  # the model is to know a class that no fold could learn
+                        fitted = self.equation_at(count).predict(self._unseen_rows)
+                        predictions = predictions.copy()
+                        predictions[self._unseen] = fitted
                     logit = self._logit(predictions, rows)
                     own = -logit.log_probabilities(predictions)[
                         np.arange(len(rows)), self._labels[rows]
@@ -153,12 +167,51 @@ class Discriminant(Model):
             [self._calibrated[k][1] for k in range(min(depth + 1, len(self._calibrated)))]
         )
 
+    @lazy
+    def _unseen(self) -> Mask:
+        return self.fits.cv.folds.unseen(self._labels)
+
+    @lazy
+    def _unseen_rows(self) -> Columns:
+        rows = self.fits.cv.folds.test_rows[self._unseen]
+        return Columns([self.fits.given.exog[rows, int(self.fits.data.rows.intercept) :]])
+
+    def _predictions(self, depth: int) -> Array:
+        """Return the held-out ones, moved from each fold's shares of the classes to the whole's.
+
+        A class is rarer just when one of its rows is held out. Left in, that would make noise do
+        worse than guessing, or better.
+        """
+        return np.asarray(self.fits.cv.predictions(depth) + self._shifts)
+
+    @lazy
+    def _shifts(self) -> Array:
+        folds, every = self.fits.cv.folds, np.arange(len(self._labels))
+        parts = every, *(folds.train(k, len(every)) for k in range(len(folds)))
+        totals = np.array([np.bincount(self._labels[i], self._weights[i], self._k) for i in parts])
+        totals = np.where(totals.all(axis=1, keepdims=True), totals, totals[0])
+        levels = self._link(totals / totals.sum(axis=1, keepdims=True))
+        shifts = np.repeat(levels[0] - levels[1:], folds.lengths, axis=0)
+        return np.asarray(shifts * self.fits.data.rows.intercept)
+
+    def _link(self, shares: Array) -> Array:
+        """Return what the mean model predicts, given (any, K) shares of the classes."""
+        return shares[:, int(self._k == 2) :]
+
     def _logit(self, predictions: Array, rows: Index) -> Logit:
-        return Logit.of(predictions, self._labels[rows], self._weights[rows], self._k)
+        """Calibrate on some rows, with the classes in their shares of all the rows."""
+        labels, weights = self._labels[rows], self._weights[rows]
+        factors = ratio(
+            np.bincount(self._labels, self._weights), np.bincount(labels, weights, self._k)
+        )
+        return Logit.of(predictions, labels, weights * factors[labels], self._k)
 
 
 class Logistic(Discriminant, GeneralizedModel):
     """Two classes by a binomial model, whose predictions are log odds as they are."""
+
+    def _link(self, shares: Array) -> Array:
+        return np.diff(np.log(shares))
 
     def _logit(self, predictions: Array, rows: Index) -> Logit:
         return Logit(np.diag([0.0, 1.0]))

@@ -17,6 +17,7 @@ from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Autoregressive, Independent, Rows, Selection, block_length, blocks
 
 MAX_CORRELATION = 0.999
+CLEAR_GAIN = 6.6  # in deviance: a test at 0.5% of a correlation of one sign
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,23 @@ def estimate_ar1(
             problem_at(rho), lengths[1:] @ np.log1p(-(rho ** (2 * spans[1:])))
         )
 
-    rho = float(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-7}).x)
+    def best(lower: float, upper: float, usual_gap: float = 1.0) -> float:
+        """Search by the correlation across the usual gap, in which the deviance is not flat."""
+
+        def rho_of(c: float) -> float:
+            return float(np.sign(c) * abs(c) ** (1 / usual_gap))
+
+        limits = np.sign([lower, upper]) * np.abs([lower, upper]) ** usual_gap
+        found = minimize_scalar(
+            lambda c: deviance(rho_of(c)), bounds=limits, options={"xatol": 1e-7}
+        )
+        return rho_of(found.x)
+
+    if (usual := float(np.median(gaps[gaps > 0]))) == 1:
+        rho = best(*bounds)
+    else:  # across even gaps both signs fit alike, and errors that alternate are rare
+        positive, negative = best(0.0, bounds[1], usual), best(bounds[0], 0.0, usual)
+        rho = negative if deviance(negative) < deviance(positive) - CLEAR_GAIN else positive
     step = min(1e-2, (1 - abs(rho)) / 2)
     curvature = (deviance(rho + step) - 2 * deviance(rho) + deviance(rho - step)) / step**2
     error = np.sqrt([2 / curvature if curvature > 2 else (1 - rho**2) / rows.nobs])

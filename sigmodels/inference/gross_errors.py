@@ -24,6 +24,7 @@ TRUSTED, FULL_WEIGHT, NO_WEIGHT = 3.0, 3.5, 5.0  # errors, in robust sds
 UNUSUAL, MOST_UNUSUAL = 1.5, 0.25  # a distance in the predictors, in robust sds; a share of rows
 BEST_SHARE = 0.85  # of the ordinary rows, on which the first fits concentrate
 MOST_EXCUSED = 1.5  # times the median variance; or leverage would excuse any error
+NEIGHBOURS = 21  # the least whose median a few gross errors cannot move
 WILDEST = 1e4  # robust sds
 NORMAL = {0.5: 0.6745, 0.8: 1.2816}  # quantiles of a standard normal's size
 
@@ -45,21 +46,37 @@ def robust_weights(z: Array, x: Array, y: Array, sd: Array) -> Array:
     z, x, y = (each / sd[:, None] for each in (ratio(z, np.sqrt(column_squares(z))), turned, y))
     least = np.where(size > 0, 1e-7 * size / np.median(sd), np.inf)  # less is rounding
 
-    def judged_by(rows: Mask) -> Array:
-        errors = _held_out_errors(z, x, y, rows)
-        return np.asarray(np.max(abs(errors) / np.maximum(_robust_sd(errors), least), axis=1))
+    def judged_by(rows: Mask, locally: bool = False) -> Array:
+        errors, predicted = _held_out_errors(z, x, y, rows)
+        sds = np.maximum(_robust_sd(errors), least) + 0 * errors
+        for j, level in enumerate(predicted.T * sd if locally else ()):
+            sds[:, j] = np.maximum(sds[:, j], _usual_at(level, abs(errors[:, j]), ordinary))
+        return np.asarray(np.max(abs(errors) / sds, axis=1))
 
     for _ in range(2):
         errors = judged_by(trusted)
         trusted = ordinary & (errors <= min(TRUSTED, np.quantile(errors[ordinary], BEST_SHARE)))
-    errors = judged_by(sample & (judged_by(trusted) < TRUSTED))
+    errors = judged_by(sample & (judged_by(trusted, True) < TRUSTED), True)
     weights = np.clip((NO_WEIGHT - errors) / (NO_WEIGHT - FULL_WEIGHT), 0, 1) ** 2
     weights[weights < 0.01] = 0.0
     return np.where(_unseen(z, weights > 0), 1.0, weights)  # a level is never rejected whole
 
 
-def _held_out_errors(z: Array, x: Array, y: Array, trusted: Mask) -> Array:
-    """Return each row's standardised errors, when it is predicted from the other trusted rows."""
+def _usual_at(level: Array, sizes: Array, ordinary: Mask) -> Array:
+    """Return the median error of the ordinary rows that are predicted at about each row's level.
+
+    Where most of them are far off, as on a curve, the fault is the model's and not the rows'.
+    """
+    from scipy.ndimage import median_filter
+
+    order = np.flatnonzero(ordinary)[np.argsort(level[ordinary])]
+    usual = median_filter(sizes[order], max(len(order) // 10, NEIGHBOURS) | 1, mode="mirror")
+    return np.asarray(np.interp(level, level[order], usual))
+
+
+def _held_out_errors(z: Array, x: Array, y: Array, trusted: Mask) -> tuple[Array, Array]:
+    """Return each row's standardised errors and its predictions, from the other trusted rows."""
+    observed = y
     inverse = np.linalg.pinv(z[trusted], 1e-8)
     fixed = z @ (inverse @ orthonormal_basis(z[trusted]))
     before = column_squares(x)
@@ -76,7 +93,8 @@ def _held_out_errors(z: Array, x: Array, y: Array, trusted: Mask) -> Array:
     off_axes = np.maximum(squares(x) - along**2 @ values, 0)[:, None] / ridge.penalty
     errors = np.where(trusted[:, None], resid * inflation, resid) * ~_unseen(z, trusted)[:, None]
     variances = np.where(trusted[:, None], inflation, 1 + leverage + off_axes)
-    return np.asarray(errors / np.sqrt(variances.clip(max=MOST_EXCUSED * np.median(variances, 0))))
+    sds = np.sqrt(variances.clip(max=MOST_EXCUSED * np.median(variances, 0)))
+    return errors / sds, observed - errors
 
 
 def _unusual(x: Array) -> Mask:

@@ -11,16 +11,14 @@ import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.folds import Folds
-from sigmodels.inference.error_model import MAX_CORRELATION, Likelihood
+from sigmodels.inference.error_model import CLEAR_GAIN, MAX_CORRELATION, Likelihood
 from sigmodels.linalg.arrays import Array, Index, column_squares, squares
 from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Rows
 
-STRAY = 0.05  # repeated rows that are no more than this share of the residuals change little
 STEP = 1e-3  # to which the correlation is found
-CLEAR_GAIN = 6.6  # in deviance: a test at 0.5% of a correlation that is not negative
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,20 +137,18 @@ def units_of(data: Dataset) -> Units | None:
 
 
 def _units(data: Dataset) -> Units | None:
-    if data.groups is None or (codes := data.groups.codes).max() + 1 == len(codes):
+    if (groups := data.groups) is None or groups.number == len(codes := groups.codes):
         return None
-    if data.groups.origin == "series":
-        return None
-    repeats, ols = len(codes) - codes.max() - 1, data.ols
-    if data.groups.origin == "found" and ols.has_residuals and repeats <= STRAY * ols.df_resid:
+    if groups.origin == "series" or groups.are_stray(data.ols):
         return None
     parted = Equicorrelated(data.rows, data.constant, codes, data.power)
-    (rho, gain), sizes = parted.most_likely(), parted.sizes
-    if data.groups.origin == "fold" and gain < CLEAR_GAIN * data.rows.n_responses:
+    (rho, gain), sizes = (1.0, np.inf) if groups.replicates else parted.most_likely(), parted.sizes
+    if groups.origin == "fold" and gain < CLEAR_GAIN * data.rows.n_responses:
         return None
     return Units(
         options=data.options,
         power=data.power,
+        has_sampling_weights=data.has_sampling_weights,
         independent=parted.whitened(rho),
         x_scale=data.ols.x_scale,
         design_effect=float(1 - rho + rho * (sizes @ sizes) / len(codes)),

@@ -16,6 +16,7 @@ from sigmodels.linalg.lazy import lazy
 
 MOST_STEPS = 8
 SETTLED = 0.5  # a step that moves the cells by less than this share of their error is the last
+LEAST_SEEN = 10  # values of a column; with fewer, its coefficient adds more error than it takes
 SELDOM = 300  # values of a column, among the rows that are learned from
 WILD = 12.0  # times the range of the middle 80% of a column
 PROBED_CELLS = 2**16  # that are held out to choose the penalty
@@ -33,22 +34,30 @@ class Imputer:
         B, with O = I - B'B.
     error_scale : (p,) array
         D, with which the error covariance of the cells M is D O_MM^-1 D, in original units.
+    ignored : (p,) array
+        1 for a column that was seen too seldom to learn its effect. It is always its centre.
     """
 
     centre: Array
     scale: Array
     root: Array
     error_scale: Array
+    ignored: Array
 
     @classmethod
-    def of(cls, x: Array) -> "Imputer":
-        """Learn from (n, p) rows with NaN for gaps, by filling each from the others in turn."""
+    def of(cls, x: Array, n_fixed: int = 0) -> "Imputer":
+        """Learn from (n, p) rows with NaN for gaps, by filling each from the others in turn.
+
+        The first ``n_fixed`` columns are never ignored.
+        """
+        seen = np.sum(~np.isnan(x), axis=0)
+        ignored = (seen < min(LEAST_SEEN, seen.max() / 2)) & (np.arange(len(seen)) >= n_fixed)
         x = x[_sample(x)]
         x = x[_tame(x)]
         gaps = np.isnan(x)
         lacking = gaps.sum(axis=0)
         centre = ratio(np.where(gaps, 0.0, x).sum(axis=0), len(x) - lacking)
-        x = np.where(gaps, centre, x)
+        x, gaps = np.where(gaps | ignored, centre, x), gaps & ~ignored
         sd = np.sqrt(ratio(column_squares(x - centre), len(x) - lacking))
         varies = sd > LOST_IN_SQUARES * abs(centre)
         scale = sd = np.where(varies, sd, 1.0)
@@ -56,7 +65,9 @@ class Imputer:
             centre = x.mean(axis=0)
             scaled = (x - centre) * varies / scale
             found, errors = cls._of_complete(scaled, gaps)
-            imputer = cls(centre, found.scale * scale, found.root, found.error_scale * scale)
+            imputer = cls(
+                centre, found.scale * scale, found.root, found.error_scale * scale, 1.0 * ignored
+            )
             moved = found._corrections(scaled, gaps, own=True)
             settled = ratio(column_squares(moved), errors).sum() <= SETTLED**2 * lacking.sum()
             if not moved.any() or (step and settled):
@@ -70,12 +81,12 @@ class Imputer:
     @classmethod
     def _of_complete(cls, x: Array, gaps: Mask) -> tuple["Imputer", Array]:
         """Choose the penalty that best gives known cells; return their mean squared errors too."""
-        (n, p), tall = x.shape, len(x) > x.shape[1]
+        (n, p), tall, zeros = x.shape, len(x) > x.shape[1], np.zeros(x.shape[1])
         values, vectors = np.linalg.eigh(x.T @ x if tall else x @ x.T)
         kept = values > LOST_IN_SQUARES * values[-1]
         values, vectors = values[kept], vectors[:, kept]
         if not len(values):
-            return cls(np.zeros(p), np.ones(p), np.zeros((0, p)), np.zeros(p)), np.zeros(p)
+            return cls(zeros, np.ones(p), np.zeros((0, p)), zeros, zeros), zeros
         axes = np.ascontiguousarray(vectors.T) if tall else (vectors / np.sqrt(values)).T @ x
         at = slice(0, n, max(n // max(PROBED_CELLS // p, 100), 1))
         rows, seen, along = x[at], ~gaps[at], x[at] @ axes.T
@@ -105,14 +116,12 @@ class Imputer:
         (errors, diagonal), penalty = found[best], penalties[best]
         errors = np.where(seen.any(axis=0), errors, column_squares(x) / n)
         root = np.sqrt(values / (values + penalty))[:, None] * axes
-        return cls(
-            np.zeros(p), np.full(p, np.sqrt(penalty)), root, np.sqrt(errors * diagonal)
-        ), errors
+        return cls(zeros, zeros + np.sqrt(penalty), root, np.sqrt(errors * diagonal), zeros), errors
 
     def fill(self, x: Array) -> Array:
         """Return rows with their gaps filled. A row that is all gaps stays so."""
         gaps = np.isnan(x)
-        gaps[gaps.all(axis=1)] = False
+        gaps = (gaps | (self.ignored > 0)) & ~gaps.all(axis=1, keepdims=True)
         if not gaps.any():
             return x
         x, at = np.where(gaps, self.centre, x), np.flatnonzero(gaps.any(axis=1))

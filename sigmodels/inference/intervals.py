@@ -106,9 +106,7 @@ def for_means_by_least_squares(
     distance = distance / fits.ols.x_scale
     on_fixed = equation.held_shift.T - distance @ equation.x_on_fixed.T
     bias = np.concatenate([on_fixed, distance], axis=2)
-    root = np.vstack(
-        [unbiased.root * np.sqrt(np.median(unbiased.factors)), bias * (not fit.complete)]
-    )
+    root = np.vstack([unbiased.root, bias * (not fit.complete)])
     return replace(unbiased, centre=equation.params(), root=root)
 
 

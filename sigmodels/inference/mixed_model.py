@@ -238,11 +238,17 @@ class MixedModel:
         found = likelihood_ratio(
             s**2, np.vstack([u.T @ e, _off(u, e)]), u[: len(s), :0], n - f, sizes
         )
-        pvalue = found.pvalue
-        if self.robust is not None:
-            sandwich = Sandwich.of(self.robust, self.data, fixed, _unit(e), self.removed)
-            pvalue = max(pvalue, sandwich.score_pvalue(u * np.sqrt(found.shrinkage), _unit(e)))
-        return Test(1.0, np.inf, found.statistic, pvalue)
+        test = Test(1.0, np.inf, found.statistic, found.pvalue)
+        if self.robust is None:
+            return test
+        # A fit to every row alike says nothing of products across rows, which are all the evidence.
+        kept = np.minimum(
+            found.shrinkage, s**2 / (s**2 + np.append(s, 0)[min((n - f) // 2, len(s))] ** 2)
+        )
+        kept -= kept.min() * (len(s) >= n - f)
+        sandwich = Sandwich.of(self.robust, self.data, fixed, _unit(e), self.removed)
+        robust = Test.of(*sandwich.score_test(u * np.sqrt(kept), _unit(e)))
+        return max(test, robust, key=lambda each: each.pvalue)
 
     def _controlled(self, controls: Array) -> LinearModel:
         """Regress on Z and some controls by GLS."""

@@ -10,7 +10,7 @@ import numpy as np
 from sigmodels.inference import cov_types, intervals, selection
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.latent import Latent
-from sigmodels.inference.monitoring import Monitor, held_out_limits
+from sigmodels.inference.monitoring import Monitor, measured
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.sequence import FitSequence, Verdict, held_out_test
 from sigmodels.inference.uncertainty import Estimates, Uncertainty
@@ -78,6 +78,8 @@ class Model:
         self.fit = fits.at(min(self._count(), most))
         self.equation = fits.equation_of(self.fit)
         cov_types.check(options.cov_type, fits, self.fit)
+        if options.cov_type in ("classical", "small_bias", "linearized") and fits.tests_means:
+            cov_types.check(options.cov_type, fits.independent, fits.independent.at(self.fit.count))
         if self.selection in ("cv", "onesigma"):
             self.validation = self._validated(self._searched, self._tested or 0)
 
@@ -188,7 +190,7 @@ class Model:
         if not data.in_memory:
             return np.full((2, r), np.nan)
         data.verify()
-        ends = np.array([data.responses.min(axis=0), data.responses.max(axis=0)])
+        ends = np.array([data.observed.min(axis=0), data.observed.max(axis=0)])
         # They are rounded, since a saved model is to hold no row's own values.
         return np.array([[float(f"{end:.7g}") for end in row] for row in ends])
 
@@ -246,12 +248,29 @@ class Model:
     def coefficients(self) -> Uncertainty | Estimates:
         """The uncertainty of the coefficients."""
         if self.cov_type in cov_types.OF_SHRUNK:
-            return cov_types.OF_SHRUNK[self.cov_type].find(self.fits, self.fit)
+            return self._of_shrunk
         if self._is_tuned:
             return cov_types.of_fixed_terms(self.evidence, self.cov_type, self.uses_mixed_model)
         if self.uses_mixed_model and self.cov_type != "classical":
             return cov_types.mixed(self.evidence, self.fit)
         return self._of_least_squares
+
+    @property
+    def _of_shrunk(self) -> Uncertainty:
+        find, fits = cov_types.OF_SHRUNK[self.cov_type].find, self._independent(self.fits)
+        if fits is self.fits:
+            return find(fits, self.fit)
+        assert self.fits.units is not None
+        # The jackknife's folds hold out whole groups already.
+        source = (
+            (self.fits, self.fit)
+            if find is cov_types.jackknife
+            else (fits, fits.at(self.fit.count))
+        )
+        found = find(*source)
+        return replace(
+            found, centre=self.fit.coef, noise=found.noise * self.fits.units.design_effect
+        )
 
     @lazy
     def _of_least_squares(self) -> Uncertainty | Estimates:
@@ -269,9 +288,9 @@ class Model:
     def evidence(self) -> FitSequence:
         """The fits that the coefficients' uncertainty comes from.
 
-        A robust covariance allows for groups itself, and other named ones ignore them.
-        With a given count, so does the default if they are only a few repeated rows, so that it
-        stays least squares' own. Columns that were tuned to y are no evidence at all.
+        Replicates count as their means. Other groups are allowed for by a robust covariance, or
+        ignored by a named one. So are a few repeated rows, which with a given count are ignored by
+        the default too, so that it stays least squares' own. Columns tuned to y are no evidence.
         """
         return self._independent(self.fits.before_tuning or self.fits)
 
@@ -285,20 +304,21 @@ class Model:
         return self.evidence
 
     def _independent(self, fits: FitSequence) -> FitSequence:
-        units = fits.units
-        if units is None or fits.robust or self.options.cov_type not in ("auto", "mixed"):
+        if (units := fits.units) is None or fits.robust:
             return fits
-        assert fits.data.groups is not None
-        stray = fits.data.groups.origin == "found" and units.design_effect < 1.5
-        return fits if stray and self.options.ncomp is not None else fits.independent
+        by_default = self.options.cov_type in ("auto", "mixed")
+        overlooked = units.replicates and self.options.ncomp is not None
+        return fits.independent if fits.tests_means or (by_default and not overlooked) else fits
 
     @lazy
     def means(self) -> Uncertainty | Estimates:
         """The uncertainty of a predicted mean."""
-        if self._one_covariance_serves:
+        if self._one_covariance_serves or self.cov_type in cov_types.OF_SHRUNK:
             return self.coefficients
         if self._has_least_squares and not self._is_sparse:
-            unbiased = self._of_least_squares
+            fits, unbiased = self.evidence, self._of_least_squares
+            if fits.robust is not None:
+                unbiased = Estimates.for_means(fits.robust, fits.linear_model)
             return intervals.for_means_by_least_squares(self.fits, self.fit, unbiased)
         return intervals.for_means_without_residuals(self.fits, self.observations)
 
@@ -330,14 +350,13 @@ class Model:
                 np.vstack([plain.x, plain.fixed_root @ (plain.x_on_fixed - ols.x_on_fixed)])
                 / ols.x_scale
             )
-        monitor = Monitor.of(self.latent, x, min(ols.df_total + 1, ols.nobs))
-        if not data.in_memory or ols.df_total < LEAST_TO_HOLD_OUT:
+        fit = self.fits.method.monitored(self.fits, self.fit)
+        space, held = (self.latent, self.fits.held) if fit is self.fit else (Latent.of(fit), None)
+        monitor = Monitor.of(space, x, min(ols.df_total + 1, ols.nobs))
+        if ols.df_total < LEAST_TO_HOLD_OUT:
             return monitor
         data.verify()
-        limits = with_suited_blas(
-            partial(held_out_limits, data, self.fit, self.fits.held), *ols.x.shape
-        )
-        return replace(monitor, limits=limits)
+        return with_suited_blas(partial(measured, monitor, data, fit, held), *ols.x.shape)
 
     @lazy
     def se_ratio(self) -> Array | None:
@@ -347,9 +366,10 @@ class Model:
     @property
     def _one_covariance_serves(self) -> bool:
         """Whether the user has named one, or the fit is least squares and its own are exact."""
+        if self._independent(self.fits) is not self.fits:
+            return False
         if self.cov_type == "classical" and not self._is_tuned:
-            named = self.options.cov_type != "auto"
-            return named or (self.fit.complete and self.evidence is self.fits)
+            return self.options.cov_type != "auto" or self.fit.complete
         return self.cov_type in cov_types.OF_SHRUNK
 
     @property

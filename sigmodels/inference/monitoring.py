@@ -30,6 +30,8 @@ class Monitor:
 
     Attributes
     ----------
+    space : Latent
+        The space: as a rule, that of the fit's own components.
     whitener : (d, k, k) array
         Takes scores to unit covariance, so that Hotelling's T2 is their squared length.
     q_moments : (d, 3) array
@@ -39,12 +41,17 @@ class Monitor:
     limits : (2, d, 2, len(ALPHAS)) array or None
         Those of new and of training rows, for T2 and Q, as measured. Where the rows are not at
         hand, the limits are those for normal predictors.
+    shares : (n, d, 2) array or 1
+        Each training row's own statistics, over what they are when it is held out. Its limits are
+        scaled by this, so that a fault is found though the fit has bent to take it in.
     """
 
+    space: Latent
     whitener: Array
     q_moments: Array
     nobs: int
     limits: Array | None = None
+    shares: Array | float = 1.0
 
     @classmethod
     def of(cls, latent: Latent, x: Array, nobs: int) -> "Monitor":
@@ -55,7 +62,12 @@ class Monitor:
         whitener = np.sqrt(nobs - 1) * ratio(np.linalg.pinv(triangle), lengths.mT)
         df = nobs - 1 - scores.shape[2]
         moments = [_moments(x - t @ p, df, np.sum(x**2)) for t, p in zip(scores, latent.loadings)]
-        return cls(whitener, np.array(moments), nobs)
+        return cls(latent, whitener, np.array(moments), nobs)
+
+    def statistics(self, scores: Array, q: Array) -> Array:
+        """Return the (n, d, 2) T2 and Q of rows with these (n, d, k) scores."""
+        t2 = squares(scores.swapaxes(0, 1) @ self.whitener).T + 0 * q
+        return np.stack([t2, q], axis=2)
 
     def at(self, alpha: float, training: bool) -> Array:
         """Return the (d, 2) T2 and Q that a share ``alpha`` of ordinary rows exceed."""
@@ -127,12 +139,12 @@ MOST_ROWS = 10_000
 STRAY_RATIO, STRAY_SHARE = 5.0, 0.05  # how far a gross outlier stands apart, and how many there are
 
 
-def held_out_limits(data: Dataset, fit: Fit, held: Held | None) -> Array:
-    """Return the (2, d, 2, len(ALPHAS)) limits of new and of training rows, for T2 and Q."""
-    n, ols = data.rows.length, fit.ols
-    _, x, y = ols.split(data.unwhitened, np.arange(0, n, -(-n // MOST_ROWS)))
+def measured(monitor: Monitor, data: Dataset, fit: Fit, held: Held | None) -> Monitor:
+    """Return the monitor with limits from the rows themselves."""
+    n, ols = data.sample.length, fit.ols
+    _, x, y = ols.split(data.sample, np.arange(0, n, -(-n // MOST_ROWS)))
     own = held_out = _statistics(fit, x, slice(None))
-    if n < AMPLE_ROWS * x.shape[1] and n <= MOST_ROWS:
+    if data.in_memory and n < AMPLE_ROWS * x.shape[1] and n <= MOST_ROWS:
         codes = data.groups and data.groups.codes
         if (n if codes is None else codes.max() + 1) < FEW_ROWS:
             folds = Folds.balanced(x, y, codes)
@@ -152,12 +164,15 @@ def held_out_limits(data: Dataset, fit: Fit, held: Held | None) -> Array:
                 ]
             parts.append(found[..., test])
         # Z was fitted to every row, so those held out lie nearer to it than new ones will.
-        held_out = np.concatenate(parts, axis=2) * (2 * n - ols.df_total) / ols.df_total
+        held_out = np.concatenate(parts, axis=2)[..., np.argsort(folds.test_rows)]
+        held_out *= (2 * n - ols.df_total) / ols.df_total
+        monitor = replace(monitor, shares=np.moveaxis(ratio(own, held_out) + (held_out == 0), 2, 0))
     # A gross outlier among the training rows would raise its own limit, but not one from the body.
-    of_training = np.minimum(_quantiles(own), _from_the_body(own))
-    limits = np.stack([_quantiles(held_out), of_training])
+    of_new = _quantiles(held_out)
+    limits = np.stack([of_new, np.minimum(of_new, _from_the_body(held_out))])
     rounding = np.array([0.0, 1e-18 * squares(x).mean()])
-    return np.asarray(np.maximum(limits * (1 + 1e-9), rounding[:, None]))  # no tie is flagged
+    limits = np.maximum(limits * (1 + 1e-9), rounding[:, None])  # no tie is flagged
+    return replace(monitor, limits=limits)
 
 
 def _refit(fit: Fit, x: Array, y: Array, held: Held | None) -> Fit:

@@ -66,8 +66,16 @@ class Line:
     @property
     def slope_pvalue(self) -> Array:
         """Of the t test that the slope is 1; NaN if it cannot be made."""
+        return self._pvalue_of_slope(1.0)
+
+    @property
+    def skill_pvalue(self) -> Array:
+        """Of the one-sided test that the observed values rise with the predicted ones."""
+        return np.where((self.slope > 0) & (self.n > 2), self._pvalue_of_slope(0.0) / 2, self.n > 2)
+
+    def _pvalue_of_slope(self, slope: float) -> Array:
         se = np.sqrt(ratio(self.rss, (self.n - 2) * self.spread).clip(0))
-        pvalue = t_pvalue(t_statistics(self.slope - 1, se), np.maximum(self.n - 2, 1))
+        pvalue = t_pvalue(t_statistics(self.slope - slope, se), np.maximum(self.n - 2, 1))
         return np.where((self.n > 2) & (self.spread > 0), pvalue, np.nan)
 
 
@@ -100,6 +108,9 @@ def recalibrated(
     variance = np.maximum((line.rss + (line.slope - slope) ** 2 * line.spread) / df, least)
     of_slope = ratio(variance * sloped, line.spread)
     terms = np.eye(r)[sloped, :, None] * coef * np.sqrt(of_slope)[:, None]
+    # The fixed terms' part of a prediction: its mean, and then its spread about that.
+    by_fixed = old.fixed_root @ old.y_on_fixed / old.fixed_root[0, 0]
+    off_centre = (line.predicted - by_fixed[0]) ** 2 + np.sum(by_fixed[1:] ** 2, axis=0)
     new = Uncertainty(
         kind="auto",
         centre=coef * slope[:, None],
@@ -107,7 +118,7 @@ def recalibrated(
         noise=before.noise * factor,
         df=df,
         pooled=False,
-        missed=variance / line.weight + of_slope * (line.predicted - old.y_on_fixed[0]) ** 2,
+        missed=variance / line.weight + of_slope * off_centre,
     )
     bias = line.predicted - line.observed
     said = (

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # which loads scipy.special on first use
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.distributions import ScaledF, hotelling_lawley
@@ -177,25 +176,33 @@ class Separate(Dependence):
 
 @dataclass(frozen=True)
 class Lags(Dependence):
-    """Sliding windows of some ``length``, which give Bartlett's kernel; the model is AR(1)."""
+    """Sliding windows of some ``length``, which give Bartlett's kernel; the model is AR(1).
+
+    ``places`` has each row's time and its series. No window reaches from one series to another.
+    """
 
     length: int
+    places: tuple[Index, Index]
 
     def correlate(self, a: Array) -> Array:
         """Return C a."""
         from scipy.signal import lfilter
 
-        forward, back = (lfilter([1], [1, -self.rho], each, axis=0) for each in (a, a[::-1]))
-        return np.asarray(forward + back[::-1] - a)
+        laid = self._laid_out(a)
+        forward, back = (lfilter([1], [1, -self.rho], each, axis=0) for each in (laid, laid[::-1]))
+        return np.asarray((forward + back[::-1] - laid)[self.places])
 
     def decorrelate(self, a: Array) -> Array:
         """Take from each row a share of the one before (Prais and Winsten)."""
-        return np.vstack([a[:1] * np.sqrt(1 - self.rho**2), a[1:] - self.rho * a[:-1]])
+        laid = self._laid_out(a)
+        parts = laid[:1] * np.sqrt(1 - self.rho**2), laid[1:] - self.rho * laid[:-1]
+        return np.asarray(np.concatenate(parts)[self.places])
 
     def expected(self, a: Array) -> Array:
         """Return the mean of the estimate for each column of a."""
-        bands = enumerate(self._bands)
-        return np.asarray(self.weights[0] * sum(b @ (a[k:] * a[: len(b)]) for k, b in bands))
+        laid, bands = self._laid_out(a), enumerate(self._bands)
+        products = (np.tensordot(b, laid[k:] * laid[: len(b)], axes=2) for k, b in bands)
+        return np.asarray(self.weights[0] * sum(products))
 
     @property
     def overlap(self) -> float:
@@ -209,17 +216,27 @@ class Lags(Dependence):
 
     def window_sums(self, x: Array) -> Array:
         """Total over each run of rows, those that hang over the ends included."""
-        totals = np.cumsum(np.pad(x, [(self.length, self.length - 1)] + [(0, 0)] * (x.ndim - 1)), 0)
-        return np.asarray((totals[self.length :] - totals[: -self.length]) / np.sqrt(self.length))
+        padding = [(self.length, self.length - 1)] + [(0, 0)] * x.ndim
+        totals = np.cumsum(np.pad(self._laid_out(x), padding), axis=0)
+        sums = (totals[self.length :] - totals[: -self.length]) / np.sqrt(self.length)
+        return np.asarray(sums.reshape(-1, *x.shape[1:]))
+
+    def _laid_out(self, a: Array) -> Array:
+        """Return (n, ...) values as (time, series, ...), with 0 after the end of a series."""
+        shape = *(int(each.max()) + 1 for each in self.places), *a.shape[1:]
+        refuse_if_huge("the series side by side", shape, 'use cov_type="cluster"')
+        laid = np.zeros(shape)
+        laid[self.places] = a
+        return laid
 
     @lazy
     def _bands(self) -> list[Array]:
         """The residuals' covariances at each lag, times the kernel on both sides."""
-        u, w, n = self.u, self.absorbed, len(self.u)
+        u, w = self._laid_out(self.u), self._laid_out(self.absorbed)
         return [
-            (self.rho**k - np.vecdot(u[k:], w[: n - k]) - np.vecdot(w[k:], u[: n - k]))
+            (self.rho**k - np.vecdot(u[k:], w[: len(u) - k]) - np.vecdot(w[k:], u[: len(u) - k]))
             * (2 * (1 - k / self.length) if k else 1.0)
-            for k in range(min(self.length, n))
+            for k in range(min(self.length, len(u)))
         ]
 
 
@@ -289,11 +306,17 @@ class Sandwich:
             weights = np.full(n, factor if keywords.get("use_correction", True) else 1.0)
             return cls(resid, Clusters(u, weights, codes, min(rho, MAX_CORRELATION)))
         if kind == "HAC":
-            if removed is None:
-                rho = float(estimate_ar1(rows, np.minimum(np.arange(n), 1), 0.0)[1].values[0])
-            length = 1 + keywords.get("maxlags", _usual_lags(n, removed or rho))
-            weights = np.full(n, n / (n - d) if keywords.get("use_correction") else 1.0)
-            return cls(resid, Lags(u, weights, np.arange(n) // length, rho, length))
+            panel = data.groups is not None and data.groups.origin in ("given", "series")
+            series = data.groups.codes if data.groups and panel else np.zeros(n, np.intp)
+            order, time, previous = np.argsort(series, kind="stable"), 0 * series, 0 * series
+            time[order] = np.arange(n) - np.searchsorted(series[order], series[order])
+            previous[order] = np.roll(order, 1)
+            if removed is None and time.any():
+                rho = float(estimate_ar1(rows, np.minimum(time, 1), 0.0, previous)[1].values[0])
+            length = 1 + keywords.get("maxlags", min(_usual_lags(n, removed or rho), time.max()))
+            weights = np.full(n, n / (n - d) if keywords.get("use_correction", panel) else 1.0)
+            codes = np.unique(series * n + time // length, return_inverse=True)[1]
+            return cls(resid, Lags(u, weights, codes, rho, int(length), (time, series)))
         left = 1 - squares(u)
         inflation = ratio(left > UNSEEN, left)
         weights = {"HC0": 1.0, "HC1": n / (n - d), "HC2": inflation, "HC3": inflation**2}[kind]
@@ -350,7 +373,7 @@ class Sandwich:
         null = ScaledF(size * precision.factor, r * worth, df)
         return float(ratio(size * np.sum(effects**2), total)), null
 
-    def score_pvalue(self, a: Array, resid: Array) -> float:
+    def score_test(self, a: Array, resid: Array) -> tuple[float, ScaledF]:
         """Test |a'e|^2, where a has been left out of the regression and may have any rank."""
         # Over many columns, the small bias of a tapered window would add up to a large one.
         total, expected = 0.0, 0.0
@@ -363,7 +386,8 @@ class Sandwich:
         excess = np.sum((a.T @ resid) ** 2) - factor * total
         z = ratio(excess, factor * np.sqrt(2 * max(apart, 0.0)))
         skew = ratio(np.sum(covariance**2) ** 3, np.sum(covariance @ covariance * covariance) ** 2)
-        return float(scipy.special.chdtrc(skew, max(skew + z * np.sqrt(2 * skew), 0.0)))
+        df = float(skew) or 1.0
+        return max(df + float(z) * np.sqrt(2 * df), 0.0), ScaledF(df, df, np.inf)
 
     def _moments(self, a: Array, resid: Array) -> tuple[float, float, float]:
         """Estimate tr V; and, from products across blocks alone, its square and tr V^2."""

@@ -27,6 +27,7 @@ from sigmodels.options import ROBUST, Options
 from sigmodels.path.paths import Fit, Projected, Rule
 
 LEAST_CLUSTERS = 10  # with fewer labelled folds, their rows are taken as equally correlated
+FEW_REPEATS = 1.5  # a design effect, under which a named covariance may overlook repeated rows
 
 
 class Verdict(NamedTuple):
@@ -73,6 +74,8 @@ class Method(Rule):
         Gives the log likelihood and the number of parameters.
     most_directions : callable
         Gives how many can be tested.
+    monitored : callable
+        Gives the fit in whose components T2 and Q are measured.
     se_ratio : callable
         Gives least squares' standard errors over its own, where theory has them.
     """
@@ -93,6 +96,7 @@ class Method(Rule):
     sparse: bool = False
     likelihood: Callable[[Fit, Sensitivity, float], tuple[Array, Array]] = normal_likelihood
     most_directions: Callable[[LeastSquares], int] = lambda ols: ols.rank
+    monitored: Callable[["FitSequence", Fit], Fit] = lambda fits, fit: fit
     se_ratio: Callable[[Fit], Array | None] = lambda fit: None
 
 
@@ -209,7 +213,7 @@ class FitSequence:
     def _retested(self, options: Options) -> Self:
         other = copy(self)
         other.data, other._verdicts = self.data.with_options(options), {}
-        for stale in ("robust", "linear_model", "mixed_model", "before_tuning"):
+        for stale in ("robust", "linear_model", "mixed_model", "before_tuning", "_of_units"):
             vars(other).pop(stale, None)
         return other
 
@@ -249,7 +253,7 @@ class FitSequence:
     @lazy
     def _of_units(self) -> "FitSequence":
         assert self.units is not None
-        return self._fitted_to(self.units)
+        return self._fitted_to(self.units.with_options(self.data.options))
 
     def _fitted_to(self, data: Dataset) -> "FitSequence":
         return FitSequence(data, self._settled, self.noise)
@@ -261,14 +265,26 @@ class FitSequence:
 
     @lazy
     def robust(self) -> str | None:
-        """The robust ``cov_type`` in force, if any. Groups call for one, but replicates do not."""
+        """The robust ``cov_type`` in force, if any. For replicates it is their means'."""
         kind, groups, units = self.data.options.cov_type, self.data.groups, self.units
-        if isinstance(self.data, Units) or kind != "auto" or groups is None:
-            return kind if kind in ROBUST and not isinstance(self.data, Units) else None
-        if groups.origin == "given":
-            return None if units is not None and units.replicates else "cluster"
+        if kind == "cluster":
+            return None if groups is None else kind
+        if self.tests_means:
+            return None
+        if kind != "auto":
+            return kind if kind in ROBUST else None
         many = units is not None and not units.replicates and units.n_groups >= LEAST_CLUSTERS
-        return "cluster" if many and groups.origin == "fold" else None
+        if groups and not groups.replicates and (groups.origin == "given" or many):
+            return "cluster"
+        return "HC3" if self.data.has_sampling_weights else None
+
+    @property
+    def tests_means(self) -> bool:
+        """Whether the rows are replicates, too many for any ``cov_type`` to take as they are."""
+        groups, units = self.data.groups, self.units
+        if groups is None or units is None or not units.replicates:
+            return False
+        return groups.origin != "found" or units.design_effect >= FEW_REPEATS
 
     @lazy
     def linear_model(self) -> LinearModel:

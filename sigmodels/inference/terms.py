@@ -116,7 +116,11 @@ def _of_all_predictors(fits: FitSequence, view: int | None) -> Test:
         return full.tests(np.eye(d, ols.rank, ols.rank - d), [view])[0]
 
     found = signal_left(fits, fits.at(0), f_test, view)
-    return found if isinstance(found, Test) else Test(found.df, np.inf, found.tau, found.pvalue)
+    return (
+        found
+        if isinstance(found, Test)
+        else Test(found.df, np.inf, found.tau / found.df, found.pvalue)
+    )
 
 
 def _either(one: Test, other: Test) -> Test:

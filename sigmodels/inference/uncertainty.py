@@ -124,6 +124,10 @@ class Uncertainty:
         slopes = self.covariance.variances(centred / equation.x_scale)
         return slopes + np.outer(squares(equation.fixed_scores(z)), self.noise) + self.missed
 
+    def mean_df(self, equation: Equation, z: Array, centred: Array) -> Array:
+        """Return their degrees of freedom, which are the same for every row."""
+        return self.df
+
     def contrast_root(self, equation: Equation, contrasts: Array) -> Array:
         """Return F such that F F' is the covariance of (c, r, f + p) contrasts."""
         z, x = np.split(contrasts, [len(equation.fixed_root)], axis=2)
@@ -160,6 +164,9 @@ class Estimates:
         Terms whose cross-products are their covariance.
     factors, dfs : (k,) arrays
         Each one's t statistic is distributed as sqrt(factor) times t on these degrees of freedom.
+    axes : (k, k) array, optional
+        For predicted means. It takes a row to independent parts of its variance, and the factors
+        and degrees of freedom are then of those parts.
     precision : callable, optional
         Gives the like for any (q, k) contrasts. A saved model takes the least degrees of
         freedom and the greatest factor among the parameters in them.
@@ -170,6 +177,7 @@ class Estimates:
     root: Array
     factors: Array
     dfs: Array
+    axes: Array | None = None
     precision: Callable[[Array], Precision] | None = None
 
     @classmethod
@@ -190,7 +198,25 @@ class Estimates:
         a = sandwich.dependence.u @ duals
         factors, dfs = sandwich.corrections(a)
         centre[:, factors > MOST_CORRECTION] = np.nan
-        return cls(kind, centre, sandwich.root(a, sandwich.resid), factors, dfs, precision)
+        return cls(kind, centre, sandwich.root(a, sandwich.resid), factors, dfs, None, precision)
+
+    @classmethod
+    def for_means(cls, kind: str, model: LinearModel) -> "Estimates":
+        """Take a regression's uncertainty along axes that part a few rows' effects from the rest.
+
+        A row then loses degrees of freedom to a small level only if it is of that level.
+        """
+        if (sandwich := model.sandwich) is None:
+            return cls.of(kind, model, np.ones(model.duals.shape[1], bool))
+        u = (dependence := sandwich.dependence).u
+        leverage = dependence.block_sums(squares(u))[dependence.codes]
+        turn = np.linalg.eigh((u.T * leverage) @ u)[1]
+        factors, dfs = sandwich.corrections(a := u @ turn)
+        root = sandwich.root(a, sandwich.resid) * np.sqrt(np.minimum(factors, MOST_CORRECTION))
+        axes, spare = turn.T @ model.duals, model.duals.shape[1] - len(dfs)
+        parts = np.pad(factors, (0, spare)), np.pad(dfs, (0, spare), mode="edge")
+        centre = model.effects.T @ model.duals
+        return cls(kind, centre, root @ axes, *parts, np.pad(axes, [(0, spare), (0, 0)]))
 
     @classmethod
     def none(cls, kind: str, r: int) -> "Estimates":
@@ -219,7 +245,7 @@ class Estimates:
 
     @property
     def df(self) -> Array:
-        """(r,) degrees of freedom for a predicted mean: the least of any parameter."""
+        """(r,) degrees of freedom that no predicted mean has fewer than."""
         return np.full(len(self.centre), self.dfs.min())
 
     @property
@@ -259,6 +285,15 @@ class Estimates:
         own, slopes = np.split(self.root, [z.shape[1]], axis=2)
         terms = slopes @ centred.T + (own + slopes @ equation.x_on_fixed.T) @ z.T
         return np.asarray(np.sum(terms**2, axis=0).T)
+
+    def mean_df(self, equation: Equation, z: Array, centred: Array) -> Array:
+        """Return their degrees of freedom, as if the estimates of their parts erred together."""
+        if self.axes is None:
+            return np.asarray(self.df)
+        own, slopes = np.split(self.axes, [z.shape[1]], axis=1)
+        parts = (centred @ slopes.T + z @ (own + slopes @ equation.x_on_fixed.T).T) ** 2
+        df = ratio(parts.sum(axis=1), parts @ self.dfs**-0.5) ** 2
+        return np.asarray(np.maximum(df, self.dfs.min())[:, None])
 
     def contrast_root(self, equation: Equation, contrasts: Array) -> Array:
         """Return F such that F F' is the covariance of (c, r, f + p) contrasts."""

@@ -83,7 +83,9 @@ class Columns:
             before, after = np.split(self.pieces[cut], [inside], axis=1)
             pieces = [*self.pieces[:cut], before, after, *self.pieces[cut + 1 :]]
             return replace(self, pieces=pieces).split(width)
-        return replace(self, pieces=self.pieces[:cut]), replace(self, pieces=self.pieces[cut:])
+        none = [np.empty((len(self.pieces[0]), 0))]
+        left, right = self.pieces[:cut] or none, self.pieces[cut:] or none
+        return replace(self, pieces=left), replace(self, pieces=right)
 
     def thinned(self, most: int) -> "Columns":
         """Return every so many of each piece's columns, which leaves under twice ``most``."""

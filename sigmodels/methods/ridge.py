@@ -14,6 +14,7 @@ from sigmodels.inference.ridge import shrinkage
 from sigmodels.inference.sensitivity import Sensitivity
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.arrays import Array, ratio, squares
+from sigmodels.methods.pcr import PCR
 from sigmodels.methods.significance import SR
 from sigmodels.path.kernel import Eigenbasis, Regressor
 from sigmodels.path.paths import Directions, Fit, Mixing, Path, Source
@@ -66,6 +67,7 @@ def ridge_with(penalty: float | None) -> Method:
         shrinks=True,
         selectors={**SR.selectors, "all": lambda fits, options: int(options.max_ncomp != 0)},
         default_selector="all",
+        monitored=_axes_kept,
         most_directions=lambda ols: min(ols.rank, 1),
         scaling_margin=0.0 if penalty is None else np.inf,  # a given penalty is in X's own units
     )
@@ -76,6 +78,15 @@ def _coefficients(penalties: Array, fit: Regressor) -> Iterator[Array]:
     """Yield (A + penalty I)^-1 X'y in the eigenbasis. The folds keep the whole fit's penalties."""
     s, z = fit.equations.eigenbasis.s, fit.equations.eigenbasis.z
     yield ratio(shrinkage(s, penalties) * z, s[:, None])
+
+
+def _axes_kept(fits: FitSequence, fit: Fit) -> Fit:
+    """Return as many principal components as the fit has degrees of freedom.
+
+    Off its one direction lies nearly all the variance of X, beside which no fault would show.
+    """
+    count = max(round(fits.sensitivity(fit).df_model.max()), 1)
+    return Fit.first(fits.ols, PCR["variance"], None).at(count) if fit.count else fit
 
 
 def _sensitivity(penalties: Array, fit: Fit) -> Sensitivity:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sigmodels.inference.assumptions import BLUNDERS
 from sigmodels.inference.cov_types import OF_SHRUNK
 from sigmodels.options import ROBUST
 from sigmodels.reports.text import TextTable
+from sigmodels.results.classes import ClassMembers
 from sigmodels.results.findings import Findings
 from sigmodels.results.members import Members
 from sigmodels.results.validation import Validated
@@ -46,7 +48,12 @@ _DEPARTURES = {
         "Firth's is given, and the sizes of the coefficients mean little."
     ),
     "outlier": "The error of {row} is {size:.1f} sds. Check it, or leave it out with subset=.",
+    **BLUNDERS,
 }
+_UNVALIDATED = (
+    "The class {} could not be validated: all its rows were held out together, and so count as "
+    "errors below. The model does predict it, but how well is not known."
+)
 _FAMILIES = {
     "binomial": "binomial, with the logit link",
     "poisson": "Poisson, with the log link",
@@ -189,7 +196,7 @@ def validation_header(
     """Say what was tested on what."""
     settings, used = result.settings, rows - skipped
     scans = f"; the tests count them as {samples:.0f} samples"
-    lost = f", {skipped} dropped for missing values" * bool(skipped)
+    lost = f", {skipped} with no reference value or no prediction" * bool(skipped)
     count = counted(result.ncomp, "direction")
     lines = [
         ["Model", f"{settings['title']}; {count}, from {result.nobs} rows"],
@@ -213,24 +220,50 @@ def validation_notes(validated: Validated) -> Iterator[str]:
     if (share := validated.table.flagged.max()) > max(0.25, 5 * validated.limit):
         yield (
             f"{share:.0%} of these rows are flagged, so they are unlike those of the calibration. "
-            "See contributions() for where; recalibrate() can mend only a bias or a slope."
+            "See contributions() for where."
+        )
+    if len(rows := validated.unpredicted):
+        yield f"No prediction can be made for {_rows_listed(rows)}, and each counts as flagged."
+    if len(rows := validated.outliers):
+        yield (
+            f"The errors of {_rows_listed(rows)} are far larger than the others', and sway every "
+            "figure here. Check those reference values."
+        )
+    found = validated.pvalues_without_outliers
+    if (useless := found.skill > validated.alpha).any():
+        yield (
+            f"The model shows no skill for {listed(found.index[useless])}: its predictions do not "
+            "follow the observed values, and no correction can mend that."
         )
     advice = {
         "bias": "The bias of {} is significant. recalibrate() corrects it.",
         "slope": 'The slope of {} differs from 1. recalibrate(kind="slope") corrects it.',
-        "sep": "The SEP of {} is more than the calibration expects. Look for outliers, or add rows "
-        "like these to the calibration.",
+        "sep": "The SEP of {} is more than the calibration expects. Add rows like these to the "
+        "calibration.",
     }
     for name, pvalues in validated.pvalues.items():
-        if (found := pvalues < validated.alpha).any():
-            yield advice[str(name)].format(listed(pvalues.index[found]))
+        pvalues = np.maximum(pvalues, found.get(name, float(len(rows) > 0)))
+        if (significant := (pvalues < validated.alpha) & ~useless).any():
+            yield advice[str(name)].format(listed(pvalues.index[significant]))
     if validated.table.n.min() < 20:
         yield "ISO 12099 asks for at least 20 samples; with fewer, these figures are rough."
 
 
-def checks(findings: Findings, most: int | None) -> list[TextTable]:
+def _rows_listed(rows: pd.Index) -> str:
+    return f"row{'s' * (len(rows) > 1)} {listed(rows, 10)}"
+
+
+def checks(result: Members, findings: Findings, most: int | None) -> list[TextTable]:
     """Report each departure from the assumptions, with what to do about it."""
-    rows = [[str(d["response"]), _DEPARTURES[d["kind"]].format(**d)] for d in findings.departures]
+    rows = [
+        [
+            "Data" if d["kind"] in BLUNDERS else str(d["response"]),
+            _DEPARTURES[d["kind"]].format(**d),
+        ]
+        for d in findings.departures
+    ]
+    if isinstance(result, ClassMembers) and len(classes := result.cv.unvalidated):
+        rows.insert(0, [result.observed_name, _UNVALIDATED.format(listed(classes))])
     return [TextTable("Check before use", None, rows[:most])] if rows else []
 
 

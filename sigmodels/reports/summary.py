@@ -41,7 +41,7 @@ def summarise(
     repeats = len(result.model.term_columns) == 1 and len(rows[1])
     tables = [
         prose.header(result, title),
-        *prose.checks(findings, None if everything else MOST_RESPONSES),
+        *prose.checks(result, findings, None if everything else MOST_RESPONSES),
         *_directions(result, everything, write),
         *_fit(result, None if everything else 5 * MOST_RESPONSES, write),
         *_error_model(result, write),

@@ -25,6 +25,12 @@ class Validation(Validated):
         more than the calibration expects.
     observed, predicted, flagged : DataFrames
         For each row and response.
+    outliers, unpredicted : Index
+        The rows whose reference values lie far off the others' line; and those with no prediction,
+        which count as flagged.
+    pvalues_without_outliers : DataFrame
+        Of the tests of ``bias`` and ``slope`` on the other rows, and of any ``skill`` at all. The
+        summary's advice goes by these too.
     skipped : int
         The rows that lack every reference value, or a predictor.
     samples : float

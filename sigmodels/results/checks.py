@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sigmodels.inference import assumptions
-from sigmodels.inference.assumptions import Departure
 from sigmodels.inference.model import Model
 from sigmodels.linalg.arrays import EXACT_FIT, squares
 from sigmodels.options import ROBUST
@@ -35,13 +33,5 @@ def departures(model: Model, rows: Observations, correlated: bool) -> Iterator[d
         if model.cov_type not in ROBUST:
             found += assumptions.unequal_variance(e, rows.fitted[:, j], fixed)
         for each in found:
-            yield {"response": j, "kind": each.kind, "size": each.size, "row": _named(each, rows)}
-
-
-def _named(departure: Departure, rows: Observations) -> str:
-    if departure.kind != "outlier":
-        return ""
-    if pd.api.types.is_integer_dtype(rows.index):
-        return f"row {rows.index[departure.row]}"
-    # A label of text could be a person's name, which a saved model should not hold.
-    return f"the row at position {rows.positions[departure.row]}"
+            row = rows.named(each.row) if each.kind == "outlier" else ""
+            yield {"response": j, "kind": each.kind, "size": each.size, "row": row}

@@ -8,7 +8,7 @@ import pandas as pd
 from sigmodels.data.sources import is_dask
 from sigmodels.formula.design import variables_in
 from sigmodels.inference.calibration import Logit
-from sigmodels.inference.discriminant import Classes, Discriminant, confusion_and_brier
+from sigmodels.inference.discriminant import Classes, Discriminant, confusion_and_brier, likeliest
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.results.members import Members
 from sigmodels.results.statistics import CrossValidated
@@ -189,7 +189,7 @@ class ClassMembers(Members):
 
     def _named(self, chances: Array, index: pd.Index) -> pd.Series:
         """Label the greatest of each row."""
-        codes = np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
+        codes = np.where(np.isnan(chances[:, 0]), -1, likeliest(chances))
         return (
             pd.Series(self.classes).reindex(codes).set_axis(index.copy()).rename(self.observed_name)
         )
@@ -218,6 +218,11 @@ class ClassesCrossValidated(CrossValidated):
     def kept_log_loss(self) -> float:
         """The mean of -log(probability of the true class), over ``probabilities``."""
         return float(self._result._classes.kept_log_loss)
+
+    @property
+    def unvalidated(self) -> pd.Index:
+        """The classes that some fold held out whole, so that it could not predict them."""
+        return self._result.classes[self._result._classes.unseen > 0]
 
     @property
     def accuracy(self) -> float:
@@ -263,7 +268,11 @@ class ClassesValidated:
         self.skipped = int(np.sum(~known))
         self.confusion, flagged = confusion_frame(counts, result.classes), np.nan
         if self._whole is not None:
-            flagged = result.diagnostics(self._whole, limit).flagged.to_numpy()[known].mean()
+            flagged = (
+                result.diagnostics(self._whole, limit)
+                .flagged[self.observed.notna().to_numpy()]
+                .mean()
+            )
         figures = {
             "n": known.sum(),
             "accuracy": counts.trace() / counts.sum(),

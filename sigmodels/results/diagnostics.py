@@ -181,12 +181,14 @@ class Diagnostics(View):
     def diagnostics(self, new: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return each row's leverage, Hotelling's T2 and Q, with limits for the last two.
 
-        A row is ``flagged`` if it exceeds either. The limits come from held-out training rows.
+        A row is ``flagged`` if it exceeds either, or has neither. The limits come from held-out
+        training rows. For ``ridge``, both are of the principal components that it keeps.
 
         Parameters
         ----------
         new : DataFrame or dict, optional
-            By default the training rows, which have limits of their own.
+            By default the training rows. Each of those has limits of its own, which it exceeds if
+            it stands out when it is held out.
         alpha : float
             The share of ordinary rows that should exceed each limit.
 
@@ -202,16 +204,25 @@ class Diagnostics(View):
         model, training = self._model, new is None
         new = None if training else self._new_rows(new)
         scores, q, index = self._project(new)
+        monitor, limits = model.monitor, model.monitor.at(alpha, training)
         if training:
-            leverage = self._rows.leverage
+            leverage, limits = self._rows.leverage, limits * self._rows.shares
+            scores, q = self._rows.monitored
         else:
-            leverage = model.latent.leverage(scores.swapaxes(0, 1)).T
+            leverage = model.latent.leverage(scores.swapaxes(0, 1)).T + 0 * q
             leverage += squares(fixed_scores(new.x, model.equation))[:, None]
-        t2 = squares(scores.swapaxes(0, 1) @ model.monitor.whitener).T + 0 * q
-        t2_limit, q_limit = model.monitor.at(alpha, training).T[:, None] + np.zeros_like(q)
-        columns = {"leverage": leverage + 0 * q, "t2": t2, "t2_limit": t2_limit}
-        columns |= {"q": q, "q_limit": q_limit, "flagged": (t2 > t2_limit) | (q > q_limit)}
-        frame = self._frame(np.stack(list(columns.values()), axis=2), index, list(columns))
+            if monitor.space.rotations is not model.latent.rotations:
+                scores, q = project(new.x, model.equation, monitor.space)
+        found = monitor.statistics(scores, q)
+        columns: dict[str, Any] = {
+            "leverage": leverage,
+            "t2": found[..., 0],
+            "t2_limit": limits[..., 0],
+        }
+        # A row that has no statistics, being flat or partly missing, is no ordinary one either.
+        columns |= {"q": q, "q_limit": limits[..., 1], "flagged": ~(found <= limits).all(axis=2)}
+        values = np.stack(np.broadcast_arrays(*columns.values()), axis=2)
+        frame = self._frame(values, index, list(columns))
         return frame.astype(dict.fromkeys(frame.columns[5::6], bool))
 
     @property
@@ -246,7 +257,7 @@ class Diagnostics(View):
         """
         if statistic not in ("t2", "q"):
             raise ValueError(f'statistic must be "t2" or "q", not {statistic!r}')
-        equation, latent = self._model.equation, self._model.latent
+        equation, latent = self._model.equation, self._model.monitor.space
         x, index, _ = self._new_rows(new)
 
         def shares(_: Array, centred: Array) -> Array:
@@ -256,7 +267,8 @@ class Diagnostics(View):
             white = self._model.monitor.whitener.mT @ latent.rotations
             return np.asarray((scaled @ white.mT @ white * scaled).swapaxes(0, 1))
 
-        return self._frame(equation.map(x, shares), index, self._predictors)
+        found, spaces = equation.map(x, shares), len(self._model.latent.weights)
+        return self._frame(found.repeat(spaces // found.shape[1], axis=1), index, self._predictors)
 
     @property
     def _numbers(self) -> pd.Index:

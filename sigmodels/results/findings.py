@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sigmodels.data.memory import InMemory
 from sigmodels.formula.terms import Term, terms_of
+from sigmodels.inference.assumptions import BLUNDERS
 from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.linear_model import Test
 from sigmodels.inference.model import Model
@@ -198,7 +200,7 @@ class Tests(View):
         found = [
             {**each, "response": self._about.design.y_labels[each["response"]]}
             for each in self._departures
-            if each["response"] in self._shown
+            if each["response"] in self._shown or each["kind"] in BLUNDERS
         ]
         return Findings(self.anova(names), self.significant_sets(alpha) if sets else None, found)
 
@@ -249,7 +251,10 @@ class Tests(View):
         if "departures" not in known:
             normal = self._model.settings["family"] == "gaussian"
             correlated = self._about.weighting.kind in ("ar1", "matrix")
-            found = list(departures(self._model, rows, correlated)) if rows and normal else []
+            # A blunder would be blamed on something else by every other check.
+            found = list(self._about.blunders) if isinstance(self._about, InMemory) else []
+            if rows and normal and not found:
+                found += departures(self._model, rows, correlated)
             if isinstance(self._model, GeneralizedModel) and self._model.separated:
                 found.append({"response": 0, "kind": "separation", "size": 0.0, "row": ""})
             known["departures"] = found

@@ -8,7 +8,7 @@ import pandas as pd
 from sigmodels.data.memory import InMemory
 from sigmodels.data.series import following
 from sigmodels.formula.design import columns_in
-from sigmodels.inference.forecast import Last, carried
+from sigmodels.inference.forecast import Last, at_horizons, carried, excess_by_horizon
 from sigmodels.linalg.arrays import Array, Index, ratio
 from sigmodels.linalg.rows import Columns
 from sigmodels.results.prediction import Prediction, Predictions
@@ -48,7 +48,7 @@ class Forecasts(Predictions):
         >>> quarters = macrodata.load_pandas().data
         >>> res = sg.sr("unemp ~ infl + tbilrate", quarters[:200], sigma="ar1")
         >>> res.forecast(quarters[200:]).se_obs.round(1).tolist()
-        [0.3, 0.4, 0.5]
+        [0.3, 0.5, 0.7]
         """
         rows, weighting = self._following(new), self._about.weighting
         table, history = rows.table, self._history
@@ -56,18 +56,20 @@ class Forecasts(Predictions):
         if weighting.kind != "ar1":
             return self.get_prediction(rows, weights)
         precisions = weighting.of_new_rows(table, weights)[:, None]
-        mean, of_mean, variance = self._moments(rows.x)
+        mean, of_mean, variance, df = self._moments(rows.x)
+        mean = mean + self._offset(rows)
         filling = self._filling_variances(table)
         resid = self._observed(table) - mean if one_step else np.nan * mean
         own = resid * np.sqrt(precisions), (variance + filling) * precisions
         last = _last_known(history, self._series(table, groups, history["labels"]), *own)
         rho = weighting.estimates[0], weighting.standard_errors[0]
         error, left, share = carried(last, *rho, history["likeness"], variance * precisions)
-        left = ratio(left, precisions)
+        left, share = ratio(left, precisions), share * at_horizons(history["excess"], last.steps)
         with np.errstate(divide="ignore"):
             noise = self._model.observations.noise * share / precisions
         errors = np.sqrt([left * ratio(of_mean, variance) + filling, left + noise + filling])
-        return Prediction(self, rows.labels, mean + ratio(error, np.sqrt(precisions)), *errors)
+        mean = mean + ratio(error, np.sqrt(precisions))
+        return Prediction(self, rows.labels, mean, errors[0], errors[1], df)
 
     def _following(self, new: Any) -> NewRows:
         if (history := self._history) is None or self._model.settings["recalibrated"]:
@@ -110,6 +112,7 @@ class Forecasts(Predictions):
                 "resid": none,
                 "variance": none,
                 "likeness": np.zeros(r),
+                "excess": np.ones((1, r)),
             }
         x, about = self._live_rows.x, self._model.observations
         later = np.flatnonzero(series.steps == 1)
@@ -121,13 +124,15 @@ class Forecasts(Predictions):
             for each in points
         )
         spread = np.sum(now + before, axis=0)  # and 4 var((a + b) / 2) is that and 2 cov(a, b)
-        precisions = data.precisions[series.last, None]
-        resid = (self._rows.observed - self._rows.fitted)[series.last]
+        precisions = data.precisions[:, None]
+        resid = (self._rows.observed - self._rows.fitted) * np.sqrt(precisions)
+        rho = data.weighting.estimates[0]
         return {
             "labels": list(map(name_of, series.labels)),
             "since": series.since * 1.0,
-            "resid": resid * np.sqrt(precisions),
-            "variance": last * precisions,
+            "resid": resid[series.last],
+            "variance": last * precisions[series.last],
+            "excess": excess_by_horizon(resid, series.previous, series.steps, rho),
             "likeness": ratio(4 * between.sum(axis=0) - spread, spread),
         }
 

@@ -5,14 +5,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.generalized.families import FAMILIES, Outcomes
 from sigmodels.linalg.arrays import Array
 from sigmodels.options import check_choice
 from sigmodels.results.members import Members
 from sigmodels.results.prediction import Prediction
 from sigmodels.results.view import NewRows, Unavailable, View
-from sigmodels.tables.table import Table
 
 
 class GeneralizedMembers(Members):
@@ -99,17 +97,10 @@ class GeneralizedMembers(Members):
         return np.asarray(self._rows.whitened_resid / np.sqrt(left))
 
     def _prediction(self, rows: NewRows, precisions: Array, moments: Array) -> Prediction:
-        linear, of_mean, variance = moments
+        linear, of_mean, variance, df = moments
         family = FAMILIES[self._model.settings["family"]]
-        parts = linear + self._offset(rows), np.sqrt(of_mean), variance, precisions[:, None]
+        parts = linear + self._offset(rows), np.sqrt(of_mean), variance, precisions[:, None], df
         return LinkPrediction(self, rows.labels, family, *parts)
-
-    def _offset(self, rows: NewRows) -> Array | float:
-        design = self._about.design
-        if not design.offsets:
-            return 0.0
-        table: Table | None = rows.table
-        return (self._live_rows.offset if table is None else design.offset(table))[:, None]
 
 
 class LinkPrediction(Prediction):
@@ -124,17 +115,18 @@ class LinkPrediction(Prediction):
         se: Array,
         variance: Array,
         weights: Array,
+        df: Array,
     ) -> None:
         self._family, self._eta, self._se, self._weights = family, eta, se, weights
         slope = family.variance(mean := family.mean(eta))
         with np.errstate(divide="ignore", over="ignore"):
             noise = view._model.observations.noise * slope / weights
             se_obs = np.sqrt(noise + slope**2 * np.expm1(np.minimum(variance, 4.0)))
-        super().__init__(view, index, mean, slope * se, se_obs)
+        super().__init__(view, index, mean, slope * se, se_obs, df)
         self._se_mean = slope * se
 
     def _table(self, alpha: float) -> Array:
-        family, half = self._family, t_quantile(alpha, self._view._model.means.df) * self._se
+        family, half = self._family, self._quantile(alpha) * self._se
         levels = np.array([[alpha / 2], [1 - alpha / 2]])
         moments = (each[:, 0] for each in (self._mean, self._se_obs**2, self._weights))
         with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ import patsy
 from sigmodels.formula.blocks import Plain
 from sigmodels.formula.design import Design, refuse_reach
 from sigmodels.formula.variable import Observed, Variable
+from sigmodels.inference.groups import Units
 from sigmodels.inference.sandwich import Lags
-from sigmodels.linalg.arrays import refuse_if_huge
+from sigmodels.linalg.arrays import Index, refuse_if_huge
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Independent
 from sigmodels.options import ROBUST
@@ -29,39 +31,50 @@ class Ordinary(View):
 
         Pass this, and not the restricted fit, to any tool that assumes least squares, such as
         ``anova_lm`` or ``acorr_breusch_godfrey``. Its p-values lack our small-sample corrections.
+        Replicates are given to it as their means, as they are to our own tests.
         """
         from statsmodels.regression.linear_model import GLS, OLS, WLS
 
         if len(self._shown) > 1:
             raise Unavailable(f"statsmodels fits one response; use res[{self._responses[0]!r}].ols")
         rows, design, whitener = self._live_rows, self._about.design, self._rows.whitener
-        n, names = len(rows.index), list(map(str, design.labels))
-        data = (
-            self._by_response(rows.observed, rows.index),
-            pd.DataFrame(self._exog, rows.index, names),
-        )
+        fits, kind, n = self._model.fits, self._model.cov_type, len(rows.index)
+        y = self._by_response(rows.observed - rows.offset[:, None], rows.index)
+        x = pd.DataFrame(self._exog, rows.index, list(map(str, design.labels)))
+        groups, weights = fits.data.groups, pd.Series(rows.precisions, rows.index)
+        keywords = dict(self._model.options.cov_kwds or {})
+        if groups is not None and isinstance(units := self._model.evidence.data, Units):
+            if units.replicates:
+                y, x, weights = _means(y, x, weights, groups.codes)
+            else:
+                kind = "cluster"
+        elif groups is not None and kind == "HAC" and groups.origin in ("given", "series"):
+            kind, order = "hac-panel", np.argsort(groups.codes, kind="stable")
+            y, x, weights = y.iloc[order], x.iloc[order], weights.iloc[order]
+            correction = keywords.get("use_correction", True) and "hac"
+            keywords |= {"groups": groups.codes[order], "use_correction": correction}
         if whitener is None:
-            model = OLS(*data)
+            model = OLS(y, x)
         elif isinstance(whitener, Independent):
-            model = WLS(*data, weights=rows.precisions)
+            model = WLS(y, x, weights=weights.to_numpy())
         else:
+            if not y.index.equals(rows.index):
+                raise Unavailable("statsmodels has no GLS for these groups; see params_unbiased")
             refuse_if_huge("statsmodels' covariance of the errors", (2, n, n), "use fewer rows")
             white = rows.whiten(np.eye(n))
-            model = GLS(*data, sigma=np.linalg.inv(white.T @ white))
+            model = GLS(y, x, sigma=np.linalg.inv(white.T @ white))
         model.formula = design.formula
-        model.data.model_spec = model.data.design_info = _as_patsy(design)  # its names by version
-        if (kind := self._model.cov_type) not in ROBUST:
-            return model.fit()
-        fits, keywords = self._model.fits, dict(self._model.options.cov_kwds or {})
-        if fits.data.groups is not None and kind == "cluster":
-            keywords["groups"] = fits.data.groups.codes
-        if kind == "HAC" and "maxlags" not in keywords and not fits.ols.wide:
-            sandwich = fits.linear_model.sandwich
-            assert sandwich is not None and isinstance(sandwich.dependence, Lags)
-            keywords["maxlags"] = sandwich.dependence.length - 1
-        return model.fit(
-            cov_type=kind, cov_kwds={"maxlags": None, **keywords} if kind == "HAC" else keywords
-        )
+        # statsmodels would drop the description from a pickle, and look for a frame to remake it.
+        model.data.__getstate__ = partial(_state_of, model.data)
+        model.data.model_spec = model.data.design_info = _DesignInfo(design)  # its names by version
+        if groups is not None and kind == "cluster":
+            keywords["groups"] = groups.codes
+        if kind in ("HAC", "hac-panel") and "maxlags" not in keywords:
+            sandwich = None if fits.ols.wide else self._model.evidence.linear_model.sandwich
+            lags = sandwich and sandwich.dependence
+            keywords["maxlags"] = lags.length - 1 if isinstance(lags, Lags) else None
+        robust = kind in (*ROBUST, "hac-panel")
+        return model.fit(cov_type=kind, cov_kwds=keywords) if robust else model.fit()
 
     @property
     def condition_number(self) -> float:
@@ -76,6 +89,31 @@ class Ordinary(View):
         return float(
             np.linalg.cond(np.vstack([np.hstack([root, root @ equation.x_on_fixed]), lower]))
         )
+
+
+def _state_of(data: Any) -> dict[str, Any]:
+    return dict(vars(data))
+
+
+def _means(
+    y: pd.Series, x: pd.DataFrame, weights: pd.Series, codes: Index
+) -> tuple[pd.Series, pd.DataFrame, pd.Series]:
+    """Return each group's weighted mean and mean weight, under the label of its first row."""
+    first, totals = np.unique(codes, return_index=True)[1], weights.groupby(codes).sum().to_numpy()
+    means = x.mul(weights.to_numpy(), axis=0).groupby(codes).sum().div(totals, axis=0)
+    index = y.index[first]
+    return y.iloc[first], means.set_axis(index), pd.Series(totals / np.bincount(codes), index)
+
+
+class _DesignInfo(patsy.DesignInfo):
+    """The columns as patsy would describe them. Unlike its own description, this pickles."""
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        super().__init__(list(map(str, design.labels)), *_as_patsy(design))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _DesignInfo, (self._design,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +135,8 @@ class _Factor:
         return values.reshape(len(values), -1)
 
 
-def _as_patsy(design: Design) -> patsy.DesignInfo:
-    """Describe the columns as patsy would, which is how statsmodels finds terms and predicts."""
+def _as_patsy(design: Design) -> tuple[Any, Any]:
+    """Describe the factors and terms as patsy would, for statsmodels to find them."""
     infos: dict[_Factor, Any] = {}
     codings: Any = OrderedDict(
         {patsy.INTERCEPT: [patsy.SubtermInfo([], {}, 1)]} if design.intercept else {}
@@ -130,4 +168,4 @@ def _as_patsy(design: Design) -> patsy.DesignInfo:
                 add([Variable(name)], [[None]])
         else:
             add(block.variables, block.codings)
-    return patsy.DesignInfo(list(map(str, design.labels)), infos, codings)
+    return infos, codings

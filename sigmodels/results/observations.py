@@ -14,7 +14,7 @@ from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Columns
 
 STORED = ["index", "observed", "fitted", "whitened_resid", "projection", "leverage"]
-STORED += ["linear", "robust_weights"]
+STORED += ["linear", "robust_weights", "monitored", "shares"]
 
 
 def project(x: Columns, equation: Equation, latent: Latent) -> tuple[Array, Array]:
@@ -41,14 +41,15 @@ class Observations:
     """The training rows' fitted values, scores and so on, each computed on first use."""
 
     def __init__(self, data: InMemory, model: Model) -> None:
-        self.index, self.positions, self.whitener = data.index, data.used, data.whitener
+        self.index, self.named, self.whitener = data.index, data.row_named, data.whitener
         self._data, self._model, self.whiten = data, model, data.whiten
-        self._x, self._y = data.columns.split(model.equation.width)
+        self._x = data.columns.split(model.equation.width)[0]
 
     @classmethod
     def stored(cls, parts: dict[str, Any]) -> "Observations":
         """Return the rows as a pickle keeps them: the results for each, but not the predictors."""
         rows = cls.__new__(cls)
+        parts = {"monitored": parts["projection"], "shares": 1.0} | parts  # as before format 3
         vars(rows).update({name: parts[name] for name in STORED if name in parts})
         return rows
 
@@ -66,7 +67,7 @@ class Observations:
     def observed(self) -> Array:
         """(n, r) responses."""
         self._data.verify()
-        return self._y.read(slice(0, len(self._y)))
+        return self._data.observed
 
     @lazy
     def linear(self) -> Array:
@@ -76,7 +77,7 @@ class Observations:
     @lazy
     def fitted(self) -> Array:
         """(n, r) fitted values."""
-        return self.linear
+        return self.linear + self.offset[:, None]
 
     @property
     def offset(self) -> Array:
@@ -104,6 +105,18 @@ class Observations:
     def projection(self) -> tuple[Array, Array]:
         """The scores and Q."""
         return project(self.x, self._model.equation, self._model.latent)
+
+    @lazy
+    def monitored(self) -> tuple[Array, Array]:
+        """The same in the space that is monitored."""
+        space = self._model.monitor.space
+        same = space is self._model.latent
+        return self.projection if same else project(self.x, self._model.equation, space)
+
+    @lazy
+    def shares(self) -> Array | float:
+        """As in ``Monitor``."""
+        return self._model.monitor.shares
 
     @lazy
     def leverage(self) -> Array:

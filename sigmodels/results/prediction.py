@@ -110,11 +110,11 @@ class Predictions(View):
             precisions = self._about.weighting.of_new_rows(table, weights)
         moments = self._moments(rows.x)
         if rows.table is not None:
-            moments[1:] += self._filling_variances(rows.table)
+            moments[1:3] += self._filling_variances(rows.table)
         return self._prediction(rows, precisions, moments)
 
     def _moments(self, x: Columns) -> Array:
-        """Return the (3, n, r) predictions, and their variances as means and as observations."""
+        """Return (4, n, r) predictions; their variances as means and as observations; means' df."""
         equation, means, observations = (
             self._model.equation,
             self._model.means,
@@ -126,9 +126,19 @@ class Predictions(View):
             new = (
                 own if observations is means else observations.mean_variances(equation, z, centred)
             )
-            return np.stack([centred @ equation.coef.T + z @ equation.y_on_fixed, own, new], axis=1)
+            mean = centred @ equation.coef.T + z @ equation.y_on_fixed
+            df = np.broadcast_to(means.mean_df(equation, z, centred), mean.shape)
+            return np.stack([mean, own, new, df], axis=1)
 
         return equation.map(x, moments, 2 * (means.cost + observations.cost)).swapaxes(0, 1)
+
+    def _offset(self, rows: NewRows) -> Array | float:
+        design = self._about.design
+        if not design.offsets:
+            return 0.0
+        return (self._live_rows.offset if rows.table is None else design.offset(rows.table))[
+            :, None
+        ]
 
     def _filling_variances(self, table: Table) -> Array | float:
         if not self._model.settings["imputes"]:
@@ -137,19 +147,21 @@ class Predictions(View):
         return about.weighting.filling_variances(about.design, table, self._model.equation.params())
 
     def _prediction(self, rows: NewRows, precisions: Array, moments: Array) -> "Prediction":
-        mean, of_mean, variance = moments
+        mean, of_mean, variance, df = moments
         with np.errstate(divide="ignore"):
             variance = variance + self._model.observations.noise / precisions[:, None]
-        return Prediction(self, rows.labels, mean, np.sqrt(of_mean), np.sqrt(variance))
+        return Prediction(
+            self, rows.labels, mean + self._offset(rows), np.sqrt(of_mean), np.sqrt(variance), df
+        )
 
 
 class Prediction:
     """Predictions with their standard errors, as ``get_prediction`` returns them."""
 
     def __init__(
-        self, view: View, index: pd.Index, mean: Array, se_mean: Array, se_obs: Array
+        self, view: View, index: pd.Index, mean: Array, se_mean: Array, se_obs: Array, df: Array
     ) -> None:
-        self._view, self._index = view, index
+        self._view, self._index, self._df = view, index, df
         # The mean is part of a new observation, so can be no less certain.
         self._mean, self._se_mean, self._se_obs = mean, np.fmin(se_mean, se_obs), se_obs
 
@@ -197,10 +209,15 @@ class Prediction:
         """
         return self._view._frame(self._table(alpha), self._index, COLUMNS)
 
+    def _quantile(self, alpha: float) -> Array:
+        """Return t's for each mean. It is slow to find, and as a rule the same for every row."""
+        df = self._df[:1] if (self._df == self._df[:1]).all() else self._df
+        return t_quantile(alpha, df)
+
     def _table(self, alpha: float) -> Array:
         model, mean = self._view._model, self._mean
         new = t_quantile(alpha, model.observations.df) * self._se_obs
-        own = np.fmin(t_quantile(alpha, model.means.df) * self._se_mean, new)
+        own = np.fmin(self._quantile(alpha) * self._se_mean, new)
         return np.stack(
             [mean, self._se_mean, mean - own, mean + own, mean - new, mean + new], axis=2
         )
@@ -214,9 +231,8 @@ def _either(new: Any, exog: Any) -> Any:
 
 def on_response_scale(design: Design, family: str, linear: Array, table: Table) -> Array:
     """Return the means that go with some rows' (n, r) linear predictors."""
-    if family not in FAMILIES:
-        return linear
-    return FAMILIES[family].mean(linear + (design.offset(table)[:, None] if design.offsets else 0))
+    linear = linear + design.offset(table)[:, None] if design.offsets else linear
+    return FAMILIES[family].mean(linear) if family in FAMILIES else linear
 
 
 def _predict(

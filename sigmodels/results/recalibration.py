@@ -7,7 +7,7 @@ import numpy as np
 from sigmodels.caller import warn_caller
 from sigmodels.inference.model import Model
 from sigmodels.inference.recalibration import recalibrated, recentred, slopes_to_correct
-from sigmodels.linalg.arrays import Array, Mask, ratio, squares
+from sigmodels.linalg.arrays import Array, Mask, ratio
 from sigmodels.linalg.rows import Columns
 from sigmodels.options import check_choice
 from sigmodels.results.members import Members
@@ -34,6 +34,14 @@ def recalibrate(result: Members, new: Any, kind: str, weights: Any, groups: Any)
             where = rows_named(rows.whole.labels, np.flatnonzero(faulty))
             warn_caller(f"the predictors in {where} are far from the others', and are not used")
         precisions = precisions * ~faulty
+    if (wrong := rows.gross_errors(result.get_prediction(rows.needed, weights))).any():
+        where = rows_named(rows.needed.labels, np.flatnonzero(wrong.any(axis=1)))
+        warn_caller(
+            f"the reference values in {where} are far off the others' line, and are not used"
+        )
+        rows = rows._replace(observed=np.where(wrong, np.nan, rows.observed))
+    offset = result._offset(rows.needed)
+    rows = rows._replace(predicted=rows.predicted - offset, observed=rows.observed - offset)
     others = ~np.isin(np.arange(rows.observed.shape[1]), shown)
     rows = rows._replace(observed=np.where(others, rows.predicted, rows.observed))
     line = rows.line(used := rows.known * precisions[:, None])
@@ -61,8 +69,8 @@ def _centred_on(model: Model, x: Columns) -> tuple[Model, Mask]:
 
     def about(centre: Array, rows: Mask) -> tuple[Array, Array]:
         """Return the (n, d, 2) statistics, and the factor by which those of the rows are raised."""
-        scores, q = project(x, recentred(model, centre, np.ones(2)).equation, model.latent)
-        both = np.stack([squares(scores.swapaxes(0, 1) @ model.monitor.whitener).T, q], axis=2)
+        equation = recentred(model, centre, np.ones(2)).equation
+        both = model.monitor.statistics(*project(x, equation, model.monitor.space))
         # Their own centre is too close to these rows, and too far from others.
         m, usual = rows.sum(), model.monitor.at(0.5, training=False)
         factors = ratio(np.median(both[rows], axis=0) * m / (m - 1), usual)

@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sigmodels.data.folds import fold_codes
-from sigmodels.data.replicates import LEAST_VALUES, find_replicates
+from sigmodels.data.replicates import LEAST_SAMPLES, find_replicates
 from sigmodels.inference.recalibration import Line
-from sigmodels.linalg.arrays import Array, Index, Mask
+from sigmodels.linalg.arrays import Array, Index, Mask, ratio
 from sigmodels.linalg.rows import Columns
-from sigmodels.results.prediction import on_response_scale
+from sigmodels.results.prediction import Prediction, on_response_scale
 from sigmodels.results.view import NewRows, View
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table
+
+NORMAL_QUARTILE = 1.15  # the upper one, of a standard normal's size
+GROSS = 5.0  # sds: those that the model expects, or the rows' own if those are more
 
 
 class ReferenceRows(NamedTuple):
@@ -57,6 +60,20 @@ class ReferenceRows(NamedTuple):
         """(n, r): whether there is both a reference value and a prediction."""
         return ~np.isnan(self.predicted - self.observed)
 
+    def gross_errors(self, prediction: Prediction) -> Mask:
+        """Say which of the (n, r) reference values lie far off the line that the others follow."""
+        wrong = np.zeros(self.observed.shape, bool)
+        for j in np.flatnonzero(self.known.sum(axis=0) >= LEAST_SAMPLES):
+            at = np.flatnonzero(self.known[:, j])
+            x, y, sd = self.predicted[at, j], self.observed[at, j], prediction._se_obs[at, j]
+            # The median slope of pairs that lie half of the rows apart, which few errors can move.
+            low, high = np.split(np.argsort(x)[len(x) % 2 :], 2)
+            errors = y - x * [[1.0], [np.median(ratio(y[high] - y[low], x[high] - x[low]))]]
+            sizes = ratio(abs(errors - np.median(errors, axis=1, keepdims=True)), sd)
+            usual = np.maximum(np.quantile(sizes, 0.75, axis=1) / NORMAL_QUARTILE, 1.0)
+            wrong[at, j] = sizes[usual.argmin()] > GROSS * usual.min()
+        return wrong
+
     def line(self, weights: Array) -> Line:
         """Fit observed to predicted with (n, r) weights, counting samples and not their scans."""
         sizes = np.array([np.bincount(self.groups, each) for each in (weights > 0).T])
@@ -69,6 +86,6 @@ def _replicates(x: Array, y: Array) -> Index | None:
     if len(y) < 2:
         return None
     values, codes = np.unique(y, axis=0, return_inverse=True)
-    if 3 <= len(values) < LEAST_VALUES and 2 * len(values) <= len(y) <= 10 * len(values):
+    if 3 <= len(values) < LEAST_SAMPLES and 2 * len(values) <= len(y) <= 10 * len(values):
         return codes.ravel()
     return find_replicates(Columns([x]), y)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sigmodels.caller import callers_module
 from sigmodels.linalg.arrays import Array
 from sigmodels.results.view import Unavailable, View
 
@@ -72,6 +73,9 @@ class Statistics(View):
     @property
     def ssr(self) -> Any:
         """The sum of squared whitened residuals."""
+        # Its F test would take a shrunk fit's residuals for least squares', and could be negative.
+        if callers_module() == "statsmodels.stats.anova" and self.df_model != self.rank:
+            raise TypeError("anova_lm is for least squares; use sg.anova(small, big), or res.ols")
         return self._per_response(self._model.quality.rss)
 
     @property

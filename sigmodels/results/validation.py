@@ -45,7 +45,8 @@ class Validated:
         inside, flags = framed((limits[:, ::2] <= y) & (y <= limits[:, 1::2])), np.nan * y
         if rows.whole is not None:
             found = result.diagnostics(rows.whole, limit).to_numpy(float)
-            flags[:] = found[:, 5::6] + 0 * found[:, 3::6]  # NaN where Q is
+            unjudged = np.isnan(found[:, 3::6]) & self.predicted.notna().to_numpy()  # if sparse
+            flags[:] = np.where(unjudged, np.nan, found[:, 5::6])
         self.flagged, line = framed(flags), rows.line(1.0 * rows.known)
         observed, sep = self.observed[known], errors.std()
         self.table = pd.DataFrame(
@@ -58,7 +59,7 @@ class Validated:
                 "rpd": observed.std() / sep,
                 "r2": 1 - (errors**2).mean() / observed.var(ddof=0),
                 "coverage": inside.sum() / n,
-                "flagged": self.flagged.where(known).mean(),
+                "flagged": self.flagged.where(self.observed.notna()).mean(),
             }
         ).rename_axis("response")
         expected = (framed(prediction.se_obs.to_numpy())[known] ** 2).mean()
@@ -67,6 +68,12 @@ class Validated:
         pvalues["sep"] = np.array([null.sf(f) for null, f in zip(nulls, sep**2 / expected)])
         self.pvalues = pd.DataFrame(pvalues, self.table.index)
         self.skipped, self.samples = int((~known.any(axis=1)).sum()), float(line.n[shown].max())
+        self.unpredicted = labels[self.predicted.isna().any(axis=1).to_numpy()]
+        wrong = rows.gross_errors(prediction) & (result._family == "gaussian")
+        self.outliers = labels[wrong.any(axis=1)]
+        rest = rows.line(1.0 * (rows.known & ~wrong))
+        found = {"bias": rest.bias_pvalue, "slope": rest.slope_pvalue, "skill": rest.skill_pvalue}
+        self.pvalues_without_outliers = pd.DataFrame(found).iloc[shown].set_axis(self.table.index)
 
     @property
     def rmsep(self) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """A result as the plain data of format 3, and back. Arrays stay arrays; no class is named."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,13 @@ _UNCERTAINTY = ["kind", "centre", "error_variance", "df", "pooled", "missed_vari
 _OF_CLASSES = ("indicators", "logistic")
 _ARRAYS = ["se_ratio", "prediction_error", "response_range"]
 _PURPOSES = ["coefficients", "means", "observations"]
+_USERS_OWN = ("constants", "learned", "ranges", "tail")  # whose keys are not the format's
+_NEW_KEYS: dict[str, tuple[str, Callable[[Document], Any]]] = {
+    "error_scale": ("ignored", lambda imputer: 0 * imputer["centre"]),
+    "dfs": ("axes", lambda estimates: "none"),
+    "likeness": ("excess", lambda history: np.ones((1, len(history["likeness"])))),
+    "confusion": ("unseen", lambda classes: 0 * classes["sizes"]),
+}
 
 
 class Stored(NamedTuple):
@@ -55,7 +62,8 @@ def written(model: Model, about: Description, response: int | None) -> Document:
         "weighting": _written_weighting(about.weighting),
         "rows": _section(about.row_counts, schema.SCHEMA["rows"]),
         **{key: _section(getattr(model, key), schema.SCHEMA[key]) for key in _RECORDS},
-        "monitoring": _section(model.monitor, schema.SCHEMA["monitoring"]),
+        "monitoring": _section(model.monitor, schema.SCHEMA["monitoring"])
+        | {"space": _section(model.monitor.space, schema.SCHEMA["latent"])},
         **_section(model, _ARRAYS),
         "findings": findings.written(model.findings),
         "cross_validation": "not run",
@@ -97,6 +105,8 @@ def read(document: Document, functions: Mapping[str, Any]) -> Stored:
         and (classes["logit"].shape != shape or len(classes["log_loss"]) <= lengths["k"])
     ):
         raise ValueError("its probabilities do not match its classes")
+    monitor = _fields(document["monitoring"])
+    monitor["space"] = Latent(**_fields(monitor["space"]))
     model = Model.stored(
         classes=None if classes == "none" else Classes(**classes),
         settings=document["method"],
@@ -104,7 +114,8 @@ def read(document: Document, functions: Mapping[str, Any]) -> Stored:
         **{key: kind(**_fields(document[key])) for key, kind in _RECORDS.items()},
         **{purpose: _read_uncertainty(document[purpose]) for purpose in _PURPOSES},
         monitor=Monitor(
-            **_fields(document["monitoring"]), nobs=rows.used - max(lengths["f"] - 1, 0)
+            **monitor,
+            nobs=rows.used - max(lengths["f"] - 1, 0),
         ),
         **_fields({key: document[key] for key in _ARRAYS}),
         validation=None if validation == "not run" else Validation(**validation),
@@ -117,12 +128,23 @@ def read(document: Document, functions: Mapping[str, Any]) -> Stored:
 def _from_format_2(document: Document) -> Document:
     """Add what it lacked. It held no fixed terms, and did not keep the responses' ranges."""
     equation, validated = document["equation"], document["cross_validation"] != "not run"
-    return document | {
+    return _with_new_keys(document) | {
         "version": 3,
+        "monitoring": document["monitoring"] | {"space": document["latent"]},
         "method": document["method"] | {"validated": validated},
         "equation": equation | {"held_shift": np.zeros_like(equation["y_on_fixed"])},
         "response_range": np.full((2, len(equation["coef"])), np.nan),
     }
+
+
+def _with_new_keys(value: Any) -> Any:
+    """Add to each section of format 2 what leaves it as it was. A key tells each kind."""
+    if isinstance(value, list):
+        return value if all(isinstance(v, str) for v in value) else list(map(_with_new_keys, value))
+    if type(value) is not dict:
+        return value
+    own = {k: v if k in _USERS_OWN else _with_new_keys(v) for k, v in value.items()}
+    return own | {new: make(own) for key, (new, make) in _NEW_KEYS.items() if key in own}
 
 
 def _section(record: Any, keys: Any) -> Document:
@@ -145,13 +167,13 @@ def _fields(section: Document) -> dict[str, Any]:
 
 def _written_uncertainty(about: Uncertainty | Estimates) -> Document:
     if isinstance(about, Estimates):
-        return _section(about, ["kind", "centre", "root", "factors", "dfs"])
+        return _section(about, ["kind", "centre", "root", "factors", "dfs", "axes"])
     return _section(about, _UNCERTAINTY) | _section(about.covariance, _COVARIANCE)
 
 
 def _read_uncertainty(section: Document) -> Uncertainty | Estimates:
     if "root" in section:
-        return Estimates(**section)
+        return Estimates(**_fields(section))
     covariance = Covariance(**{key: section[key] for key in _COVARIANCE})
     return Uncertainty(
         **_fields({key: section[key] for key in _UNCERTAINTY}), covariance=covariance

@@ -1,5 +1,6 @@
 """A document in a JSON file."""
 
+import hashlib
 import json
 import math
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sigmodels.data.description import Description
 from sigmodels.formula.design import Design
@@ -28,8 +30,15 @@ def write(path: FilePath, models: Sequence[Stored], nobs: int) -> None:
     """Write a model; or several, one for each response, which between them use ``nobs`` rows."""
     parts = [_encoded(*each) for each in models]
     whole = {"format": FORMAT, "version": VERSION, "rows": nobs, "separate": parts}
-    text = json.dumps(whole if parts[1:] else parts[0], allow_nan=False, separators=(",", ": "))
-    _replace(Path(path), text)
+    found = whole if parts[1:] else parts[0]
+    sealed = found | {"checksum": checksum(found)}
+    _replace(Path(path), json.dumps(sealed, allow_nan=False, separators=(",", ": ")))
+
+
+def checksum(content: dict[str, Any]) -> str:
+    """Return the SHA-256 of a file's other keys, whatever their order and the file's spacing."""
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _encoded(model: Model, about: Description, response: int | None) -> dict[str, Any]:
@@ -62,6 +71,18 @@ def read(path: FilePath, functions: Mapping[str, Any]) -> tuple[list[Stored], in
             f"{path} has format version {found.get('version')!r}, and this sigmodels reads up to "
             f"version {VERSION}; upgrade sigmodels"
         )
+    with _as_damage(path):
+        stated = found.pop("checksum", None)
+        is_whole = stated == (checksum(found) if found["version"] >= 3 else None)
+    models = _models(path, found, functions)  # which can say what is wrong, as a checksum cannot
+    if not is_whole:
+        raise ValueError(f"{path} is damaged: it has changed since it was saved, by its checksum")
+    return models
+
+
+def _models(
+    path: FilePath, found: dict[str, Any], functions: Mapping[str, Any]
+) -> tuple[list[Stored], int]:
     if "separate" not in found:
         return [only := _decoded(path, found, functions)], only.about.row_counts.used
     with _as_damage(path):
@@ -147,6 +168,8 @@ def _encode(value: Any, packer: Packer) -> Any:
             return {"$array": packer.position(value)}
         case list():
             return value if set(map(type, value)) <= {str} else [_encode(v, packer) for v in value]
+        case pd.Interval(left=int() | float() | np.number() as left, right=right, closed=closed):
+            return {"$interval": _encode([left, right, closed], packer)}
         case tuple():
             return {"$tuple": _encode(list(value), packer)}
         case {"code": str(), "constants": dict(constants)}:  # functions are not saved
@@ -175,6 +198,8 @@ def _decode(value: Any, arrays: list[np.ndarray]) -> Any:
             return float(text)
         case {"$tuple": list(items)}:
             return tuple(_decode(items, arrays))
+        case {"$interval": list(items)}:
+            return pd.Interval(*_decode(items, arrays))
         case {"$dict": list(items)}:
             return dict(_decode(items, arrays))
         case {"$none": True}:

@@ -30,6 +30,17 @@ class Each:
     value: Any
 
 
+def _latent(spaces: str, components: str) -> dict[str, Any]:
+    return {
+        **dict.fromkeys(["weights", "rotations", "loadings"], Numbers(f"{spaces} {components} p")),
+        "y_loadings": Numbers(f"r {components}"),
+        "outputs": ({"none"}, Numbers(f"{components} r")),
+        "score_squares": Numbers(f"{spaces} {components}"),
+        "selectivity": Numbers("r p"),
+        "measures": Numbers(f"{spaces} 3"),
+    }
+
+
 # Otherwise: a dict is an object with just those keys, a list holds any number of its one kind, a
 # tuple lists alternatives, a set lists the strings allowed, and ``object`` is anything but null.
 _IMPUTER = {
@@ -37,6 +48,7 @@ _IMPUTER = {
     "scale": Numbers("P"),
     "root": Numbers("K P"),
     "error_scale": Numbers("P"),
+    "ignored": Numbers("P"),
 }
 _EXPRESSION = {
     "code": str,
@@ -89,6 +101,7 @@ _ESTIMATES = {
     "root": Numbers("L r K"),
     "factors": Numbers("K"),
     "dfs": Numbers("K", may_lack=True),
+    "axes": ({"none"}, Numbers("K K")),
 }
 _VIEW = ({"all"}, int)
 SCHEMA = {
@@ -161,18 +174,12 @@ SCHEMA = {
     "coefficients": (_ESTIMATES, _UNCERTAINTY),
     "means": (_ESTIMATES, _UNCERTAINTY),
     "observations": _UNCERTAINTY,
-    "latent": {
-        **dict.fromkeys(["weights", "rotations", "loadings"], Numbers("d k p")),
-        "y_loadings": Numbers("r k"),
-        "outputs": ({"none"}, Numbers("k r")),
-        "score_squares": Numbers("d k"),
-        "selectivity": Numbers("r p"),
-        "measures": Numbers("d 3"),
-    },
+    "latent": _latent("d", "k"),
     "monitoring": {
-        "whitener": Numbers("d k k"),
-        "q_moments": Numbers("d 3"),
-        "limits": ({"none"}, Numbers("2 d 2 13")),
+        "whitener": Numbers("D K K"),
+        "q_moments": Numbers("D 3"),
+        "limits": ({"none"}, Numbers("2 D 2 13")),
+        "space": _latent("D", "K"),
     },
     "findings": {
         "overall": ({"not run"}, Numbers("r 4", may_lack=True)),
@@ -187,6 +194,7 @@ SCHEMA = {
                 "resid": Numbers("G r"),
                 "variance": Numbers("G r", may_lack=True),
                 "likeness": Numbers("r", may_lack=True),
+                "excess": Numbers("H r"),
                 "tail": Each([Any]),
             },
         ),
@@ -200,6 +208,7 @@ SCHEMA = {
             "confusion": Numbers("K K"),
             "brier": Numbers(""),
             "kept_log_loss": Numbers(""),
+            "unseen": Numbers("K"),
         },
     ),
     "prediction_error": Numbers("r", may_lack=True),

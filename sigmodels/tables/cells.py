@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,24 @@ def factorize(values: Any) -> tuple[Index, list[Any]]:
     if (cleaned := [plain(level) for level in levels]) != levels:
         merged, found = pd.factorize(pd.Series(cleaned, dtype=object))
         codes, levels = np.append(merged, -1)[codes], found.tolist()
+    if len(kept := distinct(levels)) < len(levels):
+        place = {folded(level): i for i, level in enumerate(kept)}
+        codes, levels = np.array([*(place[folded(v)] for v in levels), -1])[codes], kept
     return codes, levels
+
+
+def folded(level: Any) -> Any:
+    """Return what a level shares with those that differ only in the form of a letter or a space."""
+    return unicodedata.normalize("NFKC", level) if isinstance(level, str) else level
+
+
+def distinct(levels: Iterable[Any]) -> list[Any]:
+    """Keep one spelling of each level: of several, the plainest."""
+    kept: dict[Any, Any] = {}
+    for level in levels:
+        other = kept.setdefault(folded(level), level)
+        kept[folded(level)] = level if other == level else min(other, level)
+    return list(kept.values())
 
 
 def plain(level: Any) -> Any:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.tables import cells
-from sigmodels.tables.table import Table, alignment, as_pandas
+from sigmodels.tables.foreign import as_pandas
+from sigmodels.tables.table import Table, alignment
 
 
 def per_row(value: Any, table: Table, argument: str) -> pd.Series:

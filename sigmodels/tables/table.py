@@ -11,6 +11,8 @@ import pandas as pd
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.lazy import lazy
 from sigmodels.tables import cells
+from sigmodels.tables.channels import same_channels
+from sigmodels.tables.foreign import as_pandas
 
 # From pandas 3 on, a shallow copy is safe from later edits of the original.
 COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -47,6 +49,7 @@ class Table:
         self.array_columns: dict[str, list[str]] = {}
         self.origin: tuple[Table, Index] | None = None
         self.guards: list[object] = []
+        self._aliases: dict[str, str] = {}
         self._read: list[tuple[Sequence[str], list[Array]]] = []
 
     @classmethod
@@ -58,6 +61,11 @@ class Table:
             data = data.to_frame().T.infer_objects()
         if isinstance(data, pd.DataFrame):
             return cls(data)
+        if type(data).__module__.startswith("dask."):
+            raise TypeError(
+                "this needs the rows in memory, and only predict() takes a Dask frame; pass "
+                "data.compute(), or call it on each partition with data.map_partitions"
+            )
         if not isinstance(data, Mapping):
             raise TypeError(
                 "data must be a pandas or polars DataFrame, an Arrow table or a mapping of names "
@@ -125,8 +133,9 @@ class Table:
 
     def require(self, names: Sequence[str]) -> None:
         """Refuse names that are absent, or that more than one column has."""
-        if not all(map(self.labels.__contains__, names)):
-            absent = [name for name in names if name not in self.labels]
+        absent = [name for name in names if name not in self.labels and name not in self._aliases]
+        self._aliases |= same_channels(absent, self._names) if absent else {}
+        if absent := [name for name in absent if name not in self._aliases]:
             folded = {name.strip().casefold(): name for name in self.labels}
             close = get_close_matches(absent[0].strip().casefold(), list(folded)[:5000], 1, 0.5)
             hint = f"its columns begin {list(self.labels)[:3]}"
@@ -147,7 +156,7 @@ class Table:
         """Return where in the frame some columns are."""
         names = [name_of(label) for label in labels]
         self.require(names)
-        return np.array([self._positions[name] for name in names], dtype=np.intp)
+        return np.array([self._positions[self._aliases.get(n, n)] for n in names], dtype=np.intp)
 
     def column(self, name: str) -> pd.Series:
         """Return one column of the frame."""
@@ -156,7 +165,7 @@ class Table:
             raise ValueError(
                 f"{name!r} should be one column, but has shape {self.arrays[name].shape}"
             )
-        return self.frame.iloc[:, self._positions[name]]
+        return self.frame.iloc[:, self._positions[self._aliases.get(name, name)]]
 
     @lazy
     def _positions(self) -> dict[str, int]:
@@ -189,8 +198,7 @@ class Table:
                 return np.arange(first, first + len(names))
         for name in self.arrays.keys() & names:
             self.column(name)
-        self.require(names)
-        return np.array([self._positions[name] for name in names])
+        return self.positions(names)
 
     def _numeric(self, positions: Index) -> list[Array]:
         plain = self._plain[positions]
@@ -240,21 +248,6 @@ class Table:
 def positions_among(labels: Any, wanted: Sequence[Hashable]) -> Index:
     """Return where some labels are among others, or refuse them as for a table's columns."""
     return Table(pd.DataFrame(columns=labels)).positions(wanted)
-
-
-def as_pandas(data: Any) -> Any:
-    """Convert a polars or Arrow table to a frame, and one of their columns to a pandas array."""
-    library = type(data).__module__.partition(".")[0]
-    if library not in ("polars", "pyarrow") or not hasattr(data, "to_pandas"):
-        return data
-    converted = data.to_pandas()
-    if isinstance(converted, pd.Series):
-        return converted.values  # it has no labels to align by
-    # The order of a polars Categorical is alphabetical, however its dictionary happens to lie.
-    for name, dtype in converted.dtypes.items() if library == "polars" else ():
-        if type(data.schema[name]).__name__ == "Categorical":  # an Enum has an order of its own
-            converted[name] = converted[name].cat.reorder_categories(sorted(dtype.categories))
-    return converted
 
 
 def alignment(index: pd.Index, rows: pd.Index, what: str) -> Index:

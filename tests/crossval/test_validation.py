@@ -43,7 +43,7 @@ def test_each_fold_is_a_fit_from_scratch(fit, shape, r, options):
 @pytest.mark.parametrize("scale", [False, True])
 def test_tall_ill_conditioned_folds(fit, folds, right, scale):
     data = sg.datasets.tecator()[:150].rename(columns={"fat": "y1"})
-    res = fit(f"y1 ~ {right}", data, ncomp=10, cv=folds, scale=scale)
+    res = fit(f"y1 ~ {right}", data, ncomp=10, cv=folds, scale=scale, groups=False)
     errors = one_by_one(fit, f"y1 ~ {right}", data, KFold(folds).split(data), 10, scale=scale)
     close(res.cv.rmsep.loc[10], np.sqrt(np.mean(errors**2)), 1e-6)
 
@@ -115,9 +115,9 @@ def test_folds_too_many_to_keep_in_memory_give_the_same(monkeypatch):
 def test_large_folds_of_several_responses(n, folds, left):
     data = sg.datasets.tecator()[:n].rename(columns={"fat": "y1", "protein": "y2"})
     formula = f"{left} ~ x001 + ... + x100"
-    res = sg.sr(formula, data, cv=folds, select="cv").update(ncomp=25)
+    res = sg.sr(formula, data, cv=folds, select="cv", groups=False).update(ncomp=25)
     fits = [
-        (sg.sr(formula, data.iloc[train], ncomp=25), data.iloc[test])
+        (sg.sr(formula, data.iloc[train], ncomp=25, groups=False), data.iloc[test])
         for train, test in KFold(folds).split(data)
     ]
     close(res.cv.predictions, np.vstack([fit.predict(held_out) for fit, held_out in fits]), 1e-6)

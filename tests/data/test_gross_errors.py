@@ -41,7 +41,7 @@ def test_the_fit_is_that_of_the_other_rows(fit, tmp_path):
 def test_errors_are_those_of_ridge_without_the_row(monkeypatch):
     monkeypatch.setattr(gross_errors, "MOST_EXCUSED", np.inf)
     (x, y), trusted = arrays(collinear(30, 40)), np.arange(30) > 4
-    found = gross_errors._held_out_errors(np.ones((30, 1)), x, y, trusted)
+    found = gross_errors._held_out_errors(np.ones((30, 1)), x, y, trusted)[0]
     centred = (each[trusted] - each[trusted].mean(axis=0) for each in (x, y))
     penalty = np.diag([0, *[ridge_of_columns(*centred, 24)[0].penalty[0]] * 40])
     a = np.column_stack([np.ones(30), x])
@@ -179,6 +179,11 @@ def test_a_rare_dummy_keeps_its_effect_and_factors_alone_will_do():
 
 
 def test_a_weight_falls_as_the_square_between_its_two_limits(monkeypatch):
-    errors = np.append([3.4, 4.25, 5.1], np.full(57, 1.2816))[:, None]  # whose robust sd is 1
-    monkeypatch.setattr("sigmodels.inference.gross_errors._held_out_errors", lambda *_: errors)
+    errors = np.append([3.4, 4.25, 5.1], np.resize([1.2816, 0, 0], 57))[
+        :, None
+    ]  # whose robust sd is 1
+    monkeypatch.setattr(
+        "sigmodels.inference.gross_errors._held_out_errors",
+        lambda *_: (errors, np.arange(60.0)[:, None] % 7),
+    )
     close(sg.sr("y1 ~ .", collinear(), ncomp=2, robust=True).weights[:4], [1, 0.25, 0, 1])

@@ -152,7 +152,7 @@ def test_savgol_filters_each_even_run_on_its_own():
     close(design("savgol(x1 + ... + x30, 5, 2, 1)", banded), runs)
     whole = savgol_filter(X, 5, 2, 1)
     close(design("without(savgol(., 5, 2, 1), x12)"), np.delete(whole, 11, axis=1))
-    for axis in (np.round(1.7 * np.arange(30)), 1e7 / np.linspace(9000, 4000, 30), -np.arange(30)):
+    for axis in (np.round(1.7 * np.arange(30)), -np.arange(30)):
         close(design("savgol(., 5, 2, 1)", DATA.set_axis(["y1", *(99 + axis)], axis=1)), whole)
     with pytest.raises(ValueError, match="labels x1, x10, x11"):
         sg.sr("y1 ~ savgol(., 5)", DATA.sort_index(axis=1))

@@ -139,7 +139,7 @@ def test_levels_absent_from_the_rows_used_have_no_column():
         ("y1 ~ (x1", "unmatched"),
         ("y1 ~ `x1", "unmatched"),
         ("y1 ~ x1 + ...", "between two column names"),
-        ("y1 ~ 1", "no predictors"),
+        ("y1 ~ 0", "nothing to fit"),
         ("y1 ~ y1 + x1", "both sides"),
         ("y1 ~ I(x1^2)", r"x\*\*2"),
         ("y1 ~ np.log(k - 1)", "infinite"),

@@ -278,7 +278,7 @@ def test_ties_in_the_response_are_not_replicates_but_copies_are():
     assert sg.sr("y1 ~ .", pd.concat([frame, frame[:7]])).settings["groups"] == "none"  # harmless
     doubled = pd.concat([frame, frame[:15]])
     assert sg.sr("y1 ~ .", doubled).settings["groups"]["count"] == 200
-    assert sg.sr("y1 ~ .", doubled).update(select="test").settings["groups"] == "none"
+    assert sg.sr("y1 ~ .", doubled).update(select="test").settings["groups"]["count"] == 200
     assert sg.sr("y1 ~ .", doubled, groups=False).settings["groups"] == "none"
     with pytest.raises(ValueError, match="splits some of the groups"):
         sg.sr("y1 ~ .", frame, groups=np.arange(200) // 2, cv=np.arange(200) % 5)

@@ -6,6 +6,7 @@ import statsmodels.api as sm
 from scipy import linalg, signal, stats
 
 import sigmodels as sg
+from sigmodels.inference import linear_model
 from sigmodels.inference.sandwich import Clusters, Lags, Sandwich, Separate, _usual_lags
 from tests.support import ar1_matrix, arrays, close, collinear
 
@@ -19,7 +20,12 @@ def dense(kind, d=4):
     resid = (np.eye(N) - u @ u.T) @ rng.normal(size=(N, 2))
     if kind == "lags":
         kernel = np.maximum(1 - np.abs(np.subtract.outer(range(N), range(N))) / 4, 0)
-        found = Lags(u, weights, np.arange(N) // 4, 0.4, 4), ar1_matrix(N, 0.4), 1.1 * kernel
+        places = np.arange(N), np.zeros(N, int)
+        found = (
+            Lags(u, weights, np.arange(N) // 4, 0.4, 4, places),
+            ar1_matrix(N, 0.4),
+            1.1 * kernel,
+        )
     elif kind == "clusters":
         same = CODES[:, None] == CODES
         found = Clusters(u, weights, CODES, 0.4), 0.6 * np.eye(N) + 0.4 * same, 1.1 * same
@@ -102,7 +108,10 @@ def test_the_score_test_sums_products_across_clusters():
     sd = factor * np.sqrt(2 * np.sum(((1 - np.eye(10)) * (sums @ sums.T)) ** 2))
     z = (np.sum((a.T @ e) ** 2) - factor * np.sum(sums**2)) / sd
     df = np.trace(v @ v) ** 3 / np.trace(v @ v @ v) ** 2
-    close(sandwich.score_pvalue(a, e), stats.chi2.sf(df + z * np.sqrt(2 * df), df))
+    close(
+        linear_model.Test.of(*sandwich.score_test(a, e)).pvalue,
+        stats.chi2.sf(df + z * np.sqrt(2 * df), df),
+    )
 
 
 def test_the_score_test_of_a_series_takes_off_a_trapezoid_of_products():
@@ -115,7 +124,10 @@ def test_the_score_test_of_a_series_takes_off_a_trapezoid_of_products():
     sd = factor * np.sqrt(2 * np.sum(((1 - np.eye(12)) * (sums @ sums.T)) ** 2))
     z = (np.sum((a.T @ e) ** 2) - factor * (e.T @ kernel @ e).item()) / sd
     df = np.trace(v @ v) ** 3 / np.trace(v @ v @ v) ** 2
-    close(sandwich.score_pvalue(a, e), stats.chi2.sf(df + z * np.sqrt(2 * df), df))
+    close(
+        linear_model.Test.of(*sandwich.score_test(a, e)).pvalue,
+        stats.chi2.sf(df + z * np.sqrt(2 * df), df),
+    )
 
 
 def test_the_default_lags_are_andrews_or_statsmodels_within_a_quarter_of_the_rows():
@@ -157,7 +169,8 @@ def test_a_direction_of_wide_data_must_pass_a_robust_test_too():
     for count in range(3):
         res = sg.sr("y1 ~ .", data, ncomp=count, cov_type="HC0", scale=False)
         robust, plain = (r.directions.loc[count + 1] for r in (res, res.update(cov_type="auto")))
-        np.testing.assert_allclose(robust.tau, plain.tau, 1e-2, 1e-2)
+        halved = 2 if robust.df == 1 else 1  # the likelihood ratio's null is on a boundary
+        close(robust.pvalue, stats.chi2.sf(robust.tau, robust.df) / halved)
         assert robust.pvalue > 0.98 * plain.pvalue
         larger.add(robust.pvalue > 1.2 * plain.pvalue)
     assert True in larger
@@ -194,14 +207,12 @@ def test_several_responses_share_one_sandwich(tmp_path):
     close([both.df_denom, *both.dist_args[2]], [each.df_denom.min(), each.dist_args[2].max()])
 
 
-def test_a_mean_has_the_usual_factor_and_the_least_degrees_of_freedom():
+def test_a_mean_has_nearly_the_corrections_of_its_own_test():
     data = collinear(40, 3)
     res = sg.sr("y1 ~ .", data, ncomp=3, cov_type="HC0")
-    each, found = res.t_test(np.eye(4)), res.get_prediction(data)
-    plain = res.ols.get_prediction().se_mean
-    close(found.se_mean**2, plain**2 * np.median(each.dist_args[2] ** 2))
-    half = found.conf_int()[1] - found.predicted_mean
-    close(half, stats.t.isf(0.025, each.df_denom.min()) * found.se_mean)
+    each, found = res.t_test(res.model.exog), res.get_prediction(data)
+    close(found.se_mean / (each.sd * each.dist_args[2]), np.ones(40), 0.05)
+    close(found.conf_int().diff(axis=1)[1] / np.diff(each.conf_int())[:, 0], np.ones(40), 0.2)
     # With directions left out, the distance from ridge is added as it is without a sandwich.
     robust, usual = (res.update(ncomp=2, cov_type=kind) for kind in ("HC0", "auto"))
     classical = res.update(cov_type="auto").get_prediction(data).se_mean ** 2

@@ -33,7 +33,7 @@ def test_r_pls(name, scale, theirs):
     # With several, it misses least squares by 2e-8 on olive oil when all directions are kept.
     own_accuracy = {("simpls", "tecator_multi"): 1e-4, ("simpls", "oliveoil"): 1e-7}
     tolerance = own_accuracy.get((theirs, name), 1e-8)
-    res = fit(formula, data, ncomp=ref["ncomp"], scale=scale)
+    res = fit(formula, data, ncomp=ref["ncomp"], scale=scale, groups=False)
     for k, coef in expected["coef"].items():
         params = res.update(ncomp=int(k)).params.to_numpy()
         close(
@@ -58,7 +58,7 @@ def test_r_pls(name, scale, theirs):
 def test_r_pls_jackknife(name, key, cv):
     ref, data, formula = load(name)
     jack = ref["fits"]["oscorespls_unscaled"][key]["jack"]
-    res = sg.pls(formula, data, ncomp=jack["ncomp"], cv=cv, cov_type="jackknife")
+    res = sg.pls(formula, data, ncomp=jack["ncomp"], cv=cv, cov_type="jackknife", groups=False)
     close(res.bse[1:], jack["se"], 1e-7)
     if "p" in jack:
         close(res.pvalues[1:], jack["p"], 1e-6)
@@ -69,7 +69,9 @@ def test_r_pls_jackknife(name, key, cv):
 @pytest.mark.parametrize(("key", "cv"), [("cv10", 10), ("loo", "loo")])
 def test_r_pls_one_sigma(name, scale, key, cv):
     ref, data, formula = load(name)
-    res = sg.sr(formula, data, select="onesigma", cv=cv, scale=scale, max_ncomp=ref["ncomp"])
+    res = sg.sr(
+        formula, data, select="onesigma", cv=cv, scale=scale, max_ncomp=ref["ncomp"], groups=False
+    )
     assert (
         res.ncomp
         == ref["fits"]["oscorespls_scaled" if scale else "oscorespls_unscaled"][key]["onesigma"]

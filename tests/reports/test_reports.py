@@ -126,7 +126,9 @@ def test_plots_draw_the_results_on_the_axes_given(plt):
         "residuals": res.studentized_resid,
         "scores": res.scores[2],
         "loadings": res.x_loadings[1],
-        "outliers": res.diagnostics().q,
+        "outliers": (found := res.diagnostics(alpha=0.01)).q
+        * found.q_limit.median()
+        / found.q_limit,
     }.items():
         ax = plt.figure().add_subplot()
         assert res.plot(kind, ax=ax) is ax

@@ -122,7 +122,7 @@ def test_the_figures_are_scikit_learns(k):
     close(found.table.iloc[0, :5].astype(float) / expected, np.ones(5))
     close(found.confusion, metrics.confusion_matrix(rest.kind, predicted))
     close(found.log_loss[1], res.update(ncomp=1).validate(new).table.log_loss)
-    assert pd.isna(res.predict(new)[0]) and "2 dropped" in str(found.summary())
+    assert pd.isna(res.predict(new)[0]) and "2 with no" in str(found.summary())
     assert res.augment(new).columns[-k - 1] == "predicted" and len(res.glance()) == 1
     table = sg.compare(sr=res, pls=sg.pls("kind ~ .", data))
     assert table.index.tolist() == ["sr", "pls"] and table.accuracy.min() > 0.5
@@ -175,7 +175,7 @@ def test_with_gaps_groups_spectra_and_unused_levels():
         sg.sr("kind ~ .", gappy, missing="impute"),
         sg.sr("kind ~ .", gappy[:60], missing="impute"),
         sg.sr("kind ~ .", data[:60], groups=np.arange(60) // 3),
-        sg.sr("kind ~ spectrum(.)", data[:60]),
+        sg.sr("kind ~ spectrum(np.cumsum(., axis=1))", data[:60]),
     ):
         assert res.nobs in (60, 90) and res.cv.accuracy > 0.9
 

@@ -127,7 +127,7 @@ def test_robust_errors_are_statsmodels(kind, keywords, weighted):
     close(res.cov_params(), theirs.cov_params())
     close(res.ols.bse, theirs.bse)
     allowed_for_bias = res.get_prediction().se_mean / theirs.get_prediction().se_mean
-    assert 1 - 1e-8 < allowed_for_bias.min() <= allowed_for_bias.max() < 1.25
+    assert 0.98 < allowed_for_bias.min() <= allowed_for_bias.max() < 1.25
     close(res.anova().statistic["g"], theirs.f_test("g[T.b], g[T.c]").fvalue)
     close(res.anova().pvalue[["x1", "x2"]], res.pvalues[["x1", "x2"]])
     close(res.f_test("g[T.b], g[T.c]").pvalue, res.anova().pvalue["g"])

@@ -75,6 +75,8 @@ def test_what_0_2_0_stored_opens_whole(name, tmp_path):
     else:
         found = numbers(res, path.stem, data, rows=path.suffix != ".json")
     expected = dict(EXPECTED["0.2.0"][name])
+    if path.stem == "kind-series":  # its first row has no statistics, and used not to be flagged
+        expected["diagnostics"] = np.where(np.arange(48) == 5, 1, expected["diagnostics"])
     if np.isin(res.cov_type, UNBIASED).all():
         found |= as_0_2_0_showed(res, expected)
     assert_same(found, expected, 1e-7)  # a wide model's minor axes are rounded

@@ -12,6 +12,11 @@ from sigmodels.linalg.arrays import Array, Index
 LEAST_VARIANCE = 1e-12  # so that a row which is fitted all but exactly keeps a finite residual
 
 
+def are_whole(values: Array) -> bool:
+    """Say whether some values are whole numbers."""
+    return bool(np.allclose(values, np.round(values), 0, 1e-6))
+
+
 @dataclass(frozen=True)
 class Outcomes(ABC):
     """The (n,) responses, prior weights and offsets. A linear predictor eta includes its offset."""
@@ -70,8 +75,7 @@ class Outcomes(ABC):
     @property
     def whole(self) -> bool:
         """Whether they stand for whole numbers, which seldom vary less than the family allows."""
-        counts = self.y * self.weights
-        return bool(np.allclose(counts, np.round(counts), 0, 1e-6))
+        return are_whole(self.y * self.weights) or are_whole(self.y)
 
     def take(self, rows: Index | slice) -> Self:
         """Return some of them."""
@@ -153,8 +157,9 @@ class Binomial(Outcomes):
 
     @property
     def events(self) -> float:
-        """The number of the rarer outcome."""
-        return float(min(self.weights @ self.y, self.weights @ (1 - self.y), len(self.y)))
+        """The number of the rarer outcome; of shares, which may vary more, at most one a row."""
+        most = len(self.y) if self.can_disperse else np.inf
+        return float(min(self.weights @ self.y, self.weights @ (1 - self.y), most))
 
     @property
     def can_disperse(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.inference import intervals
+from sigmodels.inference import cov_types, intervals
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.generalized.sequence import GeneralizedFits
 from sigmodels.inference.model import Model
@@ -23,7 +23,7 @@ class GeneralizedModel(Model):
 
     def __init__(self, fits: GeneralizedFits, options: Options) -> None:
         offered = options.cov_type in ("auto", "classical", *ROBUST)
-        if not offered or (options.cov_type == "classical" and fits.ols.wide):
+        if not offered or (options.cov_type == "classical" and fits.wide):
             raise ValueError(
                 f'cov_type="{options.cov_type}" is for a linear model, or needs more rows; use '
                 '"auto", or a robust one such as "HC3". Two classes get a linear model from pls()'
@@ -52,7 +52,7 @@ class GeneralizedModel(Model):
     def evidence(self) -> FitSequence:
         """The fits to the working problem at an unbiased estimate, which a complete fit is."""
         fits = self.fits
-        if self.fit.complete and fits.penalty and not fits.ols.wide:
+        if self.fit.complete and fits.penalty and not fits.wide:
             return self._independent(fits.evidence_at(fits.solution(self.fit.count)))
         return self._independent(fits.before_tuning)
 
@@ -60,7 +60,7 @@ class GeneralizedModel(Model):
         self, held: Index, values: Array | float = 0.0, coding: Array | None = None
     ) -> FitSequence:
         """Return the fits to the working problem at the null's fit, where a test is Rao's score."""
-        if self.fits.ols.wide and coding is None and np.all(held >= self.fits.data.rows.n_fixed):
+        if self.fits.wide and coding is None and np.all(held >= self.fits.data.rows.n_fixed):
             return self.evidence  # which has no predictor in it either
         return self._independent(self.fits.under(held, values, coding))
 
@@ -68,7 +68,7 @@ class GeneralizedModel(Model):
     def quality(self) -> Quality:
         """The fit to the training rows. Its ``scale`` is the dispersion."""
         quality = self.fits.quality(self.fit)
-        if self.fits.ols.wide:
+        if self.fits.wide:
             return quality
         scale = self.evidence.linear_model.errors[0].diagonal()
         return replace(quality, scale=np.where(np.isclose(scale, 1, 1e-12), 1.0, scale))
@@ -80,19 +80,20 @@ class GeneralizedModel(Model):
 
     @lazy
     def coefficients(self) -> Estimates:
-        """Wald's uncertainty of the coefficients; where they outnumber the rows, none."""
-        if self.fits.ols.wide:
-            return Estimates.none(self.cov_type, 1)
+        """Wald's uncertainty of the coefficients; where they outnumber the rows, of fixed terms."""
+        if self.fits.wide:
+            return cov_types.of_fixed_terms(self._at_pilot, self.cov_type, mixed=True)
         model = self.evidence.linear_model
         return Estimates.of(self.cov_type, model, model.estimable)
 
     @lazy
     def means(self) -> Uncertainty | Estimates:
-        """That of a linear predictor, with its distance from the unbiased one."""
-        if self.fits.ols.wide:
-            return self._about_ridge(self.fits.least_penalty)
+        """That of a linear predictor: ridge's, or with ample events the unbiased estimate's."""
+        if self.fits.wide or (self.fits.penalty and not (self.fit.complete or self.fits.robust)):
+            units = self.fits.units
+            return self._about_ridge(self.fits.least_penalty, units.design_effect if units else 1.0)
         model = self.evidence.linear_model
-        known = Estimates.of(self.cov_type, model, np.ones(model.duals.shape[1], bool))
+        known = Estimates.for_means(self.cov_type, model)
         moved = self.equation.params() - model.effects.T @ model.duals
         return replace(known, root=np.concatenate([known.root, moved[None]]))
 
@@ -101,9 +102,13 @@ class GeneralizedModel(Model):
         """That which a new observation has from its linear predictor, and its dispersion."""
         return self._about_ridge(self.fits.penalty)
 
-    def _about_ridge(self, penalty: float) -> Uncertainty:
+    @property
+    def _at_pilot(self) -> FitSequence:
+        return self._independent(self.fits.evidence_at(self.fits.pilot))
+
+    def _about_ridge(self, penalty: float, design_effect: float = 1.0) -> Uncertainty:
         fits, scale = self.fits, self.equation.x_scale
-        coef, variance = self.equation.coef * scale, np.array([fits.dispersion])
+        coef, variance = self.equation.coef * scale, np.array([fits.dispersion * design_effect])
         return intervals.about_ridge(
             fits.ols, coef, variance, np.array([penalty]), np.array([np.inf])
         )

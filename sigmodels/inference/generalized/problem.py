@@ -151,6 +151,7 @@ class Problem:
             10 * (weights @ squares(self.x) or 1.0) / PENALTY_STEP ** np.arange(PENALTY_STEPS)
         )
         starts: dict[int, Array] = {}
+        alone = self._only_ones(folds)
         for penalty in penalties:
             fits.append(
                 self._ridge_from(
@@ -168,6 +169,7 @@ class Problem:
                 eta[folds.tests[fold]] = (self.outcomes.offset + a @ starts[fold])[
                     folds.tests[fold]
                 ]
+            eta[alone] = fits[-1].eta[alone]
             losses.append(self.outcomes.deviances(eta)[leverage < 1 - 1e-6].sum())
             if losses[-1] > CLEAR_RISE * min(losses) or leverage.sum() > 0.98 * min(
                 self._columns.shape
@@ -177,6 +179,13 @@ class Problem:
         loss = losses[best] / len(self.x)
         plausible = np.flatnonzero(np.array(losses) <= losses[best] + PLAUSIBLE * max(loss, 1.0))
         return Pilot(fits[best], penalties[best], penalties[plausible[-1]])
+
+    def _only_ones(self, folds: Folds | None) -> Index:
+        """Return the rows that take with them every event, or every non-event, when held out."""
+        events = np.minimum(self.outcomes.y, 1).round().astype(np.intp)
+        if folds is None:
+            return np.flatnonzero(np.bincount(events)[events] == 1)
+        return folds.test_rows[folds.unseen(events)]
 
     def held_out(self, at: Solution, penalty: float) -> tuple[Array, Array]:
         """Return each row's eta when it is left out of a ridge fit, and its leverage."""

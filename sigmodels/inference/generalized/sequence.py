@@ -11,6 +11,7 @@ from sigmodels.inference.generalized.families import Outcomes
 from sigmodels.inference.generalized.problem import AMPLE_EVENTS, Pilot, Problem
 from sigmodels.inference.generalized.scoring import EXACT, Solution
 from sigmodels.inference.generalized.validation import HeldOutDeviance
+from sigmodels.inference.groups import units_of
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.quality import Quality
 from sigmodels.inference.ridge import Reference, shrinkage
@@ -18,6 +19,7 @@ from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method, Verdict, held_out_test
 from sigmodels.linalg.arrays import Array, Index, orthonormal_basis, ratio
 from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.least_squares import MIN_TEST_DF
 from sigmodels.options import Options
 from sigmodels.path.paths import Fit, Listed, listed
 
@@ -33,6 +35,8 @@ class GeneralizedFits(FitSequence):
     pilot : Solution
     penalty, least_penalty : float
         As in ``Pilot``; 0 where the events are ample.
+    wide : bool
+        Whether the predictors could fit any outcomes exactly, once repeated rows count as one.
     dispersion : float
         The variance, over what the family alone gives.
     """
@@ -46,7 +50,11 @@ class GeneralizedFits(FitSequence):
             self._given = data = data.scaled(power, None)
             self.problem = replace(self.problem, x=self.problem.x / data.ols.x_scale)
         problem, penalty = self.problem, getattr(options, "penalty", None)
-        self._events = outcomes.events / max(data.ols.rank + data.rows.n_fixed, 1)
+        units = units_of(data) if data.groups and data.groups.replicates else None
+        own = (units or data).ols
+        self.wide = own.wide or (own.df_resid >= MIN_TEST_DF and own.residual_support != "enough")
+        events = outcomes.events * own.nobs / data.ols.nobs
+        self._events = events / max(data.ols.rank + data.rows.n_fixed, 1)
         if penalty:
             pilot = Pilot(problem.ridge(penalty, problem.ridge(penalty)), penalty, penalty)
         elif self._events >= AMPLE_EVENTS or not data.ols.rank:
@@ -105,7 +113,7 @@ class GeneralizedFits(FitSequence):
         constant = np.ones((len(eta), int(self.data.rows.intercept)))
         null = Problem(constant, self.problem.x, outcomes).null.eta
         found, df = super().quality(fit), self.sensitivity(fit).df_model
-        if self.penalty and not (self.method.sparse or (fit.complete and not self.ols.wide)):
+        if self.penalty and not (self.method.sparse or (fit.complete and not self.wide)):
             df = np.minimum(df, shrinkage(self.ols.svd.s, self.reference.penalties).sum())
         fixed = self.data.rows.n_fixed - self.data.rows.intercept
         return replace(
@@ -123,7 +131,7 @@ class GeneralizedFits(FitSequence):
     @lazy
     def unbiased(self) -> Solution:
         """The estimate that tests of the coefficients are about; if it is wide, the null fit."""
-        if self.ols.wide:
+        if self.wide:
             return self.problem.null
         if not self.penalty:
             return self.pilot
@@ -136,13 +144,13 @@ class GeneralizedFits(FitSequence):
 
     def evidence_at(self, at: Solution) -> FitSequence:
         """Return those at any estimate."""
-        return FitSequence(self._at(at), self._settled, self._noise_at(at, not self.ols.wide))
+        return FitSequence(self._at(at), self._settled, self._noise_at(at, not self.wide))
 
     def under(self, held: Index, values: Array | float, coding: Array | None) -> FitSequence:
         """Return those at the fit of a null model, which if the data is wide has no predictors."""
         rows, outcomes = self._given.unwhitened, self.problem.outcomes
         exog = self._given.exog
-        free = np.setdiff1d(np.arange(rows.n_fixed if self.ols.wide else exog.shape[1]), held)
+        free = np.setdiff1d(np.arange(rows.n_fixed if self.wide else exog.shape[1]), held)
         null = exog[:, free] if coding is None else exog @ coding
         offset = outcomes.offset + np.sum(exog[:, held] * values, axis=1)
         problem = Problem(_span_of(null), exog[:, :0], replace(outcomes, offset=offset))
@@ -153,14 +161,18 @@ class GeneralizedFits(FitSequence):
     def _noise_at(self, at: Solution, has_predictors: bool) -> NoiseModel:
         """Return the dispersion as known, unless it is to be estimated from the working residuals.
 
-        With no predictor fitted it always is, since F is nearer than chi-square to a permutation
-        test. Otherwise a few events can be fitted so closely that it would come out far below 1.
+        With no predictor fitted it is, since F is nearer than chi-square to a permutation test of
+        the rows, unless those are a table of frequencies. Otherwise a few events can be fitted so closely that it would come out far below 1.
         """
-        known = self.data.options.noise_variance
-        if has_predictors:
-            score, weights = self.problem.outcomes.scores(at.eta)
-            df = self.ols.df_total if self.ols.wide else self.ols.df_resid
-            close = self.problem.outcomes.whole and np.sum(score**2 / weights) <= df
+        known, outcomes = self.data.options.noise_variance, self.problem.outcomes
+        tabulated = (
+            not (outcomes.can_disperse or self.data.has_sampling_weights)
+            and outcomes.weights.max() > 1
+        )
+        if has_predictors or tabulated:
+            score, weights = outcomes.scores(at.eta)
+            df = self.ols.df_total if self.wide else self.ols.df_resid
+            close = outcomes.whole and np.sum(score**2 / weights) <= df
             known = self._known or (1.0 if close else None)
         return NoiseModel(np.eye(1), known)
 
@@ -195,7 +207,10 @@ class GeneralizedFits(FitSequence):
         score, weights = self.problem.outcomes.scores(self.pilot.eta)
         if not self.penalty:
             return float(ratio(np.sum(score**2 / weights), self._given.ols.df_resid)) or 1.0
-        left = 1 - self.problem.held_out(self.pilot, self.penalty)[1]
+        leverage, groups = self.problem.held_out(self.pilot, self.penalty)[1], self._given.groups
+        if groups is not None and groups.replicates:  # each is fitted by the others too
+            leverage = np.bincount(groups.codes, leverage)[groups.codes]
+        left = 1 - leverage
         return float(np.mean((score**2 / weights / left)[left > 1e-6])) or 1.0
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.inference.monitoring import ALARM
+from sigmodels.linalg.arrays import ratio
 from sigmodels.reports.numbers import number, percent, r_squared
 from sigmodels.reports.plots.axes import (
     ACCENT,
@@ -110,9 +111,12 @@ def outliers(result: Members, ax: Axes, new: Any = None, alpha: float = ALARM) -
     """Draw Hotelling's T2 against Q, with their limits, and name the rows furthest out."""
     for data, colour, label in _groups(result, new):
         table = result.diagnostics(data, alpha).dropna()
+        for name in "t2", "q":  # training rows have limits of their own, and are drawn to scale
+            limits = table[f"{name}_limit"]
+            table[name] *= ratio(limits.median(), limits.to_numpy())
         points(ax, table.t2, table.q, colour, label)
     if len(table):
-        t2_limit, q_limit = table.t2_limit.iloc[0], table.q_limit.iloc[0]
+        t2_limit, q_limit = table.t2_limit.median(), table.q_limit.median()
         limit = f"{100 * (1 - alpha):g}% limits" + "\nfor new rows" * (new is not None)
         ax.axvline(t2_limit, color=ACCENT, linestyle="--", linewidth=1, label=limit)
         ax.axhline(q_limit, color=ACCENT, linestyle="--", linewidth=1)

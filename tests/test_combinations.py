@@ -1,0 +1,11 @@
+"""A few of the random combinations; ``tests.studies.combinations`` runs thousands."""
+
+import pytest
+
+from tests.combinations import check
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_a_combination_works_or_is_clearly_refused(seed):
+    case, refusal = check(seed)
+    assert refusal is None or len(refusal.split()) > 4, case
