@@ -329,9 +329,15 @@ def restricted(formula: str, data: Any, options: _RestrictedOptions) -> Results:
     >>> res.params.round(1).to_dict()
     {'Intercept': 21.8, 'x030': -98.1, 'x040': 196.3, 'x050': -98.1}
     """
-    return _fit(
-        lambda d: restricted_to(_basis(options.basis, d.design.x_labels)), formula, data, options
-    )
+
+    def method(dataset: Data) -> Method:
+        if dataset.untuned is not None:
+            raise ValueError(
+                "a basis is for columns that are known, so it cannot go with spectrum()"
+            )
+        return restricted_to(_basis(options.basis, dataset.design.x_labels))
+
+    return _fit(method, formula, data, options)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

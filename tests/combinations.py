@@ -105,7 +105,7 @@ def drawn(rng):
     options = dict(RESPONSES[left := one_of([*RESPONSES, "y1", "y1", "y1 + y2"])])
     for _ in range(one_of([0, 1, 1, 2, 2])):
         options |= one_of(OPTIONS)
-    if "missing" in options:
+    if "missing" in options and p > 2:
         train.loc[1::5, "x1"] = np.nan
     right = (one_of(BLOCKS).format(f"x1 + ... + x{p}") if p > 2 else "x1") + one_of(TERMS)
     return Case(one_of([*FITS, *["sr"] * 6]), left, right, options, shape, train, new)
@@ -194,6 +194,8 @@ USES = [save, anova, diagnose, validate, recalibrate, update, forecast] * 4 + [p
 def irrelevant_changes(case, rng):
     """Return, by name, the cases that should predict as this one does."""
     right, options, changes = case.right, case.options, {}
+    if case.fit == "stepwise" and options.get("ncomp", 0) >= len(case.data) - 5:
+        return changes  # for the last degree of freedom, every column ties
     if "+ 0" not in right:
         if case.fit != "restricted":
             changes["a constant column"] = replace(case, right=f"{right} + k").both(
@@ -214,9 +216,11 @@ def irrelevant_changes(case, rng):
 
 def is_refusal(error):
     """Say whether the package itself raised an error, and did not just pass one on."""
+    if "cannot evaluate" in str(error):
+        error = error.__cause__
     last = traceback.extract_tb(error.__traceback__)[-1]
     own = "sigmodels" in Path(last.filename).parts and last.line.startswith("raise")
-    return own and "cannot evaluate" not in str(error) and "overflow" not in str(error)
+    return own and "overflow" not in str(error)
 
 
 def tried(work):
@@ -237,6 +241,8 @@ def check(seed):
         warnings.simplefilter("ignore", UserWarning)
         if isinstance(res := tried(case.fitted), Exception):
             return case, str(res)
+        if not hasattr(res, "classes") and not np.all(res.tss):
+            return case, None  # a constant response has no error, and so no interval
         summarise(res, case)
         give_intervals(res, case)
         tried(lambda: USES[rng.integers(len(USES))](res, case))

@@ -91,7 +91,10 @@ class Folds:
         count = n if groups is None else int(groups.max()) + 1
         codes, dealt_so_far = np.empty(count, np.min_scalar_type(k)), 0
         if classes is not None and groups is not None:
-            classes = classes[np.unique(groups, return_index=True)[1]]
+            first = classes[np.unique(groups, return_index=True)[1]]
+            classes = np.where(
+                np.bincount(groups, classes != first[groups]) > 0, -1, first
+            )  # mixed
         for members in [slice(None)] if classes is None else _by_class(classes):
             size = len(codes[members])
             runs = np.arange(n_runs(size, k, dealt))
@@ -105,7 +108,12 @@ class Folds:
 
     @classmethod
     def balanced(
-        cls, x: Array, y: Array, groups: Index | None, classes: Index | None = None
+        cls,
+        x: Array,
+        y: Array,
+        groups: Index | None,
+        classes: Index | None = None,
+        most: int = DEFAULT_FOLDS,
     ) -> "Folds":
         """Deal rows, or groups, by their distance from the centre, whatever order they came in."""
         y = y if classes is None else y[:, :0]
@@ -113,7 +121,7 @@ class Folds:
         codes, tie_break = np.arange(len(x)) if groups is None else groups, np.hstack([x, y])
         keys = tie_break @ np.cos(np.arange(tie_break.shape[1])), squares(y), squares(x)
         ranks = np.argsort(np.lexsort([np.bincount(codes, key).round(6) for key in keys]))
-        k = min(DEFAULT_FOLDS, len(ranks))
+        k = min(most, len(ranks))
         folds = cls.of_runs(len(x), k, True, ranks[codes], classes)
         words = f"{k} balanced folds" + " of whole groups" * (groups is not None)
         return replace(folds, description=words + ", stratified" * (classes is not None))

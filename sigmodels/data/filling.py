@@ -46,6 +46,7 @@ def filled(
     weights = np.ones(len(y)) if precisions is None else precisions
     stages = [(imputer, block[rows]) for imputer, block in design.filled_blocks(table)]
     n_blocks = len(stages)
+    width, x = x.shape[1], design.with_references(x)
     alone = stages and len(design.right) == len(variables_in(design.right)) == 1
     if not alone or np.isnan(x).any():
         design = replace(design, imputer=_imputer(design, x), imputed=np.arange(x.shape[1]))
@@ -66,7 +67,7 @@ def filled(
         np.sqrt(total) if variances.any() else None,
         1 + np.average(shared / total, weights=1 / total),
     )
-    return Filled(design, Columns([x, y]), any_gap, sd, inflation, slopes[:n_blocks])
+    return Filled(design, Columns([x[:, :width], y]), any_gap, sd, inflation, slopes[:n_blocks])
 
 
 def refilled(
@@ -74,7 +75,8 @@ def refilled(
 ) -> Columns:
     """Return all the rows, filled by what some of them teach."""
     x, y = _parts(design, columns if reencode is None else reencode(train))
-    return Columns([_imputer(design, x[train]).fill(x), y])
+    more = design.with_references(x)
+    return Columns([_imputer(design, more[train]).fill(more)[:, : x.shape[1]], y])
 
 
 def _imputer(design: Design, x: Array) -> Imputer:

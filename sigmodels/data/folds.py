@@ -12,6 +12,7 @@ from pandas.api.extensions import ExtensionArray
 
 from sigmodels.crossval.dataset import Groups
 from sigmodels.crossval.folds import DEFAULT_FOLDS, FEW_ROWS, Folds
+from sigmodels.formula.design import Design
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.rows import Columns
 from sigmodels.tables import cells
@@ -28,7 +29,7 @@ def fold_maker(
     table: Table,
     used: Index,
     columns: Columns,
-    n_responses: int,
+    design: Design,
     groups: Groups | None,
     classes: Index | None,
     refits: bool,
@@ -37,11 +38,12 @@ def fold_maker(
 
     Where each fold ``refits`` from scratch, leave-one-out is too slow to be the default.
     """
+    n_responses = len(design.y_labels)
     n, cv, codes = len(used), as_pandas(cv), groups and groups.codes
     if is_count(cv):
         k = fold_count(cv, n) if codes is None else fold_count(cv, codes.max() + 1, "groups")
         if cv is None and refits and k > DEFAULT_FOLDS:
-            return partial(_balanced, columns, n_responses, codes, classes)
+            return partial(_balanced, columns, design, codes, classes)
         return partial(Folds.of_runs, n, k, cv is None, codes, classes)
     if isinstance(cv, Folds):
         folds = cv
@@ -118,9 +120,12 @@ def fold_names(labels: list[Any]) -> list[str]:
     return [name_of(label if pd.isna(v) else v) for label, v in zip(labels, numbers)]
 
 
-def _balanced(columns: Columns, r: int, groups: Index | None, classes: Index | None) -> Folds:
-    rows = columns.read(slice(0, len(columns)))
-    return Folds.balanced(rows[:, :-r], rows[:, -r:], groups, classes)
+def _balanced(
+    columns: Columns, design: Design, groups: Index | None, classes: Index | None
+) -> Folds:
+    """Go by the shrunk predictors, since the fixed columns depend on how a factor is coded."""
+    rows, r = columns.read(slice(0, len(columns))), len(design.y_labels)
+    return Folds.balanced(rows[:, -r - len(design.x_labels) : -r], rows[:, -r:], groups, classes)
 
 
 def _split(

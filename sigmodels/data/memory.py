@@ -265,15 +265,14 @@ class InMemory(Dataset):
 
     def with_groups_and_folds(self, whole: Table) -> "InMemory":
         """Return the data with any replicates found, and with its ``cv`` read."""
-        options, r = self.options, len(self.design.y_labels)
-        groups = self._groups(whole)
+        options, groups = self.options, self._groups(whole)
         learns = self.learns or options.robust or bool(spectrum_terms(self.design))
         make_folds = fold_maker(
             options.cv,
             whole,
             self.used,
             self.columns,
-            r,
+            self.design,
             groups,
             self.classes,
             learns or self.discrete,

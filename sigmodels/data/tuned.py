@@ -129,9 +129,9 @@ def tuned(data: InMemory) -> InMemory:
     design = with_views(data.design, recipe.views)
     refuse_repeats(design.labels)
     if design.imputer is not None:
-        design = replace(
-            design, imputed=np.append(np.arange(z.shape[1]), z.shape[1] + _as_given(design))
-        )
+        f, made = z.shape[1], len(design.x_labels) - x.shape[1]
+        references = design.imputed[f + x.shape[1] :] + made
+        design = replace(design, imputed=np.r_[np.arange(f), f + _as_given(design), references])
     parts = {each.name: getattr(data, each.name) for each in fields(data)}
     parts.update(design=design, columns=Columns([z, _expanded(x, terms, recipe.views), y]))
     return Tuned(**parts, given=data, recipe=recipe, rho=rho)

@@ -92,7 +92,8 @@ class Weighting:
             gaps = np.isnan(block)
             variances += imputer.variances(gaps & ~gaps.all(axis=1, keepdims=True), slopes)
         if design.imputer is not None:
-            slopes = params[:, design.imputed + design.intercept]
+            slopes = np.pad(params, [(0, 0), (0, len(design.fixed))])  # none for the references
+            slopes = slopes[:, design.imputed + design.intercept]
             variances += design.imputer.variances(design.gaps(table), slopes)
         return variances
 

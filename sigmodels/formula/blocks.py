@@ -70,6 +70,12 @@ class Product:
         """Whether any of its variables has levels."""
         return any(variable.levels is not None for variable in self.variables)
 
+    @property
+    def has_reference(self) -> bool:
+        """Whether any of its factors has treatment contrasts, against a reference level."""
+        marks = [f"{v.name}[T." for v in self.variables if v.levels is not None]
+        return any(mark in str(label) for mark in marks for label in self.labels)
+
     def pieces(self, values: Values, rows: Mask | None) -> list[Array]:
         """Multiply the variables out. Gaps give NaN."""
         n = len(next(v.codes if isinstance(v, Observed) else v for v in values.values()))

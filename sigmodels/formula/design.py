@@ -29,7 +29,8 @@ class Design:
     The right side is the intercept, the other ``fixed`` terms, and the ``predictors`` that a method
     restricts. ``array_columns`` names the columns of each term that was given as a DataFrame, and
     ``ranges`` those that are tested as one term. The ``offsets`` are added to the prediction as
-    they are. An ``imputer`` fills the gaps in the right side's ``imputed`` columns.
+    they are. An ``imputer`` fills the gaps in the right side's ``imputed`` columns, which
+    may go on to those that ``with_references`` adds.
     """
 
     formula: str
@@ -131,13 +132,31 @@ class Design:
     def filled(self, right: Array) -> Array:
         """Fill, in place, the gaps in some rows of the right side."""
         assert self.imputer is not None
-        right[:, self.imputed] = self.imputer.fill(right[:, self.imputed])
+        filled = self.imputer.fill(self.with_references(right)[:, self.imputed])
+        own = self.imputed < right.shape[1]
+        right[:, self.imputed[own]] = filled[:, own]
         return right
+
+    def with_references(self, right: Array) -> Array:
+        """Follow the right side with a column for the reference level of each fixed factor.
+
+        So too for its product with a column. Gaps are then filled alike whichever level that is.
+        """
+        if not any(isinstance(block, Product) and block.has_reference for block in self.fixed):
+            return right
+        labels, more = self.z_labels[self.intercept :], []
+        edges = np.cumsum([0, *(len(block.labels) for block in self.fixed)])
+        for block, columns in zip(self.fixed, map(slice, edges, edges[1:])):
+            if isinstance(block, Product) and block.has_reference:
+                names = [v.name for v in block.variables if v.levels is None and v.name in labels]
+                whole = right[:, labels.index(names[0])] if names else 1.0
+                more.append(whole - right[:, columns].sum(axis=1))
+        return np.column_stack([right, *more])
 
     def gaps(self, table: Table) -> Mask:
         """Return which of the ``imputed`` cells of new rows are missing."""
         columns, _ = self._encoded(self.right, table, warns=False)
-        return np.isnan(columns.read(slice(0, len(table)))[:, self.imputed])
+        return np.isnan(self.with_references(columns.read(slice(0, len(table))))[:, self.imputed])
 
     def filled_blocks(self, table: Table) -> list[tuple[Imputer, Array]]:
         """Return each block that is filled before it is transformed, once, with its imputer."""

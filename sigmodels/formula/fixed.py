@@ -105,9 +105,7 @@ def _symmetric(block: Block) -> Block:
 
 
 def _has_reference(block: Block) -> bool:
-    if not (isinstance(block, Product) and block.categorical):
-        return False
-    return any(f"{v.name}[T." in str(label) for v in block.variables for label in block.labels)
+    return isinstance(block, Product) and block.has_reference
 
 
 def _names(block: Block) -> set[str]:

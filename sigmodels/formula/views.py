@@ -9,7 +9,7 @@ from patsy import stateful_transform
 
 from sigmodels.formula.spectra import as_spectra, savgol, snv
 from sigmodels.formula.stateful import Undefined
-from sigmodels.linalg.arrays import Array
+from sigmodels.linalg.arrays import UNSEEN, Array, ratio
 
 LEAST_CHANNELS = 5
 WINDOWS = ((0.01, 5), (0.025, 9), (0.05, 15))  # each as a share of the channels, and at the least
@@ -28,7 +28,12 @@ class View(NamedTuple):
         x = snv(x) if self.snv_before else x
         if self.window:
             x = np.hstack([self._filtered(run) for run in np.split(x, breaks, axis=1)])
-        return snv(x) if self.snv_after else x
+        if not self.snv_after:
+            return x
+        # Over a few channels a derivative can be flat, though the spectrum is not.
+        size, x = np.abs(x).max(axis=1, keepdims=True), x - x.mean(axis=1, keepdims=True)
+        sd = x.std(axis=1, ddof=1, keepdims=True)
+        return ratio(x, sd * (sd > UNSEEN * size))
 
     def label(self, block: str) -> str:
         """Return it as it would be written in a formula."""

@@ -122,6 +122,8 @@ def robust_gain(fits: FitSequence, before: Fit) -> Verdict:
 
 
 def _verdict(fits: FitSequence, found: Test, q: int, what: str) -> Verdict:
+    if np.isnan(found.pvalue):
+        return Verdict(np.nan, np.nan, np.nan, "rows or clusters are too few for a robust test")
     size = q * fits.ols.y.shape[1]
     return Verdict(found.statistic * size, size, found.pvalue, f"robust F test of {what}")
 

@@ -120,7 +120,7 @@ def ridge_of_columns(x: Array, y: Array, df: int) -> tuple[Ridge, Array, Array]:
     """Return the model of columns with ``df`` dimensions, and X X' as eigenvalues and vectors."""
     tall = x.shape[1] < len(x)
     values, vectors = np.linalg.eigh(x.T @ x if tall else x @ x.T)
-    rank = min(np.sum(values > LOST_IN_SQUARES * values[-1] / 10), df)
+    rank = min(np.sum(values > 10 * LOST_IN_SQUARES * values[-1]), df)
     values, vectors = values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
     u = x @ vectors / np.sqrt(values) if tall else vectors
     z = u.T @ y

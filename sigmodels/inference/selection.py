@@ -12,6 +12,7 @@ from sigmodels.path.paths import Fit
 PATIENCE = 10  # the least number of directions to try past the last gain
 GAIN = 1e-3  # the relative fall in mean squared error that counts as one
 CLEARLY_WORSE = 0.05  # the rise in it for which the test is overruled
+MOST_OPTIMISM = 4.0  # more comes from one wild row, under a count that the whole fit did not keep
 
 
 def search(curve: Callable[[int], Array], limit: int | None, gain: float, least: int = 0) -> Array:
@@ -72,7 +73,7 @@ def optimism(fits: FitSequence, depth: int) -> Array:
     sse, overall = fits.cv.fold_sse(depth), fits.overall_error
     total, chosen = sse.sum(axis=0), overall(fits.cv.folds.of_the_others(sse)).argmin(axis=1)
     honest = sse[np.arange(len(sse)), chosen].sum(axis=0)
-    return np.maximum(ratio(honest, total[_least(overall(total))]), 1.0)
+    return np.clip(ratio(honest, total[_least(overall(total))]), 1.0, MOST_OPTIMISM)
 
 
 def penalty_of(options: Options, nobs: int) -> float:

@@ -170,7 +170,7 @@ class FitSequence:
         normal errors of unknown variance, so other models keep least squares while they can.
         """
         ols, data = self.ols, self.data
-        if self.noise.variance is not None and ols.rank == np.count_nonzero(ols.x_squares):
+        if self.noise.variance and not self.robust and ols.rank == np.count_nonzero(ols.x_squares):
             return False
         normal = data.options.family == "gaussian" and self.noise.variance is None
         return ols.wide or (normal and data.in_memory and ols.df_resid < ols.rank)

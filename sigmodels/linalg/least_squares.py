@@ -1,6 +1,6 @@
 """The small least-squares problem on which every method works."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple, Self
 
@@ -76,6 +76,8 @@ class LeastSquares:
         n.
     triangular : bool
         Whether [x y] is upper triangular.
+    n_added : int
+        The number of rows that are no observations, and yet may raise the rank.
     """
 
     x: Array
@@ -89,6 +91,7 @@ class LeastSquares:
     constant: Array
     nobs: int
     triangular: bool
+    n_added: int = field(default=0, kw_only=True)
 
     @classmethod
     def of(cls, rows: Rows, power: float = 0.0, root: Array | None = None) -> "LeastSquares":
@@ -150,9 +153,10 @@ class LeastSquares:
 
     def with_rows(self, x: Array, y: Array) -> Self:
         """Return the problem with more rows, in original units, that are no new observations."""
+        added = self.n_added + len(x)
         x = np.vstack([self.x, x * (self.x_squares > 0) / self.x_scale])
         y = np.vstack([self.y, y])
-        return replace(self, x=x, y=y, x_squares=column_squares(x), triangular=False)
+        return replace(self, x=x, y=y, x_squares=column_squares(x), triangular=False, n_added=added)
 
     @property
     def df_total(self) -> int:
@@ -168,12 +172,12 @@ class LeastSquares:
     def max_rank(self) -> int:
         """The rank, or a bound on it if that would take a decomposition."""
         n, p = self.x.shape
-        return self.rank if self.triangular else min(self.df_total, n, p)
+        return self.rank if self.triangular else min(self.df_total + self.n_added, n, p)
 
     @property
     def df_resid(self) -> int:
         """The residual degrees of freedom."""
-        return self.df_total - self.rank
+        return max(self.df_total - self.rank, 0)
 
     @property
     def resid(self) -> Array:
@@ -244,11 +248,14 @@ class LeastSquares:
         if self.invertible:
             return x[:p], y[:p], y[p:]
         rounding = float(np.linalg.norm(self._rounding[self.x_squares > 0])) or 1.0
-        if p > n == self.df_total and least_singular_value(self.square_x.T) > rounding:
+        if (
+            p > n == self.df_total + self.n_added
+            and least_singular_value(self.square_x.T) > rounding
+        ):
             return self.x, self.y, self.y[:0]
         # Where columns can be judged one by one, the rank does not depend on their units.
         relative = self.square_x / rounding if p > n else x / self._rounding
-        u = _range_of(relative)[:, : self.df_total]
+        u = _range_of(relative)[:, : self.df_total + self.n_added]
         z = u.T @ y
         return u.T @ x, z, y - u @ z
 

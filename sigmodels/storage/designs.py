@@ -55,10 +55,9 @@ def read(document: Document, functions: Mapping[str, Any]) -> Design:
     frames = {frame["name"]: frame["columns"] for frame in document["frames"]}
     imputer = None if document["imputer"] == "none" else Imputer(**document["imputer"])
     imputed, width = document["imputed"], sum(len(b.labels) for b in (*fixed, *predictors))
-    if (
-        len(imputed) != (0 if imputer is None else len(imputer.centre))
-        or max(imputed, default=-1) >= width
-    ):
+    if len(imputed) != (0 if imputer is None else len(imputer.centre)) or max(
+        imputed, default=-1
+    ) >= width + len(fixed):
         raise ValueError("its imputer does not match its terms")
     return Design(
         document["formula"],

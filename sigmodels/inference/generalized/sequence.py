@@ -211,7 +211,8 @@ class GeneralizedFits(FitSequence):
         if groups is not None and groups.replicates:  # each is fitted by the others too
             leverage = np.bincount(groups.codes, leverage)[groups.codes]
         left = 1 - leverage
-        return float(np.mean((score**2 / weights / left)[left > 1e-6])) or 1.0
+        seen = left > 1e-6
+        return float(ratio(np.sum(score[seen] ** 2 / (weights * left)[seen]), seen.sum())) or 1.0
 
 
 def _span_of(columns: Array) -> Array:
@@ -224,5 +225,6 @@ def _folds_of_groups(data: Dataset) -> Folds | None:
     """Return a few, if rows would otherwise be predicted from their own replicates."""
     if data.groups is None:
         return None
-    codes = data.groups.codes
-    return Folds.of_runs(len(codes), min(5, codes.max() + 1), True, codes)
+    rows = data.unwhitened
+    block = rows.all()
+    return Folds.balanced(block[:, rows.x], block[:, rows.y], data.groups.codes, most=5)
