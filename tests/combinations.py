@@ -194,8 +194,6 @@ USES = [save, anova, diagnose, validate, recalibrate, update, forecast] * 4 + [p
 def irrelevant_changes(case, rng):
     """Return, by name, the cases that should predict as this one does."""
     right, options, changes = case.right, case.options, {}
-    if case.fit == "stepwise" and options.get("ncomp", 0) >= len(case.data) - 5:
-        return changes  # for the last degree of freedom, every column ties
     if "+ 0" not in right:
         if case.fit != "restricted":
             changes["a constant column"] = replace(case, right=f"{right} + k").both(
@@ -246,7 +244,9 @@ def check(seed):
         summarise(res, case)
         give_intervals(res, case)
         tried(lambda: USES[rng.integers(len(USES))](res, case))
-        if changes := irrelevant_changes(case, rng):
+        # For the last few degrees of freedom, stepwise's columns tie in the fit or in its folds.
+        ties = case.fit == "stepwise" and res.ncomp >= min(res.rank, len(case.data) - 2) - 2
+        if not ties and (changes := irrelevant_changes(case, rng)):
             other = changes[name := rng.choice(list(changes))]
             expected, found = predictions(res, case.new), predictions(other.fitted(), other.new)
             moved = np.nanmax(abs(found - expected)) / max(np.nanmax(abs(expected)), 1)

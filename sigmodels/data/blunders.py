@@ -64,7 +64,7 @@ def _strays(column: Array) -> Iterator[tuple[str, int, float]]:
         rest = column[~at]
         nearest = rest.min() if end == low else rest.max()
         gap, repeated = abs(end - nearest), at.sum() > 1 and end == round(end) and not 0 <= end < 99
-        only_negative = end < 0 <= nearest and end == low
+        only_negative = end < 0 <= nearest and gap > 2  # or it is just the next whole number
         if at.sum() == 1 and gap > WILD * abs(other - nearest):
             kind = "wild"
         elif repeated and gap > abs(other - nearest) / (1 + (WILD - 1) * only_negative):

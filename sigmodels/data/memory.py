@@ -318,7 +318,11 @@ class InMemory(Dataset):
         """Return the data with P estimated, if it is to be."""
         if self.estimate_errors is None:
             return self
-        form, found = self.estimate_errors(self.unwhitened.whitened(self.known), power=self.power)
+        rows, groups = (
+            self.unwhitened.whitened(self.known),
+            {} if self.series else {"groups": self.groups},
+        )
+        form, found = self.estimate_errors(rows, power=self.power, **groups)
         whitener = rescaled(form, None if self.known is None else self.known.sd)
         weighting = replace(
             self.weighting, estimates=found.values, standard_errors=found.standard_errors

@@ -21,8 +21,9 @@ from sigmodels.formula.outline import Outline, Values
 from sigmodels.formula.parser import Formula, as_shares, parse
 from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.formula.variable import observe
-from sigmodels.inference.error_model import estimate_ar1, estimate_log_variance
+from sigmodels.inference.error_model import estimate_ar1
 from sigmodels.inference.generalized.families import are_whole
+from sigmodels.inference.groups import estimate_log_variance_of_samples
 from sigmodels.inference.imputation import Imputer
 from sigmodels.linalg.arrays import Array, Index, Mask, NotFinite
 from sigmodels.linalg.rows import Columns, Dense, Independent, Whitener, rescaled
@@ -147,7 +148,7 @@ def _encoded(
         estimate_errors = partial(estimate_ar1, gaps=series.steps, previous=series.previous)
     elif source.variance is not None:
         weighting, z = _variance_model(source.variance, selection)
-        estimate_errors = partial(estimate_log_variance, z=z)
+        estimate_errors = partial(estimate_log_variance_of_samples, z=z)
     reencode, inflation = _reencoder(outline, values, selection.table, rows), 1.0
     if outline.imputes:
         found = filled(design, columns, selection.table, rows, precisions)

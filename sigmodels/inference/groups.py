@@ -9,14 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigmodels.crossval.dataset import Dataset
+from sigmodels.crossval.dataset import Dataset, Groups
 from sigmodels.crossval.folds import Folds
-from sigmodels.inference.error_model import CLEAR_GAIN, MAX_CORRELATION, Likelihood
+from sigmodels.inference.error_model import (
+    CLEAR_GAIN,
+    MAX_CORRELATION,
+    ErrorEstimates,
+    Likelihood,
+    estimate_log_variance,
+)
 from sigmodels.linalg.arrays import Array, Index, column_squares, squares
 from sigmodels.linalg.compress import root_of
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import LeastSquares
-from sigmodels.linalg.rows import Rows
+from sigmodels.linalg.rows import Independent, Rows
 
 STEP = 1e-3  # to which the correlation is found
 
@@ -126,6 +132,21 @@ def within_groups(a: Array, constant: Array, codes: Index, rho: float) -> Array:
         return np.asarray(totals / np.sqrt(sizes)[:, None])
     kept = np.sqrt((1 - rho) / (1 - rho + rho * sizes))
     return np.asarray(a - unit * (totals * (1 - kept[:, None]))[codes])
+
+
+def estimate_log_variance_of_samples(
+    rows: Rows, z: Array, power: float, groups: Groups | None
+) -> tuple[Independent, ErrorEstimates]:
+    """Estimate g in log P = z g. Replicates share one error, so they count as their mean."""
+    if groups is not None and groups.replicates:
+        ones = np.ones((len(z), 1))
+        means = within_groups(np.hstack([z, rows.all()]), ones, groups.codes, 1.0)
+        own = means[:, : z.shape[1]] - means[:, : z.shape[1]].mean(axis=0)
+        if np.linalg.matrix_rank(own / z.std(axis=0), 0.1) == z.shape[1]:  # or z is of the scans
+            samples = rows.replaced_by(means[:, z.shape[1] :], len(means))
+            found = estimate_log_variance(samples, own, power)[1]
+            return Independent(np.exp(z @ found.values / 2)), found
+    return estimate_log_variance(rows, z, power)
 
 
 def units_of(data: Dataset) -> Units | None:

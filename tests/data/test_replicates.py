@@ -140,6 +140,12 @@ def test_a_levels_mean_has_its_own_rows_degrees_of_freedom():
         close(found.loc[rows.index[0]], sm.stats.DescrStatsW(rows.y1).tconfint_mean())
 
 
+def test_a_variance_formula_is_estimated_from_the_samples():
+    data = scans().assign(z=np.random.default_rng(1).normal(size=30)[SAMPLES])
+    means = data.groupby(SAMPLES).mean()
+    close(*(sg.sr("y1 ~ . - z", each, sigma="~ z").sigma_params for each in (data, means)), 1e-6)
+
+
 def panel(seed, units=20, dates=25):
     """Return series whose predictors and errors both persist, sorted by date."""
     noise = np.random.default_rng(seed).normal(size=(dates, units, 3))

@@ -9,8 +9,8 @@ import statsmodels.api as sm
 from scipy import signal
 
 import sigmodels as sg
-from sigmodels.inference.forecast import Last, carried
-from tests.support import close, collinear, every_method
+from sigmodels.inference.forecast import Last, carried, excess_by_horizon
+from tests.support import close, collinear, dataset, every_method
 
 FORMULA = "y1 ~ x1 + x2 + x3"
 
@@ -136,3 +136,47 @@ def test_doubt_about_rho_widens_a_forecast_after_a_large_error():
     variance = carried(Last(steps, none + 4, none), 0.7, 0.01, np.zeros(1), none)[1]
     rhos = np.random.default_rng(0).normal(0.7, 0.01, 100_000)
     close(variance, np.var(4 * rhos**steps, axis=1), 0.02)
+
+
+def test_the_variance_of_a_forecast_is_that_of_simulated_ones():
+    """Two rows' fitted values err together, so much of the error in b cancels."""
+    rho, likeness, steps = 0.9, 0.8, np.array([[1.0], [3.0]])
+    last = Last(steps, np.zeros((2, 1)), np.full((2, 1), 4.0))
+    _, variance, to_come = carried(last, rho, 0.0, np.array([likeness]), np.full((2, 1), 9.0))
+    shocks = np.random.default_rng(0).normal(size=(2, 200_000, 4))
+    shocks[0, :, 1:] *= np.sqrt(1 - likeness**2)
+    shocks[1, :, 1:] *= np.sqrt(1 - rho**2)
+    fitted, noise = (signal.lfilter([1], [1, -c], e) for c, e in zip((likeness, rho), shocks))
+    for i, h in enumerate([1, 3]):
+        close(variance[i], np.var(3 * fitted[:, h] - rho**h * 2 * fitted[:, 0]), 0.02)
+        close(to_come[i], np.var(noise[:, h] - rho**h * noise[:, 0]), 0.02)
+
+
+@pytest.mark.parametrize("gap", [1, 2])
+def test_the_excess_at_each_horizon_is_that_of_the_errors_own_autocorrelation(gap):
+    ar = [1, -1.3, 0.4]
+    acf = sm.tsa.ArmaProcess(ar).acf(9)
+    errors = signal.lfilter([1], ar, np.random.default_rng(0).normal(size=40_000))[::gap, None]
+    rows, rho, h = np.arange(len(errors)), acf[1], np.arange(gap, 9, gap)
+    found = excess_by_horizon(errors, np.maximum(rows - 1, 0), gap * np.minimum(rows, 1), rho)
+    expected = (1 - 2 * rho**h * acf[h] + rho ** (2 * h)) / (1 - rho ** (2 * h))
+    close(found[h - 1, 0], expected / expected[0], 0.06)
+
+
+@pytest.mark.parametrize("every", [2, 8, 16])
+def test_a_plants_forecasts_hold_their_level_between_lab_results(every):
+    data = dataset("field/debutanizer.csv.gz")
+    lags = " + ".join(f"u{j}.shift({lag})" for j in range(1, 8) for lag in range(1, 25, 3))
+    res, new = sg.sr(f"y ~ {lags}", data[:1197], sigma="ar1"), data[1197:]
+    found = res.forecast(new.assign(y=new.y[::every]), one_step=True).conf_int(obs=True)
+    assert new.y.between(found[0], found[1]).mean() > 0.88
+    plain, robust = (sg.sr(f"y ~ {lags}", data[:1197], cov_type=kind) for kind in ("auto", "HAC"))
+    close(robust.params, plain.params)
+
+
+@pytest.mark.parametrize(("every", "rho"), [(2, 0.9), (4, 0.9), (8, 0.9), (3, -0.8)])
+def test_rho_has_its_sign_where_results_come_every_few_rows(every, rho):
+    for seed in range(6):
+        data = series(800, rho, seed=seed)
+        res = sg.sr(FORMULA, data.assign(y1=data.y1[::every]), sigma="ar1", weights="w")
+        assert abs(res.sigma_params.estimate.item() - rho) < 0.12

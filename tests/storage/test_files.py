@@ -285,3 +285,17 @@ def test_a_wide_model_is_small_and_gives_the_same(name, formula, fit, tmp_path):
         np.testing.assert_allclose(read(loaded), read(res), rtol=1e-9)
     if fit is sg.sr and not name:
         assert (tmp_path / "model.json").stat().st_size < 8 * data[10:].size
+
+
+@pytest.mark.parametrize("left", ["y1", "y1 + y2"])
+def test_a_file_with_any_digit_changed_is_refused(left, tmp_path):
+    data = collinear(30, 3, 2).assign(y2=lambda d: d.y2[5:])
+    sg.sr(f"{left} ~ x1 + x2 + x3", data, missing="impute").save(path := tmp_path / "model.json")
+    text = path.read_text()
+    digits = [i for i, char in enumerate(text) if char.isdigit()]
+    for i in [text.index('"version": 3') + 11, *np.random.default_rng(0).choice(digits, 150)]:
+        path.write_text(f"{text[:i]}{(int(text[i]) - 1) % 10}{text[i + 1 :]}")
+        with pytest.raises(ValueError, match=r"damaged|cut short|formula|term|version"):
+            sg.load(path)
+    path.write_text(json.dumps(json.loads(text), indent=2, sort_keys=True))
+    assert sg.load(path).nobs == 30

@@ -1,30 +1,44 @@
-"""Make small changes to the inference, one at a time, and see whether a test notices each.
+"""Make small changes to the numerical code, one at a time, and see whether a test notices each.
 
 ``python -m tests.studies.mutation named`` makes changes that matter to the defaults;
 ``python -m tests.studies.mutation 100 --seed 1`` a random sample of changes to one operator,
-constant or function. The manual's own printed output does not count as a test.
+constant or function. Stored output, in the manual, the docstrings or a release's files, does not
+count as a test. It needs ``coverage``, to find the tests that run each line. Those are tried for a
+minute at most, so a change that only a later test would notice counts as missed.
 """
 
 import argparse
 import ast
 import copy
+import importlib
+import json
+import multiprocessing
 import os
 import random
-import re
-import shutil
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections import defaultdict
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
-from tests.support import ROOT, SHARED
+import coverage
+import pytest
 
-FOLDERS = ["inference"]
-TESTS = [  # the likeliest to fail come first
-    ["tests/inference", "tests/results", "tests/data/test_spectrum.py", "tests/methods"],
-    ["tests/crossval", "tests/test_contract.py", "tests/data/test_inputs.py", "tests/reports"],
+ROOT = Path(__file__).resolve().parents[2]  # the package must not be imported before it is changed
+NUMERICAL = [f"{folder}/**/*" for folder in ("linalg", "path", "crossval", "inference", "methods")]
+NUMERICAL += ["data/replicates", "data/blunders", "data/filling", "data/screening", "data/tuned"]
+NUMERICAL += ["formula/spectra", "formula/views"]
+SNAPSHOTS = ["test_manual", "test_reference", "test_layers", "storage/test_releases"]
+SLOW_IMPORTS = [
+    "statsmodels.api",
+    "statsmodels.formula.api",
+    "scipy.signal",
+    "sklearn.linear_model",
 ]
+SLOW_IMPORTS += ["matplotlib.pyplot", "dask.dataframe", "sklearn.utils.estimator_checks"]
+SECONDS = 60
 NAMED = {
     "no optimism": ("measured * optimism(", "measured + 0 * optimism("),
     "the wide penalty tripled": (
@@ -75,7 +89,8 @@ FUNCTIONS |= {b: a for a, b in FUNCTIONS.items()}
 
 
 def sources():
-    return sorted(path for name in FOLDERS for path in (ROOT / "sigmodels" / name).rglob("*.py"))
+    paths = (path for each in NUMERICAL for path in (ROOT / "sigmodels").glob(f"{each}.py"))
+    return sorted(path for path in paths if path.name != "threads.py")
 
 
 def changed(node):
@@ -105,7 +120,7 @@ def sampled(count, seed):
         label = f"{path.name}:{node.lineno}: {ast.unparse(node)} to {ast.unparse(changed(node))}"
         before = dict(vars(node))
         vars(node).update(vars(changed(node)))
-        yield label, path, ast.unparse(trees[path])
+        yield label, path, node.lineno, ast.unparse(trees[path])
         vars(node).update(before)
 
 
@@ -114,40 +129,114 @@ def named():
         (path,) = [
             path for path in (ROOT / "sigmodels").rglob("*.py") if before in path.read_text()
         ]
-        yield label, path, path.read_text().replace(before, after)
+        text = path.read_text()
+        yield label, path, text[: text.index(before)].count("\n") + 1, text.replace(before, after)
 
 
-def noticed(mutant):
-    label, path, text = mutant
-    with tempfile.TemporaryDirectory() as folder:
-        own = Path(folder) / "copy"
-        shutil.copytree(ROOT, own, ignore=shutil.ignore_patterns(".*"))
-        (Path(folder) / "shared").symlink_to(SHARED.resolve())
-        (own / path.relative_to(ROOT)).write_text(text)
-        for tests in TESTS:
-            command = [sys.executable, "-m", "pytest", "-xq", *tests]
-            environment = {**os.environ, "PYTHONPATH": str(own), "OPENBLAS_NUM_THREADS": "1"}
-            try:
-                run = subprocess.run(
-                    command, cwd=own, env=environment, capture_output=True, text=True, timeout=300
-                )
-            except subprocess.TimeoutExpired:
-                failed = ["a test that did not end"]
-                break
-            if failed := re.findall(r"^(?:FAILED|ERROR) (\S+)", run.stdout, re.MULTILINE):
-                break
-    print(label, f"NOTICED by {failed[0]}" if failed else "SURVIVED", flush=True)
-    return bool(failed)
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """As a plugin, write down the lines that each test runs, and how long it takes."""
+    tracer = coverage.Coverage(data_file=None, include=[f"{ROOT}/sigmodels/*"])
+    tracer.start()
+    start = time.perf_counter()
+    try:
+        return (yield)
+    finally:
+        tracer.stop()
+        seconds, data = time.perf_counter() - start, tracer.get_data()
+        lines = {path: data.lines(path) for path in data.measured_files()}
+        with Path(os.environ["TRACES"], str(os.getpid())).open("a") as file:
+            print(json.dumps([item.nodeid, seconds, lines]), file=file)
+
+
+def traced(folder):
+    """Return the tests that run each line of each file, with None for any line; and their times."""
+    if not any(folder.iterdir()):
+        ignored = [f"--ignore=tests/{name}.py" for name in SNAPSHOTS]
+        command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-p", __spec__.name, *ignored]
+        subprocess.run(command, cwd=ROOT, env=os.environ | {"TRACES": str(folder)}, check=False)
+    tests, seconds = defaultdict(list), {}
+    for text in (text for path in folder.iterdir() for text in path.read_text().splitlines()):
+        name, seconds[name], lines = json.loads(text)
+        for path, numbers in lines.items():
+            for number in [None, *numbers] if numbers else ():
+                tests[path, number].append(name)
+    return tests, seconds
+
+
+def in_order(names, seconds):
+    """Take the quickest case of each test function, then the next of each, and so on."""
+    turns, count = {}, defaultdict(int)
+    for name in sorted(names, key=seconds.get):
+        turns[name] = count[function := name.partition("[")[0]]
+        count[function] += 1
+    return sorted(names, key=lambda name: (1 + turns[name]) * (seconds[name] + 0.02))
+
+
+class Trial:
+    """A plugin that runs some tests in order, until one fails or the time is up."""
+
+    def __init__(self, names):
+        self.places, self.failed, self.start = {name: i for i, name in enumerate(names)}, None, 0
+
+    def pytest_collection_modifyitems(self, items):
+        chosen = (item for item in items if item.nodeid in self.places)
+        items[:], self.start = sorted(chosen, key=lambda i: self.places[i.nodeid]), time.time()
+
+    def pytest_runtest_logreport(self, report):
+        if not report.failed and time.time() > self.start + SECONDS:
+            pytest.exit("the time is up", 0)
+
+
+def tried(path, text, names):
+    """In a process of its own, import the changed text in place of the file's, and test it."""
+    plain = SourceFileLoader.get_code
+    SourceFileLoader.get_code = lambda loader, name: (
+        compile(text, str(path), "exec") if loader.path == str(path) else plain(loader, name)
+    )
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.dup2(1, 2)
+    files = sorted({name.partition("::")[0] for name in names})
+    os._exit(pytest.main(["-xq", "--tb=no", "-p", "no:cacheprovider", *files], [Trial(names)]))
+
+
+def run(mutants, tests, seconds):
+    """Yield each label, and whether a test failed or did not end."""
+    waiting, running = list(mutants), {}
+    while waiting or running:
+        if waiting and len(running) < os.cpu_count():
+            label, path, line, text = waiting.pop(0)
+            names = in_order(tests[str(path), line] or tests[str(path), None], seconds)
+            process = multiprocessing.get_context("fork").Process(
+                None, tried, args=(path, text, names)
+            )
+            process.start()
+            running[process] = label, time.time() + SECONDS + 45
+        time.sleep(0.05)
+        for process, (label, deadline) in list(running.items()):
+            if time.time() > deadline:
+                process.kill()
+            if not process.is_alive():
+                del running[process]
+                yield label, process.exitcode not in (0, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--traces", help="a folder in which to keep the traces, for another run")
     args = parser.parse_args()
+    os.environ.update(OPENBLAS_NUM_THREADS="1", MPLBACKEND="Agg")
+    (folder := Path(args.traces or tempfile.mkdtemp())).mkdir(exist_ok=True)
+    tests, seconds = traced(folder)
+    for module in SLOW_IMPORTS:
+        importlib.import_module(module)
     mutants = list(named() if args.count == "named" else sampled(int(args.count), args.seed))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        control = "no change", sources()[0], sources()[0].read_text()
-        spurious, *found = pool.map(noticed, [control, *mutants])
-    assert not spurious, "the tests fail with no change made"
+    control = "no change", (path := ROOT / "sigmodels/linalg/rows.py"), None, path.read_text()
+    found = []
+    for label, noticed in run([control, *mutants], tests, seconds):
+        assert not (noticed and label == "no change"), "the tests fail with no change made"
+        found += [noticed] * (label != "no change")
+        print("NOTICED" if noticed else "SURVIVED", label, flush=True)
     print(f"{sum(found)} of {len(found)} were noticed")

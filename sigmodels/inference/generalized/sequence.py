@@ -162,7 +162,8 @@ class GeneralizedFits(FitSequence):
         """Return the dispersion as known, unless it is to be estimated from the working residuals.
 
         With no predictor fitted it is, since F is nearer than chi-square to a permutation test of
-        the rows, unless those are a table of frequencies. Otherwise a few events can be fitted so closely that it would come out far below 1.
+        the rows, unless those are a table of frequencies. Otherwise a few events can be fitted so
+        closely that it would come out far below 1.
         """
         known, outcomes = self.data.options.noise_variance, self.problem.outcomes
         tabulated = (
