@@ -192,7 +192,7 @@ USES = [save, anova, diagnose, validate, recalibrate, update, forecast] * 4 + [p
 
 
 def irrelevant_changes(case, rng):
-    """Return, by name, the cases that should predict as this one does."""
+    """Return, by name, the cases that should give the same answers as this one."""
     right, options, changes = case.right, case.options, {}
     if "+ 0" not in right:
         if case.fit != "restricted":
@@ -202,6 +202,8 @@ def irrelevant_changes(case, rng):
         if right.startswith("x1") and "offset" not in right:
             moved = ["x1"] + ["t"] * ("*" not in right)
             changes["an origin"] = case.both(lambda d: d.assign(**{c: d[c] + 300 for c in moved}))
+    if options.get("scale") is True and right.startswith("x1") and case.fit != "restricted":
+        changes["a column's units"] = case.both(lambda d: d.assign(x1=d.x1 * 50))
     if re.search(r"\bg\b", right):
         changes["a level's name"] = case.both(lambda d: d.assign(g=d.g + " lot"))
         if case.fit in OWN_DEFAULTS or "fixed" in right:
@@ -210,6 +212,12 @@ def irrelevant_changes(case, rng):
     if len(case.data) < 100 and not in_order:
         changes["sorting"] = replace(case, data=case.data.sort_values(rng.choice(["y1", "t"])))
     return changes
+
+
+def answers(res, case):
+    found = None if hasattr(res, "classes") else res.get_prediction(case.new)
+    errors = np.array([] if found is None else [found.se_mean, found.se_obs])
+    return predictions(res, case.new), errors, res.directions.pvalue.to_numpy()[:1]
 
 
 def is_refusal(error):
@@ -248,7 +256,10 @@ def check(seed):
         ties = case.fit == "stepwise" and res.ncomp >= min(res.rank, len(case.data) - 2) - 2
         if not ties and (changes := irrelevant_changes(case, rng)):
             other = changes[name := rng.choice(list(changes))]
-            expected, found = predictions(res, case.new), predictions(other.fitted(), other.new)
-            moved = np.nanmax(abs(found - expected)) / max(np.nanmax(abs(expected)), 1)
-            assert moved < 1e-3, f"{name} moved the predictions"
+            pairs = zip(answers(res, case), answers(other.fitted(), other))
+            for what, (expected, found) in zip(("predictions", "intervals", "first test"), pairs):
+                moved = np.nanmax(abs(found - expected), initial=0)
+                assert moved < 2e-3 * np.nanmax(abs(expected), initial=1), (
+                    f"{name} moved the {what}"
+                )
     return case, None

@@ -28,6 +28,8 @@ class Filled(NamedTuple):
         By how much more it multiplies the variance of the coefficients.
     block_slopes : list of arrays
         As in ``Weighting``.
+    complete : (f + p,) array
+        Whether each column of [Z | X] had no gap of its own.
     """
 
     design: Design
@@ -36,6 +38,7 @@ class Filled(NamedTuple):
     sd: Array | None
     inflation: float
     block_slopes: list[Array]
+    complete: Mask
 
 
 def filled(
@@ -46,6 +49,7 @@ def filled(
     weights = np.ones(len(y)) if precisions is None else precisions
     stages = [(imputer, block[rows]) for imputer, block in design.filled_blocks(table)]
     n_blocks = len(stages)
+    complete = ~np.isnan(x).any(axis=0)
     width, x = x.shape[1], design.with_references(x)
     alone = stages and len(design.right) == len(variables_in(design.right)) == 1
     if not alone or np.isnan(x).any():
@@ -67,7 +71,9 @@ def filled(
         np.sqrt(total) if variances.any() else None,
         1 + np.average(shared / total, weights=1 / total),
     )
-    return Filled(design, Columns([x[:, :width], y]), any_gap, sd, inflation, slopes[:n_blocks])
+    return Filled(
+        design, Columns([x[:, :width], y]), any_gap, sd, inflation, slopes[:n_blocks], complete
+    )
 
 
 def refilled(

@@ -64,6 +64,8 @@ class InMemory(Dataset):
         Gives the folds.
     reencode : callable or None
         Gives [Z | X | Y] with the transforms learned from some of the rows only.
+    complete : array or None
+        Where gaps were filled, which columns of [Z | X] had none.
     screening : Screening or None
         Under ``robust=True``, what gave the rows their weights.
     series, tail
@@ -89,6 +91,7 @@ class InMemory(Dataset):
     index: pd.Index
     make_folds: Callable[[], Folds] | None = None
     reencode: Callable[[Index], Columns] | None
+    complete: Mask | None
     screening: Screening | None = None
     series: Series | None
     tail: Tail
@@ -304,6 +307,8 @@ class InMemory(Dataset):
         found = folds = None
         if options.finds_replicates and self.weighting.kind not in ("ar1", "matrix"):
             x = self.columns.split(self.columns.width - len(self.design.y_labels))[0]
+            if self.complete is not None and self.complete.mean() > 1 / 2:
+                x = Columns([self._right[:, self.complete]])  # a filled cell is no scan's own
             with np.errstate(invalid="ignore", over="ignore"):  # gaps may yet be found
                 codes = find_replicates(x, self.responses, self.design.classes is not None)
             found = None if codes is None else Groups(codes, "found", True)

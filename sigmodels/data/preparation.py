@@ -150,11 +150,12 @@ def _encoded(
         weighting, z = _variance_model(source.variance, selection)
         estimate_errors = partial(estimate_log_variance_of_samples, z=z)
     reencode, inflation = _reencoder(outline, values, selection.table, rows), 1.0
+    complete = None
     if outline.imputes:
         found = filled(design, columns, selection.table, rows, precisions)
         if found.rows.any() and found.design.imputer is not None:
             reencode = partial(refilled, design, columns, reencode)
-        design, columns = found.design, found.columns
+        design, columns, complete = found.design, found.columns, found.complete
         row_counts = replace(row_counts, filled=int(found.rows.sum()))
         if design.classes is None and options.family == "gaussian":
             known, inflation = rescaled(known, found.sd), found.inflation
@@ -182,6 +183,7 @@ def _encoded(
         series=series,
         tail=tail_of(design, whole, end),
         reencode=reencode,
+        complete=complete,
         source=source,
         selected=selection.positions,
         guards=selection.table.guards,

@@ -172,7 +172,7 @@ def _runs(rows: _Rows) -> Index | None:
     if np.median(between) <= LONGER * within or np.mean(between > within) < MOSTLY:
         return None
     if best:
-        tied &= rows.steps(np.arange(n)) <= longest[best - 1]
+        tied &= rows.steps(np.arange(n)) <= min(longest[best - 1], _reach(within, between))
     return np.append(0, np.cumsum(~tied))
 
 
@@ -217,11 +217,14 @@ def _shared_values(rows: _Rows) -> Index | None:
     needed = np.maximum(chances + 3.5 * np.sqrt(chances * (1 - chances) / len(within)), MOSTLY)
     if (shares < needed).all():
         return None
-    usual = np.median(within)
-    reach = max(2 * LONGER * usual, np.sqrt(usual * np.median(between)))
-    reach *= rows.whole.width / rows.x.width
+    reach = _reach(np.median(within), between) * rows.whole.width / rows.x.width
     reach = max(reach, rows.resolution)
     return _linked(rows, (rows.distances(part) <= reach for part in rows.parts))
+
+
+def _reach(within: float, between: Array) -> float:
+    """Return the longest squared step in a sample, given the usual one and those between samples."""
+    return float(max(2 * LONGER * within, np.sqrt(within * np.median(between))))
 
 
 def _cliques(rows: _Rows) -> Index | None:

@@ -81,7 +81,7 @@ def _held_out_errors(z: Array, x: Array, y: Array, trusted: Mask) -> tuple[Array
     fixed = z @ (inverse @ orthonormal_basis(z[trusted]))
     before = column_squares(x)
     x, y = x - z @ (inverse @ x[trusted]), y - z @ (inverse @ y[trusted])
-    x = x * (column_squares(x[trusted]) > 1e-24 * before)
+    distances, x = squares(x), x * (column_squares(x[trusted]) > 1e-24 * before)
     ridge, values, u = ridge_of_columns(x[trusted], y[trusted], len(inverse.T) - fixed.shape[1])
     along = np.empty((len(x), len(values)))
     along[trusted] = u
@@ -90,7 +90,7 @@ def _held_out_errors(z: Array, x: Array, y: Array, trusted: Mask) -> tuple[Array
     resid = y - along @ (kept * (u.T @ y[trusted]))
     leverage = along**2 @ kept + squares(fixed)[:, None]
     inflation = 1 / np.maximum(1 - leverage, UNSEEN)
-    off_axes = np.maximum(squares(x) - along**2 @ values, 0)[:, None] / ridge.penalty
+    off_axes = np.maximum(distances - along**2 @ values, 0)[:, None] / ridge.penalty
     errors = np.where(trusted[:, None], resid * inflation, resid) * ~_unseen(z, trusted)[:, None]
     variances = np.where(trusted[:, None], inflation, 1 + leverage + off_axes)
     sds = np.sqrt(variances.clip(max=MOST_EXCUSED * np.median(variances, 0)))

@@ -54,7 +54,7 @@ def likelihood_ratio(
     m, k = scores.shape
     along = resid[:m] - scores @ (scores.T @ resid[:m])
     # With as many responses as dimensions, every penalty would be equally likely.
-    mixes = leading_mixes(np.vstack([along, resid[m:]]), sizes)[:, : (df - k) // 2]
+    mixes = leading_mixes(np.vstack([along, resid[m:]]), sizes, (df - k) // 2)
     if not (r := mixes.shape[1]) or m <= k:
         return LikelihoodRatio(0.0, 0 * values)
     penalties = penalty_grid(values)[:, None]
@@ -70,11 +70,15 @@ def likelihood_ratio(
     return LikelihoodRatio(max(_peak(gains), 0.0), 1 - left[gains.argmax()])
 
 
-def leading_mixes(resid: Array, sizes: Array) -> Array:
-    """Return orthonormal principal components of the residuals, whatever their units."""
+def leading_mixes(resid: Array, sizes: Array, most: int | None = None) -> Array:
+    """Return orthonormal principal components of the residuals, whatever their units.
+
+    Of those that tie, it takes all or none, since which came first would be an accident.
+    """
     lengths = np.sqrt(column_squares(resid))
     u, s, _ = np.linalg.svd(ratio(resid, lengths * (lengths > EXACT_FIT * sizes)), False)
-    return np.asarray(u[:, s > DEPENDENT_RESPONSES])
+    left_out = 0.0 if most is None or most >= len(s) else s[max(most, 0)]
+    return np.asarray(u[:, s > left_out + DEPENDENT_RESPONSES])
 
 
 def _peak(curve: Array) -> float:

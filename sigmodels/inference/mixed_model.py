@@ -46,7 +46,10 @@ def forward_selection(
     while len(chosen) < min(most, p) and remaining > floor:
         gains = ratio(column_squares(cross), left * (left > 1e3 * LOST_IN_SQUARES * total))
         best, k = int(gains.argmax()), len(chosen)
-        if gains[best] <= remaining * (2 * np.log(max(int(np.count_nonzero(total)), 2)) + margin) / n:
+        if (
+            gains[best]
+            <= remaining * (2 * np.log(max(int(np.count_nonzero(total)), 2)) + margin) / n
+        ):
             break
         loadings[k] = (x[:, best] @ x - loadings[:k, best] @ loadings[:k]) / np.sqrt(left[best])
         cross -= np.outer(cross[:, best] / np.sqrt(left[best]), loadings[k])

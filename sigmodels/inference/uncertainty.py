@@ -209,7 +209,7 @@ class Estimates:
         if (sandwich := model.sandwich) is None:
             return cls.of(kind, model, np.ones(model.duals.shape[1], bool))
         u = (dependence := sandwich.dependence).u
-        leverage = dependence.block_sums(squares(u))[dependence.codes]
+        leverage = squares(u) + dependence.block_sums(squares(u))[dependence.codes]
         turn = np.linalg.eigh((u.T * leverage) @ u)[1]
         factors, dfs = sandwich.corrections(a := u @ turn)
         root = sandwich.root(a, sandwich.resid) * np.sqrt(np.minimum(factors, MOST_CORRECTION))

@@ -69,5 +69,5 @@ def test_only_values_that_stand_far_apart_are_left_out_of_a_limit():
 
 def test_rows_that_tie_with_their_limit_are_not_flagged():
     x = np.tile([[0.1, 0.1], [0.1, 0.7], [0.7, 0.1], [0.7, 0.7]], (12, 1))  # all have the same T2
-    res = sg.sr("y ~ x", {"x": x, "y": np.cos(np.arange(48))}, ncomp=2)
+    res = sg.pcr("y ~ x", {"x": x, "y": np.cos(np.arange(48))}, ncomp=2)
     assert not res.diagnostics().flagged.any()

@@ -153,7 +153,17 @@ def traced(folder):
     """Return the tests that run each line of each file, with None for any line; and their times."""
     if not any(folder.iterdir()):
         ignored = [f"--ignore=tests/{name}.py" for name in SNAPSHOTS]
-        command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-p", __spec__.name, *ignored]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-n",
+            "auto",
+            "-p",
+            __spec__.name,
+            *ignored,
+        ]
         subprocess.run(command, cwd=ROOT, env=os.environ | {"TRACES": str(folder)}, check=False)
     tests, seconds = defaultdict(list), {}
     for text in (text for path in folder.iterdir() for text in path.read_text().splitlines()):

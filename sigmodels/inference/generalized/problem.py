@@ -152,6 +152,7 @@ class Problem:
         )
         starts: dict[int, Array] = {}
         alone = self._only_ones(folds)
+        most_df = min(len(self.x), int(np.count_nonzero(self._columns.any(axis=0))))
         for penalty in penalties:
             fits.append(
                 self._ridge_from(
@@ -171,9 +172,7 @@ class Problem:
                 ]
             eta[alone] = fits[-1].eta[alone]
             losses.append(self.outcomes.deviances(eta)[leverage < 1 - 1e-6].sum())
-            if losses[-1] > CLEAR_RISE * min(losses) or leverage.sum() > 0.98 * min(
-                self._columns.shape
-            ):
+            if losses[-1] > CLEAR_RISE * min(losses) or leverage.sum() > 0.98 * most_df:
                 break
         best = int(np.argmin(losses))
         loss = losses[best] / len(self.x)
