@@ -83,13 +83,14 @@ def drawn(rng):
 
     n, p = one_of(SHAPES[shape := one_of(SHAPES)])
     data = collinear(n + 12, p, 3, seed=rng.integers(10**6), noise=one_of([0.5, 4]))
+    data.loc[:, "x1":] += 3.0 * np.arange(p)  # a mean spectrum
     if shape == "rank-deficient":
         data[f"x{p}"] = data.x1 - 2 * data.x2
     level, rows = (data.y1 - data.y1.mean()) / data.y1.std(), np.arange(n + 12)
     data = data.assign(
         g=np.resize(list("abc"), n + 12),
         t=rng.normal(size=n + 12),
-        w=rng.uniform(1, 3, n + 12),
+        w=np.append([1, 2, 1.5], rng.uniform(1, 3, n + 9)),
         batch=rows // 2,
         two=np.where(level > 0, "high", "low"),
         three=pd.qcut(level, 3, ["p", "q", "r"]).astype(str),
@@ -253,7 +254,7 @@ def check(seed):
         give_intervals(res, case)
         tried(lambda: USES[rng.integers(len(USES))](res, case))
         # For the last few degrees of freedom, stepwise's columns tie in the fit or in its folds.
-        ties = case.fit == "stepwise" and res.ncomp >= min(res.rank, len(case.data) - 2) - 2
+        ties = case.fit == "stepwise" and res.ncomp >= len(case.data) / 2
         if not ties and (changes := irrelevant_changes(case, rng)):
             other = changes[name := rng.choice(list(changes))]
             pairs = zip(answers(res, case), answers(other.fitted(), other))

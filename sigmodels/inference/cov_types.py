@@ -91,7 +91,7 @@ def linearized(fits: FitSequence, fit: Fit) -> Uncertainty:
     """Return s^2 J J', where J is the derivative of the coefficients: the delta method."""
     cost = fits.sensitivity(fit)
     noise, _ = fits.noise.covariance(fit.resid, cost.df_resid)
-    _, df = fits.noise.covariance(fit.resid, cost.df_t)
+    _, df = fits.noise.covariance(fit.resid, np.maximum(cost.df_t, 1.0))
     return Uncertainty.of(
         "linearized", fit.coef, cost.covariance(noise), noise, df, fits.noise.pooled
     )

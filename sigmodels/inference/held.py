@@ -11,8 +11,10 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.linear_model import LinearModel
-from sigmodels.linalg.arrays import UNSEEN, Array, Index
+from sigmodels.linalg.arrays import Array, Index, ratio
 from sigmodels.linalg.least_squares import LeastSquares
+
+ALL_BUT_ALONE = 1e-4  # the share of an effect that other rows tell, under which they tell nothing
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,5 @@ def _effects_owed(u: Array, resid: Array) -> Array:
 
     What those rows alone determine, such as their own level, is left as it was.
     """
-    identity = (1 + UNSEEN) * np.eye(min(u.shape))
-    if len(u) < u.shape[1]:
-        return np.asarray(u.T @ np.linalg.solve(identity - u @ u.T, resid))
-    return np.linalg.solve(identity - u.T @ u, u.T @ resid)
+    left, s, right = np.linalg.svd(u, full_matrices=False)
+    return np.asarray(right.T * ratio(s * (1 - s**2 > ALL_BUT_ALONE), 1 - s**2) @ (left.T @ resid))

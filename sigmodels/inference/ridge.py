@@ -180,11 +180,14 @@ class Reference(NamedTuple):
         ols, ridge = data.ols, Ridge.of(data.ols, known)
         likely, z, left = ridge.penalty, ols.svd.z, 1 - ridge.shrinkage
         if units is not None and data.groups is not None:
-            likely = Ridge.of(units.ols, known).penalty * ols.nobs / units.ols.nobs
+            own, size = Ridge.of(units.ols, known), ols.nobs / units.ols.nobs
+            likely = own.penalty * size
             codes, (fixed, u, y) = data.groups.codes, ols.scores(data.rows, exact=True)
             step = codes.max() // MOST_GROUPS + 1
             at = np.flatnonzero(codes % step == 0)
             mse = _held_out_sse((fixed[at], u[at], y[at]), z, left, codes[at] // step) / len(at)
+            # Smaller penalties fit nothing but the differences within groups, and rounding.
+            mse[ridge.penalties < min(own.penalties[0] * size, ridge.penalties[-1])] = np.inf
         else:
             if data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
                 sse = _held_out_sse(ols.scores(data.rows, exact=True), z, left, np.arange(ols.nobs))

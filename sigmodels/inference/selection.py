@@ -71,7 +71,7 @@ def optimism(fits: FitSequence, depth: int) -> Array:
     Each fold is scored at the count that the other folds would have chosen.
     """
     sse, overall = fits.cv.fold_sse(depth), fits.overall_error
-    total, chosen = sse.sum(axis=0), overall(fits.cv.folds.of_the_others(sse)).argmin(axis=1)
+    total, chosen = sse.sum(axis=0), list(map(_least, overall(fits.cv.folds.of_the_others(sse))))
     honest = sse[np.arange(len(sse)), chosen].sum(axis=0)
     return np.clip(ratio(honest, total[_least(overall(total))]), 1.0, MOST_OPTIMISM)
 
@@ -93,8 +93,9 @@ def by_information(fits: FitSequence, options: Options) -> int:
         if ols.residual_support == "enough":
             rss = np.maximum(quality.rss, EXACT_FIT**2 * ols.y_squares)
             return float(np.sum(ols.nobs * np.log(rss[varies]) + penalty * df[varies]))
-        # The likelihood of a fit that can interpolate is unbounded. Mallows' form is not.
-        if fit.complete:
+        # The likelihood of a fit that can interpolate is unbounded. Mallows' form is not,
+        # but it too fails once the residuals are fewer than the directions.
+        if fit.complete or fit.count > ols.df_total / 2:
             return np.inf
         risk = quality.rss + penalty * df * quality.scale
         return float(ols.nobs * np.sum(np.log(risk[varies] + TINY)))

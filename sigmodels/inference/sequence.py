@@ -131,7 +131,14 @@ class FitSequence:
     def at(self, count: int) -> Fit:
         """Return a fit. Even if fixed terms are held, it is seen with them taken out of X."""
         fit = self._fitted_at(count)
-        return fit if self.held is None else replace(fit, ols=self.ols)
+        if self.held is None:
+            return fit
+        fit = replace(fit, ols=self.ols)
+        return (
+            fit
+            if self._holds(fit)
+            else Projected(fit.ols, fit.rule, fit.mixing, fit.path, fit.count)
+        )
 
     def tested_at(self, count: int) -> Fit:
         """Return the best fit along the same directions, which is what a test must improve on."""

@@ -238,7 +238,7 @@ class LeastSquares:
     def square_x(self) -> Array:
         """X turned to have no more columns than rows: L in X = L Q', which keeps X X'."""
         n, p = self.x.shape
-        return self.x if p <= n else root_of(self.x.T).T
+        return self.x[:, :n] if p <= n or not n else root_of(self.x.T).T
 
     @lazy
     def in_range(self) -> tuple[Array, Array, Array]:
@@ -249,7 +249,7 @@ class LeastSquares:
             return x[:p], y[:p], y[p:]
         rounding = float(np.linalg.norm(self._rounding[self.x_squares > 0])) or 1.0
         if (
-            p > n == self.df_total + self.n_added
+            p > n == self.df_total + self.n_added > 0
             and least_singular_value(self.square_x.T) > rounding
         ):
             return self.x, self.y, self.y[:0]
