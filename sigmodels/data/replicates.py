@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from sigmodels.linalg.arrays import Array, Index, Mask, ratio, squares
 from sigmodels.linalg.lazy import lazy
@@ -18,7 +19,7 @@ from sigmodels.linalg.rows import Columns, block_length, blocks
 LEAST_SAMPLES = 8
 MOST_SCANS = 64
 AMPLE_ROWS = 50  # for each predictor; beside so many, a few copies do no harm
-MOSTLY = 3 / 4
+MOSTLY, CHANCE = 3 / 4, 1e-3
 LONGER = 1.5  # the least ratio of the squared steps between runs to those within them
 ISOLATED = 9.0  # and of those to a clique's next neighbour, and within it
 SAMPLED = 250  # rows, or columns, that show as well as all whether there are replicates
@@ -30,7 +31,7 @@ def find_replicates(x: Columns, y: Array, classes: bool = False) -> Index | None
     values = 1 + int(np.count_nonzero(np.diff(np.sort(key))))
     if not (x.width and 1 < values < len(key) >= LEAST_SAMPLES):
         return None
-    rows = _Rows(x, x.thinned(SAMPLED // 5), key)
+    rows = _Rows(x, x.thinned(SAMPLED // 5), y, key)
     searches = (_runs, _cliques) if classes else (_runs, _shared_values, _cliques)
     # Classes that lie far apart are not each a sample.
     least = max(LEAST_SAMPLES, 2 * values * classes)
@@ -68,10 +69,11 @@ def in_order_of_appearance(codes: Index) -> Index:
 
 @dataclass(frozen=True)
 class _Rows:
-    """All the predictors and some of them, and a number that only equal responses share."""
+    """All the predictors, some of them, the responses, and a number that only equal ones share."""
 
     whole: Columns
     x: Columns
+    y: Array
     key: Array
 
     @lazy
@@ -112,7 +114,9 @@ class _Rows:
             return self
         middle = np.median(_spread(self._place))
         at = np.sort(np.argpartition(abs(self._place - middle), size)[:size])
-        return _Rows(Columns([self.whole.read(at)]), Columns([self.x.read(at)]), self.key[at])
+        return _Rows(
+            Columns([self.whole.read(at)]), Columns([self.x.read(at)]), self.y[at], self.key[at]
+        )
 
     @lazy
     def order(self) -> Index:
@@ -156,12 +160,8 @@ def _runs(rows: _Rows) -> Index | None:
     tied, head = np.diff(key) == 0, np.arange(min(n, LEAST_SAMPLES * MOST_SCANS) - 1)
     if tied.mean() < 1 / 3:
         return None
-    moves, rises = np.diff(rows.read(np.arange(len(head) + 1)), axis=0), np.diff(key)[head]
-    steps = squares(moves)
-    # A step is no evidence as far as the change in the response accounts for it.
-    beyond = np.minimum(
-        steps, squares(moves - np.outer(rises, ratio(rises @ moves, rises @ rises)))
-    )
+    moves = np.diff(rows.read(np.arange(len(head) + 1)), axis=0)
+    steps, beyond = squares(moves), _beyond(moves, np.diff(rows.y[: len(head) + 1], axis=0))
     lengths = np.unique(np.geomspace(2, MOST_SCANS, 30).round())
     longest = np.sort(steps)[::-1][(len(steps) / lengths).astype(int)]
     cuts = np.vstack([~tied[head], ~tied[head] | (steps > longest[:, None])])
@@ -174,6 +174,13 @@ def _runs(rows: _Rows) -> Index | None:
     if best:
         tied &= rows.steps(np.arange(n)) <= min(longest[best - 1], _reach(within, between))
     return np.append(0, np.cumsum(~tied))
+
+
+def _beyond(moves: Array, rises: Array) -> Array:
+    """Return some steps' squared lengths, less any part that the responses' changes explain."""
+    if 4 * rises.shape[1] > len(rises):  # so many would explain anything
+        return squares(moves)
+    return np.minimum(squares(moves), squares(moves - rises @ np.linalg.lstsq(rises, moves)[0]))
 
 
 def _irregularity(cuts: Mask) -> float:
@@ -200,12 +207,12 @@ def _shared_values(rows: _Rows) -> Index | None:
     shared = _spread(every := np.flatnonzero(np.diff(starts)[1:-1] > 1) + 1)
     if not len(shared):
         return None
-    own, twin, below, above = (
-        rows.read(order[each])
-        for each in (starts[shared], starts[shared] + 1, starts[shared] - 1, starts[shared + 1])
-    )
+    first = order[starts[:-1]]
+    sides = shared + [[-1], [1]] if rows.y.shape[1] == 1 else _either_side(rows.y[first], shared)
+    at = [first[shared], order[starts[shared] + 1], *first[sides]]
+    (own, twin, below, above), y = map(rows.read, at), rows.y[at[0]] - rows.y[at[2:]].mean(axis=0)
     # A row's difference from a mean of two has 3/4 of the variance of that from one.
-    within, between = squares(own - twin), squares(own - (below + above) / 2) * 4 / 3
+    within, between = squares(own - twin), _beyond(own - (below + above) / 2, y) * 4 / 3
     if np.mean(within == 0) * len(every) < MOSTLY * (len(starts) - 3):
         # Unless most values have an exact copy, those that do say nothing of the other ties.
         within, between = within[within > 0], between[within > 0]
@@ -213,13 +220,25 @@ def _shared_values(rows: _Rows) -> Index | None:
         return None
     # By chance it is the nearer half of the time, and 3 times as near at most a fifth of the time.
     nearer = within + rows.resolution < between / [[1], [ISOLATED]]
-    shares, chances = nearer.mean(axis=1), np.array([1 / 2, 1 / 5])
-    needed = np.maximum(chances + 3.5 * np.sqrt(chances * (1 - chances) / len(within)), MOSTLY)
-    if (shares < needed).all():
+    by_chance = scipy.special.bdtrc(nearer.sum(axis=1) - 1, len(within), [1 / 2, 1 / 5])
+    if not ((nearer.mean(axis=1) >= MOSTLY) & (by_chance < CHANCE)).any():
         return None
     reach = _reach(np.median(within), between) * rows.whole.width / rows.x.width
     reach = max(reach, rows.resolution)
     return _linked(rows, (rows.distances(part) <= reach for part in rows.parts))
+
+
+def _either_side(values: Array, chosen: Index) -> Index:
+    """Return the nearest other row to each of some rows, and the nearest to its mirror image."""
+    values = ratio(values - values[0], values.std(axis=0))
+
+    def nearest(points: Array) -> Index:
+        distances = squares(values) - 2 * points @ values.T
+        distances[np.arange(len(chosen)), chosen] = np.inf
+        return np.asarray(distances.argmin(axis=1))
+
+    near = nearest(values[chosen])
+    return np.array([near, nearest(2 * values[chosen] - values[near])])
 
 
 def _reach(within: float, between: Array) -> float:
@@ -235,7 +254,7 @@ def _cliques(rows: _Rows) -> Index | None:
     n, middle = len(rows.key), rows.parts[len(rows.parts) // 2]
     # Two rows at random are 2 apart in each predictor, squared. A next neighbour is no further.
     steps = rows.steps(rows.order)[np.diff(rows.key[rows.order]) == 0] / (2 * rows.x.width)
-    may_have_copies = n <= AMPLE_ROWS * rows.whole.width and (steps < (1000 * n) ** -0.5).any()
+    may_have_copies = n <= AMPLE_ROWS * rows.whole.width and (steps < (n / CHANCE) ** -0.5).any()
     if not (may_have_copies or np.sum(steps < 1 / ISOLATED) > n / 5):
         return None
     isolation, _, dimension = first = _isolation(rows, middle)
@@ -244,7 +263,7 @@ def _cliques(rows: _Rows) -> Index | None:
     if np.mean(isolation > least) <= 1 / 2:
         if not may_have_copies:
             return None
-        least = (1000 * n) ** (2 / dimension)
+        least = (n / CHANCE) ** (2 / dimension)
 
     def links(part: Index) -> Mask:
         isolation, members, _ = first if part is middle else _isolation(rows, part)

@@ -160,7 +160,9 @@ def test_each_search_finds_the_samples_on_its_own(search, p):
     y = (rng.random(200) if search == "_shared_values" else rng.integers(3, size=200) / 2)[sample]
     noise = {"_runs": 0.1, "_shared_values": 0.15, "_cliques": 0.002}[search]
     x = (rng.normal(size=(200, p))[sample] + noise * rng.normal(size=(len(y), p))) * rng.random(p)
-    found = getattr(replicates, search)(replicates._Rows(Columns([x]), Columns([x]).thinned(50), y))
+    found = getattr(replicates, search)(
+        replicates._Rows(Columns([x]), Columns([x]).thinned(50), y[:, None], y)
+    )
     pairs = len(set(zip(found, sample)))
     assert pairs - 2 <= len(set(found)) <= pairs <= 204
 

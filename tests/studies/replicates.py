@@ -50,6 +50,7 @@ RESPONSES = {
     "censored": lambda rng, y: np.maximum(y, np.quantile(y, rng.uniform(0.1, 0.7))),
     "zero-inflated": lambda rng, y: np.exp(y).round(1) * (rng.random(len(y)) < 0.5),
     "counts": lambda rng, y: np.round(np.exp(1 + y.clip(max=4))),
+    "two, rounded": lambda rng, y: np.round(y * rng.choice([1, 3, 10])),
     "classes": lambda rng, y: 1.0 * (y > np.median(y)),
 }
 
@@ -65,6 +66,10 @@ def without_replicates(rng, predictors, response):
     x = PREDICTORS[predictors](rng, rng.choice([30, 100, 200, 600]), rng.choice([1, 2, 6, 30]))
     y = RESPONSES[response](rng, signal_in(rng, x, rng.choice([0, 0.1, 0.7])))
     order = np.argsort([np.arange(len(y)), y, x[:, 0]][rng.integers(3)], kind="stable")
+    if response.startswith("two"):
+        y = np.column_stack(
+            [y, RESPONSES[response](rng, signal_in(rng, x * rng.choice([-1, 1], x.shape[1]), 0.1))]
+        )
     return x[order], y[order]
 
 
@@ -81,7 +86,7 @@ def with_replicates(rng, response, noise, order):
 
 
 def groups_of(x, y, response):
-    return find_replicates(Columns([x]), y[:, None], response == "classes")
+    return find_replicates(Columns([x]), y.reshape(len(y), -1), response == "classes")
 
 
 def false_finds(predictors, trials=400):
