@@ -49,7 +49,7 @@ def filled(
     weights = np.ones(len(y)) if precisions is None else precisions
     stages = [(imputer, block[rows]) for imputer, block in design.filled_blocks(table)]
     n_blocks = len(stages)
-    complete = ~np.isnan(x).any(axis=0)
+    complete = np.asarray(~np.isnan(x).any(axis=0))
     width, x = x.shape[1], design.with_references(x)
     alone = stages and len(design.right) == len(variables_in(design.right)) == 1
     if not alone or np.isnan(x).any():

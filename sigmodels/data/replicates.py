@@ -208,7 +208,11 @@ def _shared_values(rows: _Rows) -> Index | None:
     if not len(shared):
         return None
     first = order[starts[:-1]]
-    sides = shared + [[-1], [1]] if rows.y.shape[1] == 1 else _either_side(rows.y[first], shared)
+    sides = (
+        np.add.outer([-1, 1], shared)
+        if rows.y.shape[1] == 1
+        else _either_side(rows.y[first], shared)
+    )
     at = [first[shared], order[starts[shared] + 1], *first[sides]]
     (own, twin, below, above), y = map(rows.read, at), rows.y[at[0]] - rows.y[at[2:]].mean(axis=0)
     # A row's difference from a mean of two has 3/4 of the variance of that from one.
@@ -242,7 +246,7 @@ def _either_side(values: Array, chosen: Index) -> Index:
 
 
 def _reach(within: float, between: Array) -> float:
-    """Return the longest squared step in a sample, given the usual one and those between samples."""
+    """Return the longest squared step in a sample, from the usual one and those between samples."""
     return float(max(2 * LONGER * within, np.sqrt(within * np.median(between))))
 
 

@@ -136,7 +136,7 @@ class RowSelection:
             self.table,
             self.usable,
             self._fixes_factors and whole,
-            self._imputes,
+            self._imputes and bool(formula.terms),
             self._is_linear,
         )
 

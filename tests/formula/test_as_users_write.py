@@ -111,6 +111,8 @@ def test_the_mean_model_is_rs(fit):
     data = collinear(30, 2)
     res, theirs = fit("y1 ~ 1", data), smf.ols("y1 ~ 1", data).fit()
     close(res.conf_int(), theirs.conf_int())
+    close(fit("y1 ~ 1", data, missing="impute").conf_int(), theirs.conf_int())
+    assert res.plot().axes[0].get_title() == "Coefficients"
     close(res.get_prediction(data).summary_frame(), theirs.get_prediction(data).summary_frame())
     assert (
         "Intercept" in str(res.summary()) and sg.anova(res, sg.sr("y1 ~ x1", data)).df.item() == 1

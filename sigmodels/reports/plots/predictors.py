@@ -36,7 +36,7 @@ def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool = Fa
         ax.set_ylabel("coefficient" + " x sd" * tuned)
     else:
         places = pd.Series(_along(params.index, ax), params.index)
-        lower, upper = result.conf_int(alpha).to_numpy()[-len(params) :].T
+        lower, upper = result.conf_int(alpha).to_numpy()[len(result.params) - len(params) :].T
         ax.plot(
             places.to_numpy(), params.to_numpy(), "o", color=MAIN, markersize=5, label="estimate"
         )
