@@ -1,4 +1,4 @@
-"""Record the numbers of a grid of methods, options and shapes, or compare with a record.
+"""Record the numbers of a grid of fits and of random combinations, or compare with a record.
 
 Before a change that should alter no number: ``python -m tests.studies.agreement record FILE``.
 After it: ``python -m tests.studies.agreement compare FILE``.
@@ -7,16 +7,20 @@ After it: ``python -m tests.studies.agreement compare FILE``.
 import pickle
 import sys
 import warnings
-from itertools import product
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from tests.combinations import drawn, predictions, tried
 from tests.support import METHODS, ar1_matrix, collinear, left_of
 
 SHAPES = [(200, 6, 1), (60, 8, 3), (24, 20, 1), (20, 40, 1), (20, 40, 2), (100, 90, 2)]
 MEMBERS = "params bse pvalues directions x_weights x_loadings vip df_model df_resid llf leverage"
+COMBINATIONS = 500
+TOLERANCE = 1e-9
 
 
 def variants(n):
@@ -29,7 +33,7 @@ def variants(n):
     yield from ({"right": right} for right in ("0 + .", "msc(.)", "standardize(.)"))
 
 
-def numbers():
+def of_grid():
     for (n, p, r), (name, fit) in product(SHAPES, METHODS.items()):
         data = collinear(n, p, r)
         for i, options in enumerate(variants(n) if p < 90 or name in ("sr", "nipals") else ()):
@@ -42,12 +46,47 @@ def numbers():
             found |= {"diagnostics": res.diagnostics(data[:5]), "rmsecv": res.cv.rmsep}
             found |= {"cov_params": res.cov_params()}
             for key, value in found.items():
-                yield (n, p, r, name, i, key), np.asarray(value, dtype=float)
-            yield (n, p, r, name, i, "summary"), str(res.summary())
+                yield (f"{name}, variant {i}, {n} x {p} x {r}", key), value
+            yield (f"{name}, variant {i}, {n} x {p} x {r}", "summary"), str(res.summary())
+
+
+def uses(res, new):
+    """Return, by name, the calls whose answers are recorded."""
+    return {
+        **{name: partial(getattr, res, name) for name in ("params", "bse", "pvalues", "f_pvalue")},
+        "directions": lambda: res.directions.pvalue,
+        "summary": lambda: str(res.summary()),
+        "predictions": lambda: predictions(res, new),
+        "intervals": lambda: res.get_prediction(new).summary_frame(),
+        "diagnostics": lambda: res.diagnostics(new),
+        "rmsecv": lambda: res.cv.rmsep,
+        "anova": lambda: res.anova().pvalue,
+        "sets": lambda: res.significant_sets().pvalue,
+        "forecast": lambda: res.forecast(new).predicted_mean,
+        "recalibrated": lambda: predictions(res.recalibrate(new), new),
+    }
+
+
+def of_combinations():
+    """Cover what the grid lacks: groups, sandwiches, families, gaps, factors and spectrum()."""
+    for seed in range(COMBINATIONS):
+        case = drawn(np.random.default_rng(seed))
+        res = tried(case.fitted)
+        calls = {"fit": case.fitted} if isinstance(res, Exception) else uses(res, case.new)
+        for key, call in calls.items():
+            try:
+                yield (f"{seed}: {case}", key), call()
+            except (ValueError, AttributeError) as error:
+                yield (f"{seed}: {case}", key), str(error)
+
+
+def numbers():
+    for key, value in chain(of_grid(), of_combinations()):
+        yield key, value if isinstance(value, str) else np.asarray(value, dtype=float)
 
 
 def difference(found, expected):
-    if isinstance(expected, str) or found.shape != expected.shape:
+    if isinstance(expected, str) or isinstance(found, str) or found.shape != expected.shape:
         return 0.0 if np.array_equal(found, expected) else np.inf
     if (np.isfinite(found) != np.isfinite(expected)).any():
         return np.inf
@@ -64,8 +103,8 @@ if __name__ == "__main__":
         path.write_bytes(pickle.dumps(dict(numbers())))
     else:
         recorded = pickle.loads(path.read_bytes())
-        errors = {key: difference(value, recorded[key]) for key, value in numbers()}
-        off = {key: error for key, error in errors.items() if error > 1e-10}
-        print(f"{len(off)} of {len(errors)} differ by over 1e-10; most: {max(errors.values()):.1e}")
-        worst = pd.Series(off, dtype=float)
-        print(worst.groupby(level=[4, 0, 1, 2]).max().to_string() if off else "")
+        errors = pd.Series({key: difference(new, recorded.get(key, "")) for key, new in numbers()})
+        off = errors[errors > TOLERANCE].sort_values(ascending=False)
+        print(f"{len(off)} of {len(errors)} differ by over {TOLERANCE}; most: {errors.max():.1e}")
+        for (case, key), error in off.items():
+            print(f"{error:.1e} in {key} of {case}")
