@@ -2,10 +2,6 @@
 
 from sigmodels import datasets
 from sigmodels.comparison import anova, compare
-from sigmodels.fitted.families import ClassResults, GeneralizedResults
-from sigmodels.fitted.loading import load, upgrade
-from sigmodels.fitted.results import Results, _unpickle  # noqa: F401
-from sigmodels.fitted.separate import SeparateResults, side_by_side  # noqa: F401
 from sigmodels.fitting import (
     continuum,
     envelope,
@@ -19,6 +15,11 @@ from sigmodels.fitting import (
     stepwise,
 )
 from sigmodels.formula.spectra import detrend, msc, normalize, savgol, snv
+from sigmodels.results.classes import ClassResults
+from sigmodels.results.generalized import GeneralizedResults
+from sigmodels.results.loading import _unpickle, load, upgrade  # noqa: F401
+from sigmodels.results.results import Results
+from sigmodels.results.separate import SeparateResults, side_by_side  # noqa: F401
 from sigmodels.version import __version__
 
 __all__ = [

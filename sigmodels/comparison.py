@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.fitted.families import ClassResults
-from sigmodels.fitted.results import Results
+from sigmodels.results.classes import ClassResults
+from sigmodels.results.results import Results
 from sigmodels.tables.table import Table
 
 MEASURES = ["method", "ncomp", "df_model", "rsquared", "rmsecv", "q2"]

@@ -11,14 +11,12 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.caller import callers_names, warn_caller
+from sigmodels.choosing import Data
 from sigmodels.data.chunks import InChunks, in_chunks
 from sigmodels.data.memory import InMemory
 from sigmodels.data.preparation import in_memory, read, responses_apart
 from sigmodels.data.sources import source_of
 from sigmodels.data.tuned import tuned
-from sigmodels.fitted.families import kind_of
-from sigmodels.fitted.results import Data, Results
-from sigmodels.fitted.separate import side_by_side
 from sigmodels.formula.blocks import Product
 from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.assumptions import BLUNDERS
@@ -36,6 +34,9 @@ from sigmodels.methods.sparse_pls import sparse_pls_with
 from sigmodels.methods.stepwise import STEPWISE
 from sigmodels.methods.tensor_factors import tensor_factors
 from sigmodels.options import Options, Scale, check_choice
+from sigmodels.results.loading import kind_of
+from sigmodels.results.results import Results
+from sigmodels.results.separate import side_by_side
 from sigmodels.tables.table import Table, positions_among
 
 Keywords = ParamSpec("Keywords")
@@ -97,7 +98,9 @@ def _fit(method: Callable[[Data], Method], formula: str, data: Any, options: Opt
         raise ValueError(
             "a term of the formula is too long; write a sum as np.sum(a + ... + z, axis=1)"
         ) from None
-    results = [kind_of(part).of(part, method(part), part.options) for part in parts]
+    results = [
+        kind_of(options.family, part.design).of(part, method(part), part.options) for part in parts
+    ]
     for found in (each for part in parts if isinstance(part, InMemory) for each in part.blunders):
         warn_caller(BLUNDERS[found["kind"]].format(**found))
     if len(results) == 1:

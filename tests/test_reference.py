@@ -12,8 +12,8 @@ import pytest
 import sigmodels as sg
 from sigmodels.reports.region import Region
 from sigmodels.reports.text import Report
-from sigmodels.reports.validation import ClassesValidation, Validation
 from sigmodels.results.prediction import Prediction
+from sigmodels.results.validation import ClassesValidation, Validation
 from sigmodels.sklearn import SignificanceClassifier, SignificanceRegressor
 from tests.support import ROOT
 

@@ -17,7 +17,7 @@ from sigmodels.linalg.arrays import Array, Index, column_squares, ratio, refuse_
 FOR_SINGLES, FOR_TRIMMING = 0.2, 0.4
 NEIGHBOURLY = 0.9  # the median correlation of neighbours from which the columns are a curve
 
-Members = tuple[int, ...]
+PredictorSet = tuple[int, ...]
 Split = Callable[[Index], list[Index]]
 
 
@@ -30,7 +30,7 @@ def significant_sets(
     unit, p = ratio(x, lengths)[:, varying], len(varying)
     curve, tested = is_curve(unit), cache(lambda members: pvalue(varying[list(members)]))
     for_tree = 1 - FOR_SINGLES - FOR_TRIMMING * curve
-    alone: list[Members] = [(j,) for j in np.flatnonzero(np.isin(varying, singles)).tolist()]
+    alone: list[PredictorSet] = [(j,) for j in np.flatnonzero(np.isin(varying, singles)).tolist()]
     found = {j: each for j in alone if (each := tested(j) * p / FOR_SINGLES) < alpha}
     split = cache(lambda: _into_runs(unit) if curve else _by_ward(unit))
     waiting = [(tuple(range(p)), 0.0)] if p else []
@@ -47,7 +47,7 @@ def significant_sets(
     return [(varying[list(members)], float(adjusted)) for members, adjusted in smallest]
 
 
-def _innermost(sets: Iterable[Members], p: int) -> list[Members]:
+def _innermost(sets: Iterable[PredictorSet], p: int) -> list[PredictorSet]:
     """Return, in the columns' order, the sets that hold no other."""
     found, covered = [], np.zeros(p, bool)
     for members in sorted(sets, key=len):
@@ -58,8 +58,8 @@ def _innermost(sets: Iterable[Members], p: int) -> list[Members]:
 
 
 def _trimmed(
-    run: Members, above: float, pvalue: Callable[[Members], float], alpha: float
-) -> tuple[Members, float]:
+    run: PredictorSet, above: float, pvalue: Callable[[PredictorSet], float], alpha: float
+) -> tuple[PredictorSet, float]:
     """Cut ever less from one end or the other, while what is left still matters.
 
     The first run to miss every true predictor lies to their left or to their right, so the

@@ -1,7 +1,9 @@
 """The summary's tables of coefficients, terms and sets."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,9 @@ from sigmodels.options import ROBUST
 from sigmodels.reports.numbers import Writer, number, probability
 from sigmodels.reports.prose import listed
 from sigmodels.reports.text import TextTable
-from sigmodels.results.members import Members
+
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
 
 LARGE_BLOCK = 20  # columns; with more, a term has one test and no rows
 LEFT_SIDES = {
@@ -24,7 +28,7 @@ LEFT_SIDES = {
 }
 
 
-def rows_to_list(result: Members, max_terms: int | None) -> tuple[Index, Index]:
+def rows_to_list(result: Results, max_terms: int | None) -> tuple[Index, Index]:
     """Return the positions of the fixed and of the shrunk coefficients that may have a row."""
     model, most = result.model, np.inf if max_terms is None else max(max_terms, LARGE_BLOCK)
     blocks = [j for columns in model.term_columns.values() if len(columns) > most for j in columns]
@@ -39,7 +43,7 @@ def rows_to_list(result: Members, max_terms: int | None) -> tuple[Index, Index]:
 
 
 def coefficient_tables(
-    one: Members, rows: tuple[Index, Index], alpha: float, max_terms: int | None, write: Writer
+    one: Results, rows: tuple[Index, Index], alpha: float, max_terms: int | None, write: Writer
 ) -> tuple[list[TextTable], list[TextTable]]:
     """Return one response's table of fixed terms, and that of the others, if they have rows."""
     (fixed, shrunk), model = rows, one.model
@@ -63,7 +67,7 @@ def coefficient_tables(
 
 
 def _table(
-    one: Members, title: str, at: Index, tested_by: str, alpha: float, write: Writer
+    one: Results, title: str, at: Index, tested_by: str, alpha: float, write: Writer
 ) -> Iterator[TextTable]:
     if not len(at):
         return
@@ -95,7 +99,7 @@ def _statistic(t: float) -> str:
     return f"{t:z.2f}" if abs(t) < 1e5 else number(t, 2)
 
 
-def _degrees_of_freedom(one: Members, at: Index) -> str:
+def _degrees_of_freedom(one: Results, at: Index) -> str:
     """Name those of some t tests. Robust ones each have their own."""
     if not (len(at) and one.use_t) or one.cov_type in ROBUST:
         return ""
@@ -120,7 +124,7 @@ def _count(df: float) -> str:
     return f"{df:.1f}".removesuffix(".0")
 
 
-def set_table(result: Members, sets: pd.DataFrame, most: int | None) -> TextTable:
+def set_table(result: Results, sets: pd.DataFrame, most: int | None) -> TextTable:
     """List the sets of predictors that matter."""
     position = {label: i for i, label in enumerate(result.model.exog_names)}
 

@@ -1,8 +1,10 @@
 """The words of a summary: how the model was fitted, and what its tables mean."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,13 @@ import pandas as pd
 from sigmodels.inference.assumptions import BLUNDERS
 from sigmodels.inference.cov_types import OF_SHRUNK
 from sigmodels.options import ROBUST
+from sigmodels.reports.kinds import has_classes
 from sigmodels.reports.text import TextTable
-from sigmodels.results.classes import ClassMembers
-from sigmodels.results.findings import Findings
-from sigmodels.results.members import Members
-from sigmodels.results.validation import Validated
+
+if TYPE_CHECKING:
+    from sigmodels.results.findings import Findings
+    from sigmodels.results.results import Results
+    from sigmodels.results.validation import Validation
 
 _ROBUST = {
     "cluster": "cluster-robust",
@@ -73,7 +77,7 @@ CLASS_FIGURES = (
 )
 
 
-def header(result: Members, title: str | None) -> TextTable:
+def header(result: Results, title: str | None) -> TextTable:
     """Say what was fitted to what, and what was chosen. Lines with nothing to say are left out."""
     settings, model, counts = result.settings, result.model, result.row_counts
     groups, known = settings["groups"], settings["noise_variance"]
@@ -100,14 +104,14 @@ def header(result: Members, title: str | None) -> TextTable:
     return TextTable(settings["title"] if title is None else str(title), None, rows)
 
 
-def shows_rmsecv(result: Members) -> bool:
+def shows_rmsecv(result: Results) -> bool:
     """Say whether a report has cross-validated errors."""
     settings = result.settings
     linear = settings["family"] == "gaussian" and not settings["recalibrated"]
     return bool(linear and settings["validated"])
 
 
-def _rows(result: Members) -> str:
+def _rows(result: Results) -> str:
     counts = result.row_counts
     lost = {
         "dropped for missing values": counts.missing,
@@ -119,7 +123,7 @@ def _rows(result: Members) -> str:
     return f"{result.nobs} rows" + f" ({others})" * bool(others)
 
 
-def _predictors(result: Members) -> str:
+def _predictors(result: Results) -> str:
     fixed, sd = result.model.k_fixed - result.k_constant, result.model.exog_std
     parts = [counted(fixed, "fixed column")] * bool(fixed)
     parts += [counted(len(sd), "predictor")] * bool(len(sd) or not fixed)
@@ -135,12 +139,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + "s" * (count != 1)
 
 
-def _views(result: Members) -> str:
+def _views(result: Results) -> str:
     views = "; ".join(result.band_weights.view.unique())
     return f"views of each block x, weighted band by band: {views}"
 
 
-def _rejected(result: Members) -> str:
+def _rejected(result: Results) -> str:
     """Name the rows; a saved model, which holds no labels, gives their positions."""
     if not (positions := result.weighting.rejected):
         return "no row was rejected"
@@ -151,7 +155,7 @@ def _rejected(result: Members) -> str:
     return f"rejected {what} {listed(names, 30)}"
 
 
-def _weighting(result: Members) -> str:
+def _weighting(result: Results) -> str:
     weighting = result.weighting
     formula = weighting.design.formula if weighting.design else ""
     source = "given" if weighting.column is None else f"in column {weighting.column}"
@@ -166,7 +170,7 @@ def _weighting(result: Members) -> str:
     }[weighting.kind]
 
 
-def _selection(result: Members) -> str:
+def _selection(result: Results) -> str:
     settings = result.settings
     selection, tested, tuning = (settings[key] for key in ("selection", "tested_ncomp", "tuning"))
     if tuning and not settings["sparse"]:
@@ -191,7 +195,7 @@ def _selection(result: Members) -> str:
 
 
 def validation_header(
-    result: Members, rows: int, skipped: int, samples: float = np.inf
+    result: Results, rows: int, skipped: int, samples: float = np.inf
 ) -> TextTable:
     """Say what was tested on what."""
     settings, used = result.settings, rows - skipped
@@ -208,7 +212,7 @@ def validation_header(
     return TextTable("Validation", None, lines)
 
 
-def validation_notes(validated: Validated) -> Iterator[str]:
+def validation_notes(validated: Validation) -> Iterator[str]:
     """Yield what the figures mean, and what to do about them."""
     yield (
         "Errors are predicted minus observed. RMSEP is their root mean square, bias their mean, "
@@ -253,7 +257,7 @@ def _rows_listed(rows: pd.Index) -> str:
     return f"row{'s' * (len(rows) > 1)} {listed(rows, 10)}"
 
 
-def checks(result: Members, findings: Findings, most: int | None) -> list[TextTable]:
+def checks(result: Results, findings: Findings, most: int | None) -> list[TextTable]:
     """Report each departure from the assumptions, with what to do about it."""
     rows = [
         [
@@ -262,7 +266,7 @@ def checks(result: Members, findings: Findings, most: int | None) -> list[TextTa
         ]
         for d in findings.departures
     ]
-    if isinstance(result, ClassMembers) and len(classes := result.cv.unvalidated):
+    if has_classes(result) and len(classes := result.cv.unvalidated):
         rows.insert(0, [result.observed_name, _UNVALIDATED.format(listed(classes))])
     return [TextTable("Check before use", None, rows[:most])] if rows else []
 
@@ -273,7 +277,7 @@ def listed(names: Sequence[Any], most: int = 6) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
-def notes(result: Members, tables: list[TextTable], alpha: float, complete: bool) -> list[str]:
+def notes(result: Results, tables: list[TextTable], alpha: float, complete: bool) -> list[str]:
     """Return what is needed to read some tables, which list every coefficient if ``complete``."""
     directions = f"Directions (components): {result.direction_test}; tau is its statistic."
     found = [
@@ -285,7 +289,7 @@ def notes(result: Members, tables: list[TextTable], alpha: float, complete: bool
 
 
 def _on_coefficients(
-    result: Members, tables: list[TextTable], alpha: float, complete: bool
+    result: Results, tables: list[TextTable], alpha: float, complete: bool
 ) -> Iterator[str]:
     listing = (table for table in tables if table.title.startswith(("Coefficients", "Fixed")))
     tested = [table for table in listing if "std err" in table.head]
@@ -308,7 +312,7 @@ def _on_coefficients(
         yield "Every coefficient is in tidy(), and in summary(max_terms=None)."
 
 
-def _assumptions(result: Members) -> str:
+def _assumptions(result: Results) -> str:
     settings = result.settings
     if hasattr(result, "classes"):
         normal = " Tests assume normal classes with one covariance."
@@ -321,7 +325,7 @@ def _assumptions(result: Members) -> str:
     return f"Tests and intervals assume a linear model with {assumed_errors(result)}."
 
 
-def assumed_errors(result: Members) -> str:
+def assumed_errors(result: Results) -> str:
     """Say what the tests of a linear model assume of its errors."""
     if result.cov_type in _ERRORS:
         return _ERRORS[result.cov_type]

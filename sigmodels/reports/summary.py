@@ -1,19 +1,22 @@
 """The summary: what was fitted, how well it does, and what matters, on one page."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.reports import coefficients, prose
+from sigmodels.reports.kinds import has_classes, is_generalized
 from sigmodels.reports.numbers import Writer, number, percent, probability, r_squared
 from sigmodels.reports.text import Report, TextTable
-from sigmodels.results.classes import ClassesValidated, ClassMembers
-from sigmodels.results.generalized import GeneralizedMembers
-from sigmodels.results.members import Members
-from sigmodels.results.validation import Validated
+
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
+    from sigmodels.results.validation import ClassesValidation, Validation
 
 MOST_RESPONSES = 6
 MOST_DIRECTIONS = 13
@@ -22,7 +25,7 @@ MOST_CLASSES = 10  # for a column each
 
 
 def summarise(
-    result: Members, alpha: float, max_terms: int | None, title: str | None, digits: int, sets: bool
+    result: Results, alpha: float, max_terms: int | None, title: str | None, digits: int, sets: bool
 ) -> Report:
     """Build the summary."""
     if max_terms is not None and not (isinstance(max_terms, int) and max_terms >= 0):
@@ -64,7 +67,7 @@ def joined(reports: Sequence[Any]) -> Report:
     return Report([table for report in reports for table in report.tables], list(notes))
 
 
-def overview(results: Sequence[Members]) -> Report:
+def overview(results: Sequence[Results]) -> Report:
     """List the fits of responses that have their own rows."""
     rows = [
         [str(r.responses[0]), str(r.nobs), str(r.ncomp), r_squared(r.rsquared)] for r in results
@@ -73,7 +76,7 @@ def overview(results: Sequence[Members]) -> Report:
     return Report([TextTable(title, ["", "rows", "directions", "R-squared"], rows)], [])
 
 
-def summarise_classes(validated: ClassesValidated, digits: int) -> Report:
+def summarise_classes(validated: ClassesValidation, digits: int) -> Report:
     """Build the report on the classes of a test set."""
     row = validated.table.iloc[0]
     figures = [f"{row.n:.0f}", percent(row.accuracy), percent(row.balanced_accuracy)]
@@ -87,7 +90,7 @@ def summarise_classes(validated: ClassesValidated, digits: int) -> Report:
     return Report(tables, [prose.CLASS_FIGURES])
 
 
-def summarise_validation(validated: Validated, digits: int) -> Report:
+def summarise_validation(validated: Validation, digits: int) -> Report:
     """Build the report on a test set."""
     write, table, result = partial(number, digits=digits), validated.table, validated.result
     columns = {"n": table.n.map(str)}
@@ -143,8 +146,8 @@ def summarise_region(
     return Report([table], [shape, note])
 
 
-def _fit(result: Members, most: int | None, write: Writer) -> list[TextTable]:
-    if isinstance(result, ClassMembers):
+def _fit(result: Results, most: int | None, write: Writer) -> list[TextTable]:
+    if has_classes(result):
         cv = result.cv
         names = ["Held out", "accuracy", "Brier score", "log loss", "log loss, no directions"]
         losses = map(write, [cv.brier, cv.kept_log_loss, cv.log_loss[0]])
@@ -153,7 +156,7 @@ def _fit(result: Members, most: int | None, write: Writer) -> list[TextTable]:
             TextTable("Cross-validated fit", names, figures),
             _confusion("Cross-validated confusion matrix", result.confusion),
         ]
-    if isinstance(result, GeneralizedMembers):
+    if is_generalized(result):
         names = ["Fit", "deviance", "null deviance", "explained", "dispersion"]
         cells = [str(result.responses[0]), write(result.deviance), write(result.null_deviance)]
         return [TextTable("Fit", names, [[*cells, percent(result.rsquared), write(result.scale)]])]
@@ -176,7 +179,7 @@ def _confusion(title: str, counts: pd.DataFrame) -> TextTable:
     return TextTable(title, ["", "rows", *taken, "sensitivity", "precision"], rows)
 
 
-def _linear_fit(result: Members, most: int | None, write: Writer) -> TextTable:
+def _linear_fit(result: Results, most: int | None, write: Writer) -> TextTable:
     columns: dict[str, Iterator[str]] = {"Fit": map(str, result.responses)}
     if not result.settings["recalibrated"]:  # or these would be of the model before
         columns["R-squared"] = map(r_squared, np.ravel(result.rsquared))
@@ -198,7 +201,7 @@ def _filled(title: str, columns: dict[str, list[str]]) -> TextTable:
     return TextTable(title, list(shown), list(zip(*shown.values())))
 
 
-def _error_model(result: Members, write: Writer) -> Iterator[TextTable]:
+def _error_model(result: Results, write: Writer) -> Iterator[TextTable]:
     weighting = result.weighting
     found = zip(weighting.labels, weighting.estimates, weighting.standard_errors)
     title = "Error autocorrelation" if weighting.kind == "ar1" else "Log variance of the errors"
@@ -207,7 +210,7 @@ def _error_model(result: Members, write: Writer) -> Iterator[TextTable]:
         yield TextTable(title, [title, "estimate", "std err"], rows)
 
 
-def _directions(result: Members, everything: bool, write: Writer) -> Iterator[TextTable]:
+def _directions(result: Results, everything: bool, write: Writer) -> Iterator[TextTable]:
     table, model = result.directions, result.model
     if not len(table):
         return

@@ -1,14 +1,19 @@
 """A result as long frames, in the manner of R's broom."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sigmodels.results.classes import ClassMembers
-from sigmodels.results.members import Members
-from sigmodels.results.view import NewRows
+from sigmodels.reports.kinds import has_classes
 from sigmodels.tables.table import name_of
+
+if TYPE_CHECKING:
+    from sigmodels.results.classes import ClassResults
+    from sigmodels.results.results import Results
+    from sigmodels.results.view import NewRows
 
 DIAGNOSTICS = ["leverage", "t2", "q", "flagged"]
 MEASURES = [
@@ -25,10 +30,10 @@ MEASURES = [
 ]
 
 
-def tidy(result: Members, alpha: float) -> pd.DataFrame:
+def tidy(result: Results, alpha: float) -> pd.DataFrame:
     """Return a row for each response and term."""
 
-    def rows(one: Members) -> pd.DataFrame:
+    def rows(one: Results) -> pd.DataFrame:
         limits = one.conf_int(alpha)
         columns = {"term": one.params.index, "estimate": one.params}
         columns["estimate_unbiased"] = one.params_unbiased
@@ -38,9 +43,9 @@ def tidy(result: Members, alpha: float) -> pd.DataFrame:
     return _long(result, rows).reset_index(drop=True)
 
 
-def glance(result: Members) -> pd.DataFrame:
+def glance(result: Results) -> pd.DataFrame:
     """Return a row for each response."""
-    if isinstance(result, ClassMembers):
+    if has_classes(result):
         cv, own = result.cv, {"response": result.observed_name, "method": result.settings["title"]}
         figures = {
             "log_loss": cv.kept_log_loss,
@@ -49,7 +54,7 @@ def glance(result: Members) -> pd.DataFrame:
         }
         return pd.DataFrame([{**own, "nobs": result.nobs, "ncomp": result.ncomp, **figures}])
 
-    def rows(one: Members) -> pd.DataFrame:
+    def rows(one: Results) -> pd.DataFrame:
         return pd.DataFrame(
             [{"method": one.settings["title"], **{name: getattr(one, name) for name in MEASURES}}]
         )
@@ -58,17 +63,17 @@ def glance(result: Members) -> pd.DataFrame:
 
 
 def augment(
-    result: Members,
+    result: Results,
     new: tuple[NewRows, NewRows | None] | None,
     alpha: float,
     weights: Any,
     dropped: Collection[str],
 ) -> pd.DataFrame:
     """Return a row for each response and row of the data, under the data's index."""
-    if isinstance(result, ClassMembers):
+    if has_classes(result):
         return _with_classes(result, new, dropped)
 
-    def rows(one: Members) -> pd.DataFrame:
+    def rows(one: Results) -> pd.DataFrame:
         if new is not None:
             needed, whole = new
             own = _own_columns(needed, dropped)
@@ -95,7 +100,7 @@ def _own_columns(rows: NewRows, dropped: Collection[str]) -> pd.DataFrame:
 
 
 def _with_classes(
-    result: ClassMembers, new: tuple[NewRows, NewRows | None] | None, dropped: Collection[str]
+    result: ClassResults, new: tuple[NewRows, NewRows | None] | None, dropped: Collection[str]
 ) -> pd.DataFrame:
     """Return each row with its likeliest class, and its probability of each."""
     rows = None if new is None else new[0]
@@ -107,7 +112,7 @@ def _with_classes(
     return frame
 
 
-def _long(result: Members, rows: Callable[[Members], pd.DataFrame]) -> pd.DataFrame:
+def _long(result: Results, rows: Callable[[Results], pd.DataFrame]) -> pd.DataFrame:
     frames = []
     for response in result.responses:
         frame = rows(result[response])

@@ -1,4 +1,4 @@
-"""The members of a model whose response is a factor."""
+"""The result of a model whose response is a factor."""
 
 from typing import Any, Literal
 
@@ -8,16 +8,22 @@ import pandas as pd
 from sigmodels.data.sources import is_dask
 from sigmodels.formula.design import variables_in
 from sigmodels.inference.calibration import Logit
-from sigmodels.inference.discriminant import Classes, Discriminant, confusion_and_brier, likeliest
-from sigmodels.linalg.arrays import Array, Index
-from sigmodels.results.members import Members
+from sigmodels.inference.discriminant import Classes, Discriminant, likeliest
+from sigmodels.inference.monitoring import ALARM
+from sigmodels.linalg.arrays import Array
+from sigmodels.results.results import Results
 from sigmodels.results.statistics import CrossValidated
+from sigmodels.results.validation import ClassesValidation, confusion_frame
 from sigmodels.results.view import Unavailable, labels
 from sigmodels.tables.table import Table
 
 
-class ClassMembers(Members):
-    """The part of a result that tells classes."""
+class ClassResults(Results):
+    """A fit whose response is a factor.
+
+    ``params`` are of each class's indicator; with two classes, of the second's. Where
+    ``settings["family"]`` is "logistic", they are its log odds.
+    """
 
     @property
     def classes(self) -> pd.Index:
@@ -143,6 +149,31 @@ class ClassMembers(Members):
         rows = None if new is None else self._new_rows(new)
         return self._of_likeliest(super().contributions(rows, statistic), rows)
 
+    def validate(self, new: Any, limit: float = ALARM) -> ClassesValidation:  # type: ignore[override]
+        """Measure how well a test set is classified.
+
+        Parameters
+        ----------
+        new : DataFrame or dict
+            Rows that the model has not seen, with their classes.
+        limit : float
+            The level of the T2 and Q limits.
+
+        Returns
+        -------
+        ClassesValidation
+            With ``table``, ``confusion``, ``log_loss``, ``summary()`` and ``plot()``.
+
+        Examples
+        --------
+        >>> import sigmodels as sg
+        >>> meat = sg.datasets.tecator().drop_duplicates()
+        >>> res = sg.sr("C(fat > 20) ~ x001 + ... + x100", meat[:120])
+        >>> res.validate(meat[120:]).table.accuracy.item() > 0.9
+        True
+        """
+        return ClassesValidation(self, new, limit)
+
     @property
     def confusion(self) -> pd.DataFrame:
         """How often a held-out row of each class was taken for each."""
@@ -198,7 +229,7 @@ class ClassMembers(Members):
 class ClassesCrossValidated(CrossValidated):
     """The cross-validation of classes."""
 
-    def __init__(self, view: ClassMembers) -> None:
+    def __init__(self, view: ClassResults) -> None:
         super().__init__(view)
         self._result = view
 
@@ -250,59 +281,6 @@ class ClassesCrossValidated(CrossValidated):
 
     def __repr__(self) -> str:
         return f"Log loss, {self.folds}\n{self.log_loss.to_frame()}"
-
-
-class ClassesValidated:
-    """The figures of a ``ClassesValidation``, which describes them and adds the reports."""
-
-    def __init__(self, result: ClassMembers, new: Any, limit: float) -> None:
-        self.result, self.limit = result, limit
-        self._rows, self._whole = result._needed_and_whole(table := Table.of(new))
-        self.observed, self.probabilities = result.observed(table), result.predict_proba(self._rows)
-        self.predicted = result._named(chances := self.probabilities.to_numpy(), table.index)
-        self._known = known = (self.observed.notna() & self.predicted.notna().to_numpy()).to_numpy()
-        if not known.any():
-            raise ValueError(f"none of the {len(known)} new rows has both a class and a prediction")
-        self._codes: Index = result.classes.get_indexer(self.observed[known])
-        counts, brier = confusion_and_brier(chances[known], self._codes)
-        self.skipped = int(np.sum(~known))
-        self.confusion, flagged = confusion_frame(counts, result.classes), np.nan
-        if self._whole is not None:
-            flagged = (
-                result.diagnostics(self._whole, limit)
-                .flagged[self.observed.notna().to_numpy()]
-                .mean()
-            )
-        figures = {
-            "n": known.sum(),
-            "accuracy": counts.trace() / counts.sum(),
-            "balanced_accuracy": (counts.diagonal() / self.confusion.sum(axis=1)).mean(),
-            "log_loss": self._loss(
-                result._model.equation.predict(self._rows.x), result._classes.logit
-            ),
-            "brier": brier,
-            "flagged": flagged,
-        }
-        self.table = pd.DataFrame([figures], pd.Index([self.observed.name], name="response"))
-
-    @property
-    def log_loss(self) -> pd.Series:
-        """The log loss by number of components; a stored model has only its own number."""
-        model, found = self.result._model, {self.result.ncomp: self.table.log_loss.iloc[0]}
-        if isinstance(model, Discriminant) and self._whole is not None:
-            for count in range(len(model.classes.log_loss)):
-                linear = model.equation_at(count).predict(self._whole.x)
-                found[count] = self._loss(linear, model.logit_at(count).matrix)
-        return pd.Series(found, name="log_loss").sort_index().rename_axis("ncomp")
-
-    def _loss(self, linear: Array, logit: Array) -> float:
-        logs = Logit(logit).log_probabilities(linear[self._known])
-        return float(-logs[np.arange(len(logs)), self._codes].mean())
-
-
-def confusion_frame(counts: Array, classes: pd.Index) -> pd.DataFrame:
-    """Label a confusion matrix."""
-    return pd.DataFrame(counts.astype(int), classes.rename("observed"), classes.rename("predicted"))
 
 
 def _indicators(y: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The members of a binomial or Poisson model that differ from a linear one's."""
+"""The result of a binomial or Poisson model, where it differs from a linear one's."""
 
 from typing import Any, Literal
 
@@ -8,13 +8,18 @@ import pandas as pd
 from sigmodels.inference.generalized.families import FAMILIES, Outcomes
 from sigmodels.linalg.arrays import Array
 from sigmodels.options import check_choice
-from sigmodels.results.members import Members
 from sigmodels.results.prediction import Prediction
+from sigmodels.results.results import Results
 from sigmodels.results.view import NewRows, Unavailable, View
 
 
-class GeneralizedMembers(Members):
-    """The part of a result that knows its link and its deviance."""
+class GeneralizedResults(Results):
+    """A fit with ``family="binomial"`` or ``"poisson"``.
+
+    ``params`` are on the scale of the link, and predictions on that of the response. ``ssr`` and
+    ``tss`` are deviances, so ``rsquared`` is the share of deviance explained, and ``cv.rmsep`` the
+    root of the mean held-out deviance. ``scale`` is the dispersion.
+    """
 
     def predict(
         self, new: Any = None, *, exog: Any = None, which: Literal["mean", "linear"] = "mean"

@@ -1,6 +1,8 @@
 """From new rows with reference values to a corrected model."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,15 +12,17 @@ from sigmodels.inference.recalibration import recalibrated, recentred, slopes_to
 from sigmodels.linalg.arrays import Array, Mask, ratio
 from sigmodels.linalg.rows import Columns
 from sigmodels.options import check_choice
-from sigmodels.results.members import Members
 from sigmodels.results.observations import project
 from sigmodels.results.reference_rows import ReferenceRows
 from sigmodels.tables.cells import rows_named
 
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
+
 GROSS = 3.0  # times the 0.1% limit of T2 or Q, as it stands for the other new rows
 
 
-def recalibrate(result: Members, new: Any, kind: str, weights: Any, groups: Any) -> Model:
+def recalibrate(result: Results, new: Any, kind: str, weights: Any, groups: Any) -> Model:
     """Return the model of ``Results.recalibrate``. Responses not in view stay as they are."""
     check_choice("kind", kind, ("auto", "bias", "slope"))
     if result.settings["family"] != "gaussian":

@@ -1,18 +1,22 @@
 """Plots of a result. Each draws one response on the axes given."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from sigmodels.reports.kinds import has_classes
 from sigmodels.reports.numbers import number
 from sigmodels.reports.plots import classes
 from sigmodels.reports.plots.axes import ACCENT, MAIN, Axes, axes_or_new, plain_text, plt, points
 from sigmodels.reports.plots.counts import cv, error_by_count, significance
 from sigmodels.reports.plots.predictors import bands, coefficients, loadings, spectra, vip
 from sigmodels.reports.plots.rows import against_observed, outliers, predicted, residuals, scores
-from sigmodels.results.classes import ClassesValidated, ClassMembers
-from sigmodels.results.members import Members
-from sigmodels.results.validation import Validated
+
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
+    from sigmodels.results.validation import ClassesValidation, Validation
 
 OVERVIEW = (significance, cv, coefficients, loadings, predicted, residuals, scores, outliers)
 KINDS: dict[str, Callable[..., None]] = {
@@ -22,14 +26,14 @@ OF_CLASSES = {"cv": classes.log_loss, "scores": classes.scores, "confusion": cla
 
 
 def plot(
-    result: Members, kind: str | None, ax: Axes | None, options: dict[str, Any], with_cv: bool
+    result: Results, kind: str | None, ax: Axes | None, options: dict[str, Any], with_cv: bool
 ) -> Any:
     """Draw one kind of plot, or all that the result can give."""
     one = result[result.responses[0]]
     name, drawings = plain_text(one.responses[0]), {k: partial(v, one) for k, v in KINDS.items()}
-    of_classes = isinstance(result, ClassMembers) and len(result.responses) > 1
+    of_classes = has_classes(result) and len(result.responses) > 1
     first = name = f"class {name}" if of_classes else name
-    if isinstance(result, ClassMembers):
+    if has_classes(result):
         drawings |= {k: partial(v, result) for k, v in OF_CLASSES.items()}
         del drawings["predicted"], drawings["residuals"]
         if kind is None or kind in OF_CLASSES:
@@ -56,7 +60,7 @@ def plot(
         kinds.remove("cv")  # it would need the data again
     if "predicted" in drawings and one.can_update:  # a fit flatters its own rows
         drawings["predicted"] = partial(predicted, one, cv=True)
-    if isinstance(result, ClassMembers):
+    if has_classes(result):
         kinds = [*(each for each in kinds if each in drawings and each != "loadings"), "confusion"]
     height = (len(kinds) + 1) // 2
     figure = plt.figure(figsize=(12, 3 * height), layout="constrained")
@@ -68,7 +72,7 @@ def plot(
     return figure
 
 
-def plot_validation(validated: Validated, ax: Axes | None) -> Any:
+def plot_validation(validated: Validation, ax: Axes | None) -> Any:
     """Draw the first response's predictions on some axes; or a figure, with its error by count."""
     observed, values = validated.observed.iloc[:, 0], validated.predicted.iloc[:, 0]
     errors, left = validated.rmsep.iloc[:, 0], ax
@@ -91,7 +95,7 @@ def plot_validation(validated: Validated, ax: Axes | None) -> Any:
     return left.figure if ax is None else ax
 
 
-def plot_confusion(validated: ClassesValidated, ax: Axes | None) -> Any:
+def plot_confusion(validated: ClassesValidation, ax: Axes | None) -> Any:
     """Draw a test set's confusion matrix on some axes, or in a figure."""
     classes.matrix(validated.confusion, own := axes_or_new(ax))
     own.set_title(f"Validation: {plain_text(validated.result.observed_name)}")

@@ -1,12 +1,16 @@
 """What all the plots share: colours, labels and points."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sigmodels.results.members import Members
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
+
 
 try:
     import matplotlib.pyplot as plt
@@ -48,7 +52,7 @@ def name_points(ax: Axes, x: Any, y: Any, labels: Any, excess: Any) -> None:
         ax.annotate(name, place, xytext=(4, 2), textcoords="offset points", fontsize="small")
 
 
-def existing(result: Members, ax: Axes, directions: Any, title: str, most: int) -> list[int]:
+def existing(result: Results, ax: Axes, directions: Any, title: str, most: int) -> list[int]:
     """Return the directions to draw; if there are none, say so."""
     ax.set_title(title)
     kept = range(1, result.ncomp + 1)

@@ -1,6 +1,8 @@
 """Plots of a model of classes."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,16 +11,18 @@ from sigmodels.reports.numbers import percent
 from sigmodels.reports.plots import rows
 from sigmodels.reports.plots.axes import MUTED, Axes, finish, plain_text, points
 from sigmodels.reports.plots.counts import cv_title, error_by_count
-from sigmodels.results.classes import ClassMembers
+
+if TYPE_CHECKING:
+    from sigmodels.results.classes import ClassResults
 
 
-def log_loss(result: ClassMembers, ax: Axes) -> None:
+def log_loss(result: ClassResults, ax: Axes) -> None:
     """Draw the held-out log loss by number of directions."""
     error_by_count(result.cv.log_loss, result.ncomp, ax)
     ax.set(ylabel="log loss", title=cv_title(result))
 
 
-def confusion(result: ClassMembers, ax: Axes) -> None:
+def confusion(result: ClassResults, ax: Axes) -> None:
     """Draw the cross-validated confusion matrix."""
     matrix(result.confusion, ax)
     ax.set_title("Cross-validated classes")
@@ -40,7 +44,7 @@ def matrix(counts: pd.DataFrame, ax: Axes) -> None:
 
 
 def scores(
-    result: ClassMembers, ax: Axes, new: Any = None, color: Any = None, **options: Any
+    result: ClassResults, ax: Axes, new: Any = None, color: Any = None, **options: Any
 ) -> None:
     """Draw the scores, coloured by class; those of new rows, by the class predicted.
 

@@ -1,5 +1,9 @@
 """Plots against the number of directions."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import pandas as pd
 
 from sigmodels.reports.plots.axes import (
@@ -9,12 +13,14 @@ from sigmodels.reports.plots.axes import (
     Axes,
     finish,
 )
-from sigmodels.results.members import Members
+
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
 
 LEAST_PVALUE = 1e-30
 
 
-def significance(result: Members, ax: Axes) -> None:
+def significance(result: Results, ax: Axes) -> None:
     """Draw each direction's p-value against the threshold."""
     table, alpha = result.directions, result.settings["alpha"]
     pvalues = table.pvalue.clip(lower=LEAST_PVALUE)
@@ -35,14 +41,14 @@ def significance(result: Members, ax: Axes) -> None:
     finish(ax, counts=True)
 
 
-def cv(result: Members, ax: Axes) -> None:
+def cv(result: Results, ax: Axes) -> None:
     """Draw the cross-validated error by number of directions."""
     error_by_count(result.cv.rmsep.iloc[:, 0], result.ncomp, ax)
     name = "RMSECV" if result.settings["family"] == "gaussian" else "root mean deviance"
     ax.set(ylabel=name, title=cv_title(result))
 
 
-def cv_title(result: Members) -> str:
+def cv_title(result: Results) -> str:
     """Name the folds, briefly enough to fit half a figure."""
     return f"Cross-validation ({result.cv.folds.partition(',')[0]})"
 

@@ -1,8 +1,10 @@
 """Plots along the predictors: a few by name, or many as a curve against their wavelengths."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,13 +21,15 @@ from sigmodels.reports.plots.axes import (
     plain_text,
     plt,
 )
-from sigmodels.results.members import Members
+
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
 
 MOST_NAMED = 40  # more predictors than this are drawn as a curve
 MOST_SPECTRA = 200
 
 
-def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool = False) -> None:
+def coefficients(result: Results, ax: Axes, alpha: float = 0.05, sets: bool = False) -> None:
     """Draw a few coefficients beside the estimates that are tested, or many as a curve."""
     params, model = result.params, result.model
     few = len(params) - result.k_constant <= MOST_NAMED or len(params) == model.k_fixed
@@ -53,7 +57,7 @@ def coefficients(result: Members, ax: Axes, alpha: float = 0.05, sets: bool = Fa
     finish(ax)
 
 
-def loadings(result: Members, ax: Axes, directions: Any = None) -> None:
+def loadings(result: Results, ax: Axes, directions: Any = None) -> None:
     """Draw the loadings of the first directions; for ``spectrum()``, in the channels as given."""
     title = "Loadings" + " on the spectrum as given" * hasattr(result, "band_weights")
     for number in existing(result, ax, directions, title, 3):
@@ -64,7 +68,7 @@ def loadings(result: Members, ax: Axes, directions: Any = None) -> None:
     finish(ax)
 
 
-def vip(result: Members, ax: Axes) -> None:
+def vip(result: Results, ax: Axes) -> None:
     """Draw the variable importance in projection, whose mean square is 1."""
     _curves(result, ax, result.vip)
     ax.axhline(1, color=MUTED, linewidth=1, linestyle="--")
@@ -72,7 +76,7 @@ def vip(result: Members, ax: Axes) -> None:
     finish(ax)
 
 
-def bands(result: Members, ax: Axes) -> None:
+def bands(result: Results, ax: Axes) -> None:
     """Draw where ``spectrum()`` looks: the weight of each view along the wavelengths."""
     views = _views(result, result.band_weights.weight)
     for row, (_, weights) in enumerate(views):
@@ -91,7 +95,7 @@ def bands(result: Members, ax: Axes) -> None:
     finish(ax)
 
 
-def spectra(result: Members, ax: Axes, new: Any = None, color: Any = None) -> None:
+def spectra(result: Results, ax: Axes, new: Any = None, color: Any = None) -> None:
     """Draw up to 200 rows' predictors as the formula makes them, coloured by the response."""
     rows = result.predictors(new)
     values = result.predict(new) if color is None else result.per_row(color, new)
@@ -116,7 +120,7 @@ def spectra(result: Members, ax: Axes, new: Any = None, color: Any = None) -> No
     finish(ax)
 
 
-def _views(result: Members, values: pd.Series) -> list[tuple[str | None, pd.Series]]:
+def _views(result: Results, values: pd.Series) -> list[tuple[str | None, pd.Series]]:
     """Part values by the views of ``spectrum()``, each under its channels' own labels."""
     if not hasattr(result, "band_weights"):
         return [(None, values)]
@@ -126,7 +130,7 @@ def _views(result: Members, values: pd.Series) -> list[tuple[str | None, pd.Seri
     ]
 
 
-def _curves(result: Members, ax: Axes, values: pd.Series, label: str | None = None) -> pd.Series:
+def _curves(result: Results, ax: Axes, values: pd.Series, label: str | None = None) -> pd.Series:
     """Draw each view's values, and return the channels' places."""
     places = []
     for view, part in _views(result, values):

@@ -1,6 +1,8 @@
 """Plots with a point for each row."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,12 +21,14 @@ from sigmodels.reports.plots.axes import (
     plain_text,
     points,
 )
-from sigmodels.results.members import Members
+
+if TYPE_CHECKING:
+    from sigmodels.results.results import Results
 
 MOST_COLOURS = 10  # numbers with more values than this get a colour bar
 
 
-def predicted(result: Members, ax: Axes, new: Any = None, cv: bool = False) -> None:
+def predicted(result: Results, ax: Axes, new: Any = None, cv: bool = False) -> None:
     """Draw predicted against observed, with the figures of the new, held-out or fitted rows."""
     linear = result.settings["family"] == "gaussian"
     shown, figures = [], []
@@ -61,7 +65,7 @@ def against_observed(ax: Axes, observed: pd.Series, values: pd.Series, figures: 
     finish(ax, figures=[f"n = {errors.count()}", *figures])
 
 
-def residuals(result: Members, ax: Axes) -> None:
+def residuals(result: Results, ax: Axes) -> None:
     """Draw the studentised residuals against the fitted values, and name the worst.
 
     A fit that uses over half of the degrees of freedom bends to meet a wrong value, so its held-out
@@ -81,7 +85,7 @@ def residuals(result: Members, ax: Axes) -> None:
 
 
 def scores(
-    result: Members,
+    result: Results,
     ax: Axes,
     new: Any = None,
     directions: Any = None,
@@ -107,7 +111,7 @@ def scores(
     return finish(ax)
 
 
-def outliers(result: Members, ax: Axes, new: Any = None, alpha: float = ALARM) -> None:
+def outliers(result: Results, ax: Axes, new: Any = None, alpha: float = ALARM) -> None:
     """Draw Hotelling's T2 against Q, with their limits, and name the rows furthest out."""
     for data, colour, label in _groups(result, new):
         table = result.diagnostics(data, alpha).dropna()
@@ -139,7 +143,7 @@ def coloured(ax: Axes, x: Any, y: Any, values: pd.Series, label: str | None) -> 
         points(ax, np.asarray(x)[codes == code], np.asarray(y)[codes == code], f"C{code}", label)
 
 
-def _groups(result: Members, new: Any) -> list[tuple[Any, str, str | None]]:
+def _groups(result: Results, new: Any) -> list[tuple[Any, str, str | None]]:
     if new is None:
         return [(None, MAIN, None)]
     training: list[tuple[Any, str, str | None]] = [(None, MAIN, "training")]

@@ -1,45 +1,47 @@
-"""The result that every fit function returns: its members, reports and storage, joined."""
+"""The result that every fit function returns."""
 
 import textwrap
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import pandas as pd
 
 from sigmodels.caller import callers_names, warn_caller
-from sigmodels.data.chunks import InChunks
+from sigmodels.choosing import Data, chosen_model
 from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
+from sigmodels.data.selection import RowCounts
+from sigmodels.data.weighting import Weighting
 from sigmodels.inference.generalized.model import GeneralizedModel
-from sigmodels.inference.model import Model
 from sigmodels.inference.monitoring import ALARM
-from sigmodels.inference.scaling import most_likely_scaling
 from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.inference.terms import pvalue_at
 from sigmodels.linalg.threads import with_suited_blas
 from sigmodels.options import Options
 from sigmodels.reports import tidy
 from sigmodels.reports.region import Region
-from sigmodels.reports.validation import Validation
-from sigmodels.results.members import Members
+from sigmodels.results.diagnostics import Diagnostics
+from sigmodels.results.findings import Tests
+from sigmodels.results.forecast import Forecasts
+from sigmodels.results.hypotheses import Hypotheses
 from sigmodels.results.observations import GeneralizedObservations, Observations
 from sigmodels.results.recalibration import recalibrate
+from sigmodels.results.statistics import Statistics
+from sigmodels.results.statsmodels import Ordinary, Specification, no_such_member
+from sigmodels.results.validation import Validation
 from sigmodels.storage import document, files, pickles
 from sigmodels.storage.document import Stored
 from sigmodels.storage.files import FilePath
+from sigmodels.tables.table import name_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from statsmodels.iolib.summary import Summary
 
 
-Data = InMemory | InChunks
-_KINDS: dict[str, type["Results"]] = {}  # by the family in a model's settings
-
-
-class Results(Members):
+class Results(Statistics, Hypotheses, Tests, Forecasts, Diagnostics, Ordinary):
     """A fitted model, with statsmodels' names and meanings.
 
     With one response, values are numbers and Series. With several they have an entry or a column
@@ -49,14 +51,11 @@ class Results(Members):
     A *direction* is a component. *Whitened* means rescaled by the ``weights`` or ``sigma``, if any.
     """
 
-    def __init_subclass__(cls, families: Sequence[str] = ()) -> None:
-        _KINDS.update(dict.fromkeys(families, cls))
-
     @classmethod
     def of(cls, data: Data, source: Method | FitSequence, options: Options) -> "Results":
         """Choose a model from a method's fits, or from fits already made, and label it."""
         model = with_suited_blas(
-            partial(cls._chosen, data, source, options), data.rows.length, data.rows.width
+            partial(chosen_model, data, source, options), data.rows.length, data.rows.width
         )
         data = cast(Data, model.fits.given)
         if options.ncomp is not None and (count := model.fit.count) < options.ncomp:
@@ -72,9 +71,66 @@ class Results(Members):
             return cls(model, data, GeneralizedObservations(data, model))
         return cls(model, data, Observations(data, model))
 
-    @staticmethod
-    def _chosen(data: Data, source: Method | FitSequence, options: Options) -> Model:
-        return Model(scaled_fits(data, source, options), options)
+    def __getitem__(self, response: Hashable) -> Self:
+        """Return the view of one response."""
+        names = [name_of(label) for label in self._responses]
+        if name_of(response) not in names:
+            raise KeyError(f"{response!r} is not one of the responses {names}")
+        return replace(self, _response=self._shown[names.index(name_of(response))])
+
+    __iter__ = None  # indexing is by name, so Python must not iterate by 0, 1, 2
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            return no_such_member(self, name, "res.ols")
+
+    @property
+    def model(self) -> Specification:
+        """The formula, names and design matrix, where statsmodels' tools look for them."""
+        return Specification(self)
+
+    @property
+    def responses(self) -> pd.Index:
+        """The labels of the responses."""
+        return self._responses.copy()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The method's ``title``, the ``selection`` of ``ncomp``, and the main options."""
+        return dict(self._model.settings)
+
+    @property
+    def row_counts(self) -> RowCounts:
+        """The numbers of rows ``used``, ``missing``, ``rejected``, ``filled`` and so on."""
+        return self._about.row_counts
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each row's weight under ``robust=True``, from 1 down to 0 for one that was rejected."""
+        rows = self._rows
+        index, values = getattr(rows, "robust_weights", (rows.index, 1.0))  # 0.1.0 kept none
+        return pd.Series(values, index.copy(), name="weight", copy=True)
+
+    @property
+    def rejected(self) -> pd.Index:
+        """The labels of the rows that were rejected as gross errors."""
+        return (weights := self.weights).index[weights == 0]
+
+    @property
+    def weighting(self) -> Weighting:
+        """What was assumed of the errors' variances, as a ``kind`` and any ``column``."""
+        return self._about.weighting
+
+    @property
+    def can_update(self) -> bool:
+        """Whether it still has its data, as one that was saved or pickled has not."""
+        return self._model.is_live
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it has ``resid`` and the like; one loaded, or fitted in chunks, has not."""
+        return self._observations is not None
 
     def fit(self, **changes: Any) -> "Results":
         """Return this result, for the habit of ``smf.ols(...).fit()``; with arguments, ``update``.
@@ -410,6 +466,8 @@ class Results(Members):
         return str(self.summary().as_html())
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from sigmodels.results.loading import _unpickle  # which knows every kind of result
+
         plain = document.written(*self._stored())
         rows = self._rows.kept() if self.has_rows else None
         return _unpickle, (pickles.picklable_document(plain), rows)
@@ -419,29 +477,3 @@ class Results(Members):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Results":
         return replace(self)  # nothing in a result ever changes, so its parts can be shared
-
-
-def scaled_fits(data: Data, source: Method | FitSequence, options: Options) -> FitSequence:
-    """Return a method's fits at the scaling that the options call for, unless they are made."""
-    if isinstance(source, FitSequence):
-        return source
-    auto = options.scale == "auto" and source.scales and data.untuned is None
-    scaled = most_likely_scaling(data, source.scaling_margin) if auto else data
-    rows, held = scaled.rows, None
-    has_both = rows.intercept and rows.n_fixed > 1 and rows.n_predictors
-    if has_both and source.holds_fixed and not options.published:
-        held = FitSequence(scaled, replace(source, tuned=Method.tuned), scaled.noise).fixed_terms()
-    return FitSequence(scaled, source, scaled.noise, held)
-
-
-def restored(stored: Stored, rows: Observations | None) -> Results:
-    """Return the result that a stored model was."""
-    kind = _KINDS.get(stored.model.settings["family"], Results)
-    return kind(stored.model, stored.about, rows, stored.response)
-
-
-def _unpickle(plain: dict[str, Any], rows: dict[str, Any] | None) -> Results:
-    return restored(document.read(plain, {}), None if rows is None else Observations.stored(rows))
-
-
-_unpickle.__module__ = "sigmodels"  # the one name in a pickle, which must never move

@@ -1,12 +1,25 @@
-"""Reading a saved or pickled model."""
+"""The kind of result that a model calls for, and reading one that was saved or pickled."""
 
 from collections.abc import Mapping
 from typing import Any, cast
 
-from sigmodels.fitted.results import Results, _unpickle, restored
-from sigmodels.fitted.separate import side_by_side
-from sigmodels.storage import files, pickles
+from sigmodels.formula.design import Design
+from sigmodels.inference.generalized.families import FAMILIES
+from sigmodels.results.classes import ClassResults
+from sigmodels.results.generalized import GeneralizedResults
+from sigmodels.results.observations import Observations
+from sigmodels.results.results import Results
+from sigmodels.results.separate import side_by_side
+from sigmodels.storage import document, files, pickles
+from sigmodels.storage.document import Stored
 from sigmodels.storage.files import FilePath
+
+
+def kind_of(family: str, design: Design) -> type[Results]:
+    """Return the class of result for a family and a formula's response."""
+    if family in FAMILIES:
+        return GeneralizedResults
+    return Results if design.classes is None else ClassResults
 
 
 def load(path: FilePath, functions: Mapping[str, Any] | None = None) -> Results:
@@ -34,7 +47,7 @@ def load(path: FilePath, functions: Mapping[str, Any] | None = None) -> Results:
     [24.3, 3.4, 42.9]
     """
     stored, nobs = files.read(path, functions or {})
-    parts = [restored(each, None) for each in stored]
+    parts = [_restored(each, None) for each in stored]
     return cast(Results, side_by_side(parts, nobs)) if parts[1:] else parts[0]
 
 
@@ -66,3 +79,15 @@ def upgrade(path: FilePath) -> Any:
     14
     """
     return pickles.read_old(path, _unpickle)
+
+
+def _restored(stored: Stored, rows: Observations | None) -> Results:
+    kind = kind_of(stored.model.settings["family"], stored.about.design)
+    return kind(stored.model, stored.about, rows, stored.response)
+
+
+def _unpickle(plain: dict[str, Any], rows: dict[str, Any] | None) -> Results:
+    return _restored(document.read(plain, {}), None if rows is None else Observations.stored(rows))
+
+
+_unpickle.__module__ = "sigmodels"  # the one name in a pickle, which must never move

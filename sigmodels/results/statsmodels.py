@@ -1,9 +1,10 @@
-"""statsmodels' own least-squares result, for the rows and terms of a fit."""
+"""What statsmodels' users and tools look for in a result: ``model``, and ``ols``."""
 
 from collections import OrderedDict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import patsy
 
 from sigmodels.formula.blocks import Plain
 from sigmodels.formula.design import Design, refuse_reach
+from sigmodels.formula.terms import terms_of
 from sigmodels.formula.variable import Observed, Variable
 from sigmodels.inference.groups import Units
 from sigmodels.inference.sandwich import Lags
@@ -20,6 +22,14 @@ from sigmodels.linalg.rows import Independent
 from sigmodels.options import ROBUST
 from sigmodels.results.view import Unavailable, View
 from sigmodels.tables.table import Table
+
+_ELSEWHERE = {  # what other software calls some members
+    "loadings": "x_loadings",
+    "n_components": "ncomp",
+    "q2": "cv.q2",
+    "rmsecv": "cv.rmsep, or prediction_error",
+    "rmsep": "validate(new), or prediction_error",
+}
 
 
 class Ordinary(View):
@@ -169,3 +179,71 @@ def _as_patsy(design: Design) -> tuple[Any, Any]:
         else:
             add(block.variables, block.codings)
     return infos, codings
+
+
+def no_such_member(owner: Any, name: str, instead: str) -> Any:
+    """Raise a member's own reason for being unavailable, or point to statsmodels' result."""
+    if name.startswith("_") or hasattr(type(owner), name):
+        return object.__getattribute__(owner, name)
+    if name in ("predict_proba", "classes", "confusion"):
+        raise Unavailable(
+            f"{name!r} is for classes, and this response was read as numbers; write C(y) ~ for "
+            'classes, or use family="binomial"'
+        )
+    advice = f"For statsmodels' own members, and any tool that assumes least squares, use {instead}"
+    if name in _ELSEWHERE:
+        advice = f"Use {_ELSEWHERE[name]}"
+    elif getattr(owner, "_family", "gaussian") != "gaussian":
+        advice = "For statsmodels' own members, fit its GLM to res.model.endog and res.model.exog"
+    raise AttributeError(f"this result has no {name!r}. {advice}", name=name, obj=owner)
+
+
+class Specification:
+    """A result's model, under statsmodels' names."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.formula = view._about.design.formula
+        self.k_responses = len(view._about.design.y_labels)
+        self.response_names = [view._about.design.y_labels[j] for j in view._shown]
+        self.endog_names = self.response_names if view._shown[1:] else self.response_names[0]
+        self.k_constant = int(view._about.design.intercept)
+        self.has_offset = bool(view._about.design.offsets)
+        self.k_fixed = len(view._about.design.z_labels)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            return no_such_member(self, name, "res.ols.model")
+
+    @property
+    def exog_names(self) -> list[Hashable]:
+        """The terms' labels."""
+        return self._view._about.design.labels
+
+    @property
+    def term_columns(self) -> dict[Hashable, list[int]]:
+        """The positions among those of each term's columns, as ``anova`` names the terms."""
+        return {name: term.columns for name, term in terms_of(self._view._about.design).items()}
+
+    @property
+    def exog_std(self) -> np.ndarray:
+        """The whitened predictors' standard deviations about their fit to the fixed terms."""
+        return self._view._model.equation.x_length / np.sqrt(self._view._about.row_counts.used - 1)
+
+    @property
+    def exog(self) -> np.ndarray:
+        """The design matrix, with its constant."""
+        return self._view._exog
+
+    @property
+    def endog(self) -> np.ndarray:
+        """The responses."""
+        observed = self._view._rows.observed[:, self._view._shown]
+        return observed if observed.shape[1] > 1 else observed[:, 0]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The rows' weights; with correlated errors, 1 / the variance given the rows before."""
+        rows = self._view._live_rows
+        return np.ones(len(rows.index)) if rows.whitener is None else rows.whitener.sd**-2.0

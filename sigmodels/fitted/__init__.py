@@ -1,1 +1,0 @@
-"""What the fit functions return, and reading it back."""

@@ -1,0 +1,20 @@
+"""The kinds of result, as reports tell them apart."""
+
+from typing import TYPE_CHECKING, TypeGuard
+
+from sigmodels.inference.generalized.families import FAMILIES
+
+if TYPE_CHECKING:
+    from sigmodels.results.classes import ClassResults
+    from sigmodels.results.generalized import GeneralizedResults
+    from sigmodels.results.results import Results
+
+
+def has_classes(result: "Results") -> "TypeGuard[ClassResults]":
+    """Say whether the response is a factor."""
+    return result.settings["family"] in ("indicators", "logistic")
+
+
+def is_generalized(result: "Results") -> "TypeGuard[GeneralizedResults]":
+    """Say whether the response is a proportion or a count."""
+    return result.settings["family"] in FAMILIES
