@@ -6,13 +6,13 @@ import numpy as np
 
 from sigmodels.data.chunks import InChunks
 from sigmodels.data.memory import InMemory
-from sigmodels.inference.discriminant import Discriminant, Logistic
-from sigmodels.inference.generalized.families import FAMILIES, Outcomes
-from sigmodels.inference.generalized.model import GeneralizedModel
-from sigmodels.inference.generalized.sequence import GeneralizedFits
-from sigmodels.inference.model import Model
+from sigmodels.families.discriminant import Discriminant, Logistic
+from sigmodels.families.families import FAMILIES, Outcomes
+from sigmodels.families.model import GeneralizedModel
+from sigmodels.families.sequence import GeneralizedFits
 from sigmodels.inference.scaling import most_likely_scaling
-from sigmodels.inference.sequence import FitSequence, Method
+from sigmodels.model.model import Model
+from sigmodels.model.sequence import FitSequence, Method
 from sigmodels.options import Options
 from sigmodels.tables.cells import label_of
 

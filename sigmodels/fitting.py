@@ -20,7 +20,6 @@ from sigmodels.data.tuned import tuned
 from sigmodels.formula.blocks import Product
 from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.assumptions import BLUNDERS
-from sigmodels.inference.sequence import Method
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods import continuum as power
 from sigmodels.methods.envelope.method import ENVELOPE
@@ -33,6 +32,7 @@ from sigmodels.methods.significance import significance_regression
 from sigmodels.methods.sparse_pls import sparse_pls_with
 from sigmodels.methods.stepwise import STEPWISE
 from sigmodels.methods.tensor_factors import tensor_factors
+from sigmodels.model.sequence import Method
 from sigmodels.options import Options, Scale, check_choice
 from sigmodels.results.loading import kind_of
 from sigmodels.results.results import Results

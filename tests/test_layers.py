@@ -7,11 +7,12 @@ from typing import get_args
 
 import pytest
 
-from sigmodels.inference.cov_types import OF_SHRUNK, UNBIASED
+from sigmodels.model.cov_types import OF_SHRUNK, UNBIASED
 from sigmodels.options import CovType
 from tests.support import ROOT
 
-ARRAYS_ONLY = ["version", "caller", "options", "linalg", "path", "crossval", "inference", "methods"]
+ARRAYS_ONLY = ["version", "caller", "options", "linalg", "path", "crossval", "inference"]
+ARRAYS_ONLY += ["steps", "model", "families", "methods"]
 LAYERS = [*ARRAYS_ONLY, "tables", "formula", "data", "choosing", "reports", "storage"]
 LAYERS += ["results", "fitting", "comparison", "datasets", "sklearn", "", "__main__"]
 PATHS = {

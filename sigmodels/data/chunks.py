@@ -22,11 +22,11 @@ from sigmodels.formula.expression import Expression
 from sigmodels.formula.fixed import with_fixed_settled
 from sigmodels.formula.parser import columns_of, parse
 from sigmodels.formula.reach import reach_of
-from sigmodels.inference.intervals import AMPLE_ROWS
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.linalg.arrays import Array, Index, Mask, column_squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Rows, merge
+from sigmodels.model.intervals import AMPLE_ROWS
 from sigmodels.options import POWERS, Options
 from sigmodels.tables.table import Table
 

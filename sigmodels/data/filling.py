@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmodels.formula.design import Design, variables_in
-from sigmodels.inference.imputation import Imputer, pilot_slopes, relative_variances
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.rows import Columns
+from sigmodels.steps.imputation import Imputer, pilot_slopes, relative_variances
 from sigmodels.tables.table import Table
 
 

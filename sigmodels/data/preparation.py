@@ -15,6 +15,7 @@ from sigmodels.data.screening import Screening
 from sigmodels.data.selection import LEAST_ROWS, RowSelection
 from sigmodels.data.series import Series, tail_of
 from sigmodels.data.weighting import Weighting
+from sigmodels.families.families import are_whole
 from sigmodels.formula.design import Design
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.outline import Outline, Values
@@ -22,12 +23,11 @@ from sigmodels.formula.parser import Formula, as_shares, parse
 from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.formula.variable import observe
 from sigmodels.inference.error_model import estimate_ar1
-from sigmodels.inference.generalized.families import are_whole
 from sigmodels.inference.groups import estimate_log_variance_of_samples
-from sigmodels.inference.imputation import Imputer
 from sigmodels.linalg.arrays import Array, Index, Mask, NotFinite
 from sigmodels.linalg.rows import Columns, Dense, Independent, Whitener, rescaled
 from sigmodels.options import POWERS, Options
+from sigmodels.steps.imputation import Imputer
 from sigmodels.tables import row_arguments
 from sigmodels.tables.table import Table
 

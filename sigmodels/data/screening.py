@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigmodels.crossval.dataset import Dataset
-from sigmodels.inference.gross_errors import robust_weights
 from sigmodels.linalg.arrays import Array, Index, Mask, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.threads import with_suited_blas
+from sigmodels.steps.gross_errors import robust_weights
 
 LEAST_SAMPLES = 10
 

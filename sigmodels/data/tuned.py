@@ -12,7 +12,6 @@ from sigmodels.data.memory import InMemory
 from sigmodels.formula.design import Design, refuse_repeats
 from sigmodels.formula.tuning import SpectrumTerm, spectrum_terms, with_views
 from sigmodels.formula.views import ALWAYS, View, candidates, slope
-from sigmodels.inference.band_weights import Support, band_weights, quietening, row_weights, support
 from sigmodels.inference.groups import units_of, within_groups
 from sigmodels.linalg.arrays import (
     Array,
@@ -27,6 +26,7 @@ from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Columns, Rows
 from sigmodels.linalg.threads import in_parallel, with_suited_blas
 from sigmodels.options import Options
+from sigmodels.steps.band_weights import Support, band_weights, quietening, row_weights, support
 
 CHOSEN_KINDS = 4  # of view, beside those that are always kept
 WORTH_QUIETENING = 10.0  # the least factor by which some channel must be too noisy

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from sigmodels.formula.blocks import Block, Plain, Product, Unread, Values, code
 from sigmodels.formula.expression import Expression
 from sigmodels.formula.reach import Reach
 from sigmodels.formula.variable import Variable
-from sigmodels.inference.imputation import Imputer
 from sigmodels.linalg.arrays import Array, Index, Mask
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Columns
+from sigmodels.steps.imputation import Imputer
 from sigmodels.tables import cells
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
@@ -287,3 +287,38 @@ def _shape(side: list[Block]) -> tuple[int, ...]:
         case [Product(variables=[Variable(levels=None, shape=shape)])] if shape:
             return tuple(shape)
     return (sum(len(block.labels) for block in side),)
+
+
+class Term(NamedTuple):
+    """Its positions among the parameters, and those of the interactions that contain it."""
+
+    columns: list[int]
+    higher: list[int]
+
+
+def terms_of(design: Design, ranges: bool = True) -> dict[Hashable, Term]:
+    """Return each term but the intercept. Unless ``ranges``, each plain column is one."""
+    within = {
+        column: name for name, columns in design.ranges.items() for column in columns if ranges
+    }
+    terms, variables = dict[Hashable, Term](), dict[Hashable, set[str]]()
+    start, n_fixed = int(design.intercept), len(design.z_labels)
+    fixed_ranges = set[Hashable]()
+    for block in design.right:
+        columns = range(start, start := start + len(block.labels))
+        if isinstance(block, Plain):
+            for column, name, key in zip(columns, block.names, block.labels):
+                if name in within and (column < n_fixed or within[name] not in fixed_ranges):
+                    key = within[name]
+                    fixed_ranges.update([key] * (column < n_fixed))
+                terms.setdefault(key, Term([], [])).columns.append(column)
+                variables.setdefault(key, set()).add(name)
+        else:
+            key = ":".join(variable.name for variable in block.variables)
+            terms[key], variables[key] = Term(list(columns), []), {v.name for v in block.variables}
+    interactions = [b for b in design.right if not isinstance(b, Plain) and b.variables[1:]]
+    for names in ([variable.name for variable in block.variables] for block in interactions):
+        for key, own in variables.items():
+            if own < set(names) or (key in design.ranges and not own.isdisjoint(names)):
+                terms[key].higher.extend(terms[":".join(names)].columns)
+    return terms

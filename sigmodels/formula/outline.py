@@ -9,10 +9,9 @@ import pandas as pd
 
 from sigmodels.formula.blocks import Block, Product, refuse_if_too_wide
 from sigmodels.formula.design import Design, arrange, assemble, refuse_repeats
-from sigmodels.formula.expression import Expression
+from sigmodels.formula.expression import Expression, settled
 from sigmodels.formula.fixed import with_fixed_settled
 from sigmodels.formula.parser import Factor, Formula, Term, columns_of, factors_of
-from sigmodels.formula.settling import settled
 from sigmodels.formula.variable import Observed, Variable
 from sigmodels.linalg.arrays import Array, Mask
 from sigmodels.linalg.compress import compress

@@ -1,4 +1,4 @@
-"""Which rows a term's value depends on, and how it treats gaps, read from its code.
+"""Which rows and cells a term's value depends on, and how it treats gaps, read from its code.
 
 A term's reach is its own "row"; its "neighbours", as for ``x.shift(1)``; or "all" rows, as for
 ``x - x.mean()``. Code that the rules here cannot see into, such as the caller's own function,
@@ -35,6 +35,7 @@ _OVER_ROWS = {
     *("rolling", "expanding", "ewm", "groupby", "interpolate", "bfill", "roll", "duplicated"),
 }
 _REMEMBERING = [KNOWN[name] for name in ("C", "bs", "cr", "cc")]  # all but their first argument
+_ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow | ast.USub
 
 
 def reach_of(tree: ast.AST, context: Context, remembered: bool = True) -> Reach:
@@ -266,3 +267,37 @@ def _calls(tree: ast.AST) -> list[ast.Call]:
 
 def _inputs(tree: ast.AST) -> set[str]:
     return {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and reads_columns(n)}
+
+
+def cellwise_part(tree: ast.Expression, key: str, context: Mapping[str, Any]) -> str:
+    """Return the most code around a placeholder that is cellwise, and the same wherever it is."""
+    parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
+    nodes: list[ast.AST] = [n for n in ast.walk(tree) if isinstance(n, ast.Name) and n.id == key]
+    while all(_is_cellwise(parents[node], context) for node in nodes):
+        if len({ast.unparse(parents[node]) for node in nodes}) > 1:
+            break
+        nodes = [parents[node] for node in nodes]
+    return ast.unparse(nodes[0])
+
+
+def _is_cellwise(node: ast.AST, context: Mapping[str, Any]) -> bool:
+    if sum(map(reads_columns, ast.iter_child_nodes(node))) > 1:
+        return False
+    if not isinstance(node, ast.Call):
+        return isinstance(getattr(node, "op", None), _ARITHMETIC)
+    function = resolve(node.func, context)
+    return function is KNOWN["I"] or (isinstance(function, np.ufunc) and "d->d" in function.types)
+
+
+class Replacing(ast.NodeTransformer):
+    """Puts a placeholder in place of each of some parts of the code, and lists those it met."""
+
+    def __init__(self, placeholders: Mapping[str, str]) -> None:
+        self._placeholders, self.met = placeholders, set[str]()
+
+    def visit(self, node: ast.AST) -> Any:
+        """Replace a node, or those inside it."""
+        if isinstance(node, ast.expr) and (code := ast.unparse(node)) in self._placeholders:
+            self.met.add(code)
+            return ast.Name(self._placeholders[code], ast.Load())
+        return self.generic_visit(node)

@@ -1,1 +1,1 @@
-"""Tests, selection, degrees of freedom, covariances, intervals and regions, on plain arrays."""
+"""The statistics that a model draws on: error models, ridge, covariances and linear tests."""

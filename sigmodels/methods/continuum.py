@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from sigmodels.inference.sensitivity import by_probing, of_polynomial
-from sigmodels.inference.sequence import Method
 from sigmodels.linalg.arrays import Array, ratio, squares
 from sigmodels.methods.pls import leading_combination
 from sigmodels.methods.significance import SR
+from sigmodels.model.sequence import Method
 from sigmodels.path.kernel import Regressor
 
 

@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.inference.direction_tests import signal_left
 from sigmodels.inference.sensitivity import by_probing
-from sigmodels.inference.sequence import FitSequence, Verdict
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.methods.pls import leading_combination
 from sigmodels.methods.significance import SR
+from sigmodels.model.direction_tests import signal_left
+from sigmodels.model.sequence import FitSequence, Verdict
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.paths import Fit
 

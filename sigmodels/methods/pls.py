@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from sigmodels.inference.sensitivity import by_probing
-from sigmodels.inference.sequence import Method
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.methods.significance import SR
+from sigmodels.model.sequence import Method
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.paths import Separate
 

@@ -1,10 +1,10 @@
 """The restriction regressor on a given basis: the paper's section 2."""
 
-from sigmodels.inference.direction_tests import gain_test
 from sigmodels.inference.sensitivity import with_fixed_directions
-from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods.significance import SR
+from sigmodels.model.direction_tests import gain_test
+from sigmodels.model.sequence import FitSequence, Method
 from sigmodels.options import Options
 from sigmodels.path.paths import Listed, listed
 

@@ -12,10 +12,10 @@ import numpy as np
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.ridge import shrinkage
 from sigmodels.inference.sensitivity import Sensitivity
-from sigmodels.inference.sequence import FitSequence, Method
 from sigmodels.linalg.arrays import Array, ratio, squares
 from sigmodels.methods.pcr import PCR
 from sigmodels.methods.significance import SR
+from sigmodels.model.sequence import FitSequence, Method
 from sigmodels.path.kernel import Eigenbasis, Regressor
 from sigmodels.path.paths import Directions, Fit, Mixing, Path, Source
 

@@ -12,11 +12,11 @@ other method is written as its differences from this one.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sigmodels.inference.direction_tests import robust_lack_of_fit, signal_left
-from sigmodels.inference.selection import SELECTORS
 from sigmodels.inference.sensitivity import of_polynomial
-from sigmodels.inference.sequence import FitSequence, Method, Verdict
 from sigmodels.linalg.arrays import Array, squares
+from sigmodels.model.direction_tests import robust_lack_of_fit, signal_left
+from sigmodels.model.selection import SELECTORS
+from sigmodels.model.sequence import FitSequence, Method, Verdict
 from sigmodels.options import Options
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.krylov import KrylovPath

@@ -10,10 +10,10 @@ import numpy as np
 
 from sigmodels.crossval.best_of import BestOf
 from sigmodels.inference.sensitivity import by_probing
-from sigmodels.inference.sequence import FitSequence, Method, held_out_test
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods.pls import leading_combination
 from sigmodels.methods.significance import SR
+from sigmodels.model.sequence import FitSequence, Method, held_out_test
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.paths import Path
 

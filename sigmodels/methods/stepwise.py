@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from sigmodels.inference.direction_tests import best_of, gain_test
 from sigmodels.inference.sensitivity import by_probing
-from sigmodels.inference.sequence import FitSequence, Verdict
 from sigmodels.linalg.arrays import LOST_IN_SQUARES, Array, ratio, squares
 from sigmodels.methods.significance import SR
+from sigmodels.model.direction_tests import best_of, gain_test
+from sigmodels.model.sequence import FitSequence, Verdict
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.paths import Fit
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.inference.sequence import Method
 from sigmodels.linalg.arrays import Array, Index, mode_vectors, ratio
 from sigmodels.methods.factors import FACTORS
+from sigmodels.model.sequence import Method
 from sigmodels.path.kernel import Regressor
 
 Shape = tuple[int, ...]

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.formula.ranges import wavelengths
-from sigmodels.inference.cov_types import UNBIASED
 from sigmodels.linalg.arrays import Array, Index
+from sigmodels.model.cov_types import UNBIASED
 from sigmodels.options import ROBUST
 from sigmodels.reports.numbers import Writer, number, probability
 from sigmodels.reports.prose import listed

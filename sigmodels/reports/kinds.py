@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, TypeGuard
 
-from sigmodels.inference.generalized.families import FAMILIES
+from sigmodels.families.families import FAMILIES
 
 if TYPE_CHECKING:
     from sigmodels.results.classes import ClassResults

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.inference.assumptions import BLUNDERS
-from sigmodels.inference.cov_types import OF_SHRUNK
+from sigmodels.model.cov_types import OF_SHRUNK
 from sigmodels.options import ROBUST
 from sigmodels.reports.kinds import has_classes
 from sigmodels.reports.text import TextTable

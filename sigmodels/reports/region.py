@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.cov_types import OF_SHRUNK
 from sigmodels.inference.uncertainty import Wald
 from sigmodels.linalg.arrays import Array
+from sigmodels.model.cov_types import OF_SHRUNK
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

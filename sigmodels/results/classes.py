@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.data.sources import is_dask
+from sigmodels.families.calibration import Logit
+from sigmodels.families.discriminant import Classes, Discriminant, likeliest
 from sigmodels.formula.design import variables_in
-from sigmodels.inference.calibration import Logit
-from sigmodels.inference.discriminant import Classes, Discriminant, likeliest
-from sigmodels.inference.monitoring import ALARM
 from sigmodels.linalg.arrays import Array
+from sigmodels.model.monitoring import ALARM
 from sigmodels.results.results import Results
 from sigmodels.results.statistics import CrossValidated
 from sigmodels.results.validation import ClassesValidation, confusion_frame

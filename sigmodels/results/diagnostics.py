@@ -9,8 +9,8 @@ import pandas as pd
 from sigmodels.data.memory import InMemory
 from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.covariance import psd_root
-from sigmodels.inference.monitoring import normal_t2
 from sigmodels.linalg.arrays import Array, mode_vectors, ratio, squares
+from sigmodels.model.monitoring import normal_t2
 from sigmodels.results.observations import fixed_scores, project
 from sigmodels.results.view import Unavailable, View
 from sigmodels.tables import row_arguments

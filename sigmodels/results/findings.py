@@ -1,29 +1,30 @@
 """Which terms and predictors matter, and whether the errors are as the tests assume."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sigmodels.data.memory import InMemory
-from sigmodels.formula.terms import Term, terms_of
+from sigmodels.families.model import GeneralizedModel
+from sigmodels.formula.design import Term, terms_of
+from sigmodels.inference import assumptions
 from sigmodels.inference.assumptions import BLUNDERS
-from sigmodels.inference.generalized.model import GeneralizedModel
 from sigmodels.inference.linear_model import Test
-from sigmodels.inference.model import Model
-from sigmodels.inference.terms import (
+from sigmodels.linalg.arrays import EXACT_FIT, TINY, Array, squares
+from sigmodels.linalg.lazy import lazy
+from sigmodels.linalg.threads import with_suited_blas
+from sigmodels.model.model import Model
+from sigmodels.model.terms import (
     Hypothesis,
     overall_tests,
     seconds_for_test,
     significant_sets,
     tests_of,
 )
-from sigmodels.linalg.arrays import TINY, Array
-from sigmodels.linalg.lazy import lazy
-from sigmodels.linalg.threads import with_suited_blas
-from sigmodels.options import check_level
-from sigmodels.results.checks import departures
+from sigmodels.options import ROBUST, check_level
+from sigmodels.results.observations import Observations, fixed_scores
 from sigmodels.results.view import Unavailable, View, labels
 
 MOST_TERMS = 20  # with more, a summary tests only those of several columns
@@ -265,3 +266,28 @@ def table_of_tests(tests: Any, terms: Sequence[Hashable]) -> pd.DataFrame:
     """Label some ``Test`` by their terms."""
     values = np.array(tests, float).reshape(-1, len(Test._fields))
     return pd.DataFrame(values, labels(terms).rename("term"), Test._fields)
+
+
+def departures(model: Model, rows: Observations, correlated: bool) -> Iterator[dict[str, Any]]:
+    """Yield those that nothing allows for; ``correlated`` says that the weighting does."""
+    errors, df = rows.whitened_resid, model.quality.df_resid
+    if df.min() < len(errors) / 2:  # so close a fit hides what its errors are like
+        if not model.is_validated or model.fits.cv.folds.trains is not None:
+            return
+        at, held_out = model.fits.cv.residuals(model.fit.count)
+        errors, df = held_out[np.argsort(at)], np.full(len(df), len(at))
+    correlated = correlated or model.fits.units is not None or model.cov_type in ("HAC", "cluster")
+    lead, fixed = int(model.equation.intercept), errors[:, :0]
+    if len(model.equation.fixed_root) > lead:
+        fixed = fixed_scores(rows.x, model.equation)[:, lead:]
+    for j, e in enumerate(errors.T):
+        if df[j] < 5 or squares(e) <= (100 * EXACT_FIT) ** 2 * model.quality.tss[j]:
+            continue
+        found = list(assumptions.outlier(e, df[j]))
+        if not correlated:
+            found += assumptions.autocorrelation(e, rows.observed[:, j])
+        if model.cov_type not in ROBUST:
+            found += assumptions.unequal_variance(e, rows.fitted[:, j], fixed)
+        for each in found:
+            row = rows.named(each.row) if each.kind == "outlier" else ""
+            yield {"response": j, "kind": each.kind, "size": each.size, "row": row}

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.generalized.families import FAMILIES, Outcomes
+from sigmodels.families.families import FAMILIES, Outcomes
 from sigmodels.linalg.arrays import Array
 from sigmodels.options import check_choice
 from sigmodels.results.prediction import Prediction

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
+from sigmodels.families.families import FAMILIES
 from sigmodels.formula.design import Design
-from sigmodels.inference.generalized.families import FAMILIES
 from sigmodels.results.classes import ClassResults
 from sigmodels.results.generalized import GeneralizedResults
 from sigmodels.results.observations import Observations

@@ -5,13 +5,13 @@ from typing import Any, cast
 import numpy as np
 
 from sigmodels.data.memory import InMemory
+from sigmodels.families.model import GeneralizedModel
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.generalized.model import GeneralizedModel
-from sigmodels.inference.latent import Latent
-from sigmodels.inference.model import Model
 from sigmodels.linalg.arrays import Array, Index, squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Columns
+from sigmodels.model.latent import Latent
+from sigmodels.model.model import Model
 
 STORED = ["index", "observed", "fitted", "whitened_resid", "projection", "leverage"]
 STORED += ["linear", "robust_weights", "monitored", "shares"]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sigmodels.data.sources import is_dask
+from sigmodels.families.families import FAMILIES
 from sigmodels.formula.design import Design, refuse_reach, variables_in
 from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.generalized.families import FAMILIES
 from sigmodels.linalg.arrays import Array, Mask
 from sigmodels.linalg.rows import Columns
 from sigmodels.results.view import NewRows, View

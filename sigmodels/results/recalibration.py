@@ -1,25 +1,29 @@
-"""From new rows with reference values to a corrected model."""
+"""A model corrected by a few reference values from another instrument, or from a later time."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sigmodels.caller import warn_caller
-from sigmodels.inference.model import Model
-from sigmodels.inference.recalibration import recalibrated, recentred, slopes_to_correct
+from sigmodels.inference.uncertainty import Estimates, Uncertainty
 from sigmodels.linalg.arrays import Array, Mask, ratio
 from sigmodels.linalg.rows import Columns
+from sigmodels.model.model import STORED_PARTS, Model
 from sigmodels.options import check_choice
 from sigmodels.results.observations import project
-from sigmodels.results.reference_rows import ReferenceRows
+from sigmodels.results.reference_rows import Line, ReferenceRows
 from sigmodels.tables.cells import rows_named
 
 if TYPE_CHECKING:
     from sigmodels.results.results import Results
 
 GROSS = 3.0  # times the 0.1% limit of T2 or Q, as it stands for the other new rows
+LEAST_FOR_SLOPE = 10  # samples; with fewer, a slope is corrected only if that is asked for
+SLOPE_LEVEL = 0.05
+LEAST_SPREAD = 0.5  # of the training rows' sd; a narrower range says little of the slope
 
 
 def recalibrate(result: Results, new: Any, kind: str, weights: Any, groups: Any) -> Model:
@@ -85,3 +89,79 @@ def _centred_on(model: Model, x: Columns) -> tuple[Model, Mask]:
     faulty = np.asarray((both > limits).any(axis=(1, 2)))
     centre = centred[complete & ~faulty].mean(axis=0)
     return recentred(model, centre, about(centre, complete & ~faulty)[1]), faulty
+
+
+def slopes_to_correct(model: Model, line: Line, kind: str) -> Mask:
+    """Say for which responses. "auto" needs a clear slope, from samples that span the range."""
+    if kind != "auto":
+        return (line.spread > 0) & (kind == "slope")
+    usual = model.quality.tss / model.equation.fixed_root[0, 0] ** 2
+    spans = line.rss + line.slope**2 * line.spread >= LEAST_SPREAD**2 * usual * line.weight
+    clear = (line.n >= LEAST_FOR_SLOPE) & (line.slope_pvalue < SLOPE_LEVEL)
+    return np.asarray(spans & clear & (line.slope > 0))
+
+
+def recalibrated(
+    model: Model, line: Line, sloped: Mask, excess: Array, typical: Array, shown: list[int]
+) -> Model:
+    """Return the model followed by a line, whose slope is 1 unless it is ``sloped``.
+
+    ``excess`` is the mean of its squared errors over the model's own variances for those rows, of
+    which ``typical`` is the median. The summary tells of the responses ``shown``.
+    """
+    old, before, r = model.equation, model.observations, len(sloped)
+    slope, df = np.where(sloped, line.slope, 1.0), line.n - 1.0 - sloped
+    on_fixed = old.y_on_fixed * slope
+    on_fixed[0] += line.observed - slope * line.predicted
+
+    # So few rows can easily miss the larger errors, and a change seldom makes a model better.
+    least, coef = before.noise * slope**2, old.coef * old.x_scale
+    factor = np.maximum(excess * line.n / df, ratio(least, typical))
+    variance = np.maximum((line.rss + (line.slope - slope) ** 2 * line.spread) / df, least)
+    of_slope = ratio(variance * sloped, line.spread)
+    terms = np.eye(r)[sloped, :, None] * coef * np.sqrt(of_slope)[:, None]
+    # The fixed terms' part of a prediction: its mean, and then its spread about that.
+    by_fixed = old.fixed_root @ old.y_on_fixed / old.fixed_root[0, 0]
+    off_centre = (line.predicted - by_fixed[0]) ** 2 + np.sum(by_fixed[1:] ** 2, axis=0)
+    new = Uncertainty(
+        kind="auto",
+        centre=coef * slope[:, None],
+        covariance=before.covariance.times(factor).plus(terms),
+        noise=before.noise * factor,
+        df=df,
+        pooled=False,
+        missed=variance / line.weight + of_slope * off_centre,
+    )
+    bias = line.predicted - line.observed
+    said = (
+        f"bias {bias[j]:.4g}" + f" and slope {slope[j]:.4g}" * int(sloped[j]) for j in shown[:6]
+    )
+    note = f"from {line.n[shown].max():.0f} samples, for {'; '.join(said)}"
+    return _changed(
+        model,
+        settings=model.settings | {"recalibrated": note},
+        equation=replace(old, coef=old.coef * slope[:, None], y_on_fixed=on_fixed),
+        latent=replace(model.latent, y_loadings=model.latent.y_loadings * slope[:, None]),
+        coefficients=Estimates.none("mixed", r),
+        means=replace(new, missed=new.missed + new.noise),  # the error may all be the model's
+        observations=new,
+        prediction_error=np.sqrt(variance * (1 + (1 + sloped) / line.n)),
+    )
+
+
+def recentred(model: Model, shift: Array, factors: Array) -> Model:
+    """Move the centre of the predictors, and raise the (d, 2) limits, but predict as before."""
+    old = model.equation
+    on_x, on_y = old.x_on_fixed.copy(), old.y_on_fixed.copy()
+    on_x[0] += shift
+    on_y[0] += old.coef @ shift
+    return _changed(
+        model,
+        equation=replace(old, x_on_fixed=on_x, y_on_fixed=on_y),
+        monitor=replace(model.monitor, limits=model.monitor.table * factors[..., None]),
+    )
+
+
+def _changed(model: Model, **changes: Any) -> Model:
+    parts = {name: getattr(model, name) for name in STORED_PARTS}
+    return Model.stored(**parts | changes, validation=model.stored_validation)

@@ -1,12 +1,14 @@
 """New rows that have reference values, as a validation and a recalibration both read them."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sigmodels.data.folds import fold_codes
 from sigmodels.data.replicates import LEAST_SAMPLES, find_replicates
-from sigmodels.inference.recalibration import Line
+from sigmodels.inference.distributions import t_pvalue
+from sigmodels.inference.uncertainty import t_statistics
 from sigmodels.linalg.arrays import Array, Index, Mask, ratio
 from sigmodels.linalg.rows import Columns
 from sigmodels.results.prediction import Prediction, on_response_scale
@@ -16,6 +18,70 @@ from sigmodels.tables.table import Table
 
 NORMAL_QUARTILE = 1.15  # the upper one, of a standard normal's size
 GROSS = 5.0  # sds: those that the model expects, or the rows' own if those are more
+
+
+@dataclass(frozen=True)
+class Line:
+    """The weighted regression of observed on predicted values, with (r,) values of each.
+
+    Attributes
+    ----------
+    predicted, observed : arrays
+        The means.
+    spread, slope, rss : arrays
+        The predictions' sum of squares, the slope on them, and what that leaves.
+    weight, n : arrays
+        The samples' total weight, and their number.
+    """
+
+    predicted: Array
+    observed: Array
+    spread: Array
+    slope: Array
+    rss: Array
+    weight: Array
+    n: Array
+
+    @classmethod
+    def of(cls, predicted: Array, observed: Array, weights: Array, n: Array) -> "Line":
+        """Fit rows of r values, which are of ``n`` samples. Those of weight 0 may be NaN."""
+        weights = weights * ratio(n, np.sum(weights > 0, axis=0))
+        both, total = np.where(weights > 0, [predicted, observed], 0.0), weights.sum(axis=0)
+        means = ratio(np.sum(weights * both, axis=1), total)
+        x, y = np.sqrt(weights) * (both - means[:, None])
+        slope = ratio(np.sum(x * y, axis=0), spread := np.sum(x**2, axis=0))
+        rss = np.sum((y - slope * x) ** 2, axis=0)
+        return cls(means[0], means[1], spread, slope, rss, total, n)
+
+    def errors(self, predicted: Array, observed: Array, sloped: Mask) -> Array:
+        """Return what is left once the bias, and where ``sloped`` the slope, is corrected."""
+        slope = np.where(sloped, self.slope, 1.0)
+        return np.asarray(observed - self.observed - slope * (predicted - self.predicted))
+
+    @property
+    def bias_pvalue(self) -> Array:
+        """Of the t test that the means are equal; NaN if it cannot be made."""
+        left = self.rss + (self.slope - 1) ** 2 * self.spread
+        se = np.sqrt(ratio(left, (self.n - 1) * self.weight))
+        pvalue = t_pvalue(
+            t_statistics(self.predicted - self.observed, se), np.maximum(self.n - 1, 1)
+        )
+        return np.where(self.n > 1, pvalue, np.nan)
+
+    @property
+    def slope_pvalue(self) -> Array:
+        """Of the t test that the slope is 1; NaN if it cannot be made."""
+        return self._pvalue_of_slope(1.0)
+
+    @property
+    def skill_pvalue(self) -> Array:
+        """Of the one-sided test that the observed values rise with the predicted ones."""
+        return np.where((self.slope > 0) & (self.n > 2), self._pvalue_of_slope(0.0) / 2, self.n > 2)
+
+    def _pvalue_of_slope(self, slope: float) -> Array:
+        se = np.sqrt(ratio(self.rss, (self.n - 2) * self.spread).clip(0))
+        pvalue = t_pvalue(t_statistics(self.slope - slope, se), np.maximum(self.n - 2, 1))
+        return np.where((self.n > 2) & (self.spread > 0), pvalue, np.nan)
 
 
 class ReferenceRows(NamedTuple):

@@ -14,18 +14,18 @@ from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
 from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
-from sigmodels.inference.generalized.model import GeneralizedModel
-from sigmodels.inference.monitoring import ALARM
-from sigmodels.inference.sequence import FitSequence, Method
-from sigmodels.inference.terms import pvalue_at
+from sigmodels.families.model import GeneralizedModel
 from sigmodels.linalg.threads import with_suited_blas
+from sigmodels.model.monitoring import ALARM
+from sigmodels.model.sequence import FitSequence, Method
+from sigmodels.model.terms import pvalue_at
 from sigmodels.options import Options
 from sigmodels.reports import tidy
 from sigmodels.reports.region import Region
+from sigmodels.results.coefficients import Hypotheses
 from sigmodels.results.diagnostics import Diagnostics
 from sigmodels.results.findings import Tests
 from sigmodels.results.forecast import Forecasts
-from sigmodels.results.hypotheses import Hypotheses
 from sigmodels.results.observations import GeneralizedObservations, Observations
 from sigmodels.results.recalibration import recalibrate
 from sigmodels.results.statistics import Statistics
@@ -292,8 +292,7 @@ class Results(Statistics, Hypotheses, Tests, Forecasts, Diagnostics, Ordinary):
         from sigmodels.reports.prose import assumed_errors
 
         wald, estimate, chosen = self._joint(terms)
-        by_score = isinstance(self._model, GeneralizedModel)
-        pvalue = partial(pvalue_at, self._model, chosen) if by_score else None
+        pvalue = None if self._model.is_linear else partial(pvalue_at, self._model, chosen)
         model = "the family's variance" if self._family != "gaussian" else None
         assumed = model or f"a linear model with {assumed_errors(self)}"
         return Region(wald, estimate, alpha, pvalue, self.cov_type, assumed)

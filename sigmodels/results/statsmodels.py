@@ -11,8 +11,7 @@ import pandas as pd
 import patsy
 
 from sigmodels.formula.blocks import Plain
-from sigmodels.formula.design import Design, refuse_reach
-from sigmodels.formula.terms import terms_of
+from sigmodels.formula.design import Design, refuse_reach, terms_of
 from sigmodels.formula.variable import Observed, Variable
 from sigmodels.inference.groups import Units
 from sigmodels.inference.sandwich import Lags

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.calibration import Logit
-from sigmodels.inference.discriminant import Discriminant, confusion_and_brier
+from sigmodels.families.calibration import Logit
+from sigmodels.families.discriminant import Discriminant, confusion_and_brier
 from sigmodels.inference.distributions import ScaledF
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.results.prediction import on_response_scale

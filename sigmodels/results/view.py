@@ -10,10 +10,10 @@ import pandas as pd
 from sigmodels.data.chunks import InChunks
 from sigmodels.data.description import Description
 from sigmodels.data.memory import InMemory
-from sigmodels.inference.model import Model
 from sigmodels.linalg.arrays import Array, Mask
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Columns
+from sigmodels.model.model import Model
 from sigmodels.results.observations import Observations
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table

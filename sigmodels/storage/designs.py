@@ -14,7 +14,7 @@ from sigmodels.formula.expression import Expression
 from sigmodels.formula.reach import reach_of
 from sigmodels.formula.variable import Variable
 from sigmodels.formula.views import Spectrum
-from sigmodels.inference.imputation import Imputer
+from sigmodels.steps.imputation import Imputer
 
 Document = dict[str, Any]
 

@@ -9,14 +9,14 @@ from sigmodels import version
 from sigmodels.data.description import Description
 from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
+from sigmodels.families.discriminant import Classes
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.discriminant import Classes
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.latent import Latent
-from sigmodels.inference.model import Directions, Model, Validation
-from sigmodels.inference.monitoring import Monitor
-from sigmodels.inference.quality import Quality
 from sigmodels.inference.uncertainty import Estimates, Uncertainty
+from sigmodels.model.latent import Latent
+from sigmodels.model.model import Directions, Model, Validation
+from sigmodels.model.monitoring import Monitor
+from sigmodels.model.quality import Quality
 from sigmodels.storage import designs, findings, schema
 from sigmodels.storage.designs import Document
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from sigmodels.data.description import Description
 from sigmodels.formula.design import Design
-from sigmodels.inference.model import Model
+from sigmodels.model.model import Model
 from sigmodels.storage import designs, document, format1
 from sigmodels.storage.arrays import Packer, unpack
 from sigmodels.storage.document import Stored

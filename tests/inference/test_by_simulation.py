@@ -8,10 +8,11 @@ from scipy import special, stats
 
 import sigmodels as sg
 from sigmodels.data import blunders, replicates
-from sigmodels.inference import gross_errors, monitoring
-from sigmodels.inference.forecast import at_horizons
-from sigmodels.inference.recalibration import Line
 from sigmodels.linalg.rows import Columns
+from sigmodels.model import monitoring
+from sigmodels.results.forecast import at_horizons
+from sigmodels.results.reference_rows import Line
+from sigmodels.steps import gross_errors
 from tests.support import arrays, close, collinear
 
 

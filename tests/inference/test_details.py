@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 import sigmodels as sg
-from sigmodels.inference.band_weights import support
 from sigmodels.inference.groups import within_groups
-from sigmodels.inference.monitoring import _moments
 from sigmodels.inference.noise import NoiseModel
 from sigmodels.inference.uncertainty import t_statistics
+from sigmodels.model.monitoring import _moments
+from sigmodels.steps.band_weights import support
 from tests.support import arrays, close, collinear
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize, stats
 
 import sigmodels as sg
-from tests.inference import dense
+from tests import dense
 from tests.support import ar1_matrix, arrays, close, collinear, left_of
 
 

@@ -13,10 +13,10 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 import sigmodels as sg
-from sigmodels.inference import sets, terms
 from sigmodels.inference.mixed_model import RandomEffect, best_predictors, forward_selection
-from sigmodels.inference.sets import significant_sets
-from tests.inference import dense
+from sigmodels.model import sets, terms
+from sigmodels.model.sets import significant_sets
+from tests import dense
 from tests.studies.designs import autoregressive
 from tests.support import close, collinear, dataset
 

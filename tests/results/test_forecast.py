@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from scipy import signal
 
 import sigmodels as sg
-from sigmodels.inference.forecast import Last, carried, excess_by_horizon
+from sigmodels.results.forecast import Last, carried, excess_by_horizon
 from tests.support import close, collinear, dataset, every_method
 
 FORMULA = "y1 ~ x1 + x2 + x3"

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import sigmodels as sg
-from sigmodels.inference.cov_types import UNBIASED
+from sigmodels.model.cov_types import UNBIASED
 from sigmodels.tables.table import COPY_ON_WRITE
 from tests.fixtures.release import cube, numbers, numbers_of_kind
 from tests.support import ROOT

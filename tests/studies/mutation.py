@@ -27,9 +27,11 @@ import coverage
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]  # the package must not be imported before it is changed
-NUMERICAL = [f"{folder}/**/*" for folder in ("linalg", "path", "crossval", "inference", "methods")]
+FOLDERS = "linalg", "path", "crossval", "inference", "steps", "model", "families", "methods"
+NUMERICAL = [f"{folder}/**/*" for folder in FOLDERS]
 NUMERICAL += ["data/replicates", "data/blunders", "data/filling", "data/screening", "data/tuned"]
-NUMERICAL += ["formula/spectra", "formula/views"]
+NUMERICAL += ["formula/spectra", "formula/views", "results/forecast", "results/recalibration"]
+NUMERICAL += ["results/reference_rows"]
 SNAPSHOTS = ["test_manual", "test_reference", "test_layers", "storage/test_releases"]
 SLOW_IMPORTS = [
     "statsmodels.api",

@@ -9,16 +9,16 @@ import numpy as np
 
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.distributions import wilks_sf
-from sigmodels.inference.selection import penalty_of
 from sigmodels.inference.sensitivity import (
     Sensitivity,
     with_fixed_directions,
 )
-from sigmodels.inference.sequence import FitSequence, Method, Verdict
 from sigmodels.linalg.arrays import Array, ratio, squares, stack, times
 from sigmodels.methods.envelope.folds import Searches
 from sigmodels.methods.envelope.joint_model import JointModel
 from sigmodels.methods.significance import SR, stop_at_first_insignificant
+from sigmodels.model.selection import penalty_of
+from sigmodels.model.sequence import FitSequence, Method, Verdict
 from sigmodels.options import Options
 from sigmodels.path.kernel import Eigenbasis, Regressor
 from sigmodels.path.paths import Fit, Path

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sigmodels.inference.monitoring import ALARM
 from sigmodels.linalg.arrays import ratio
+from sigmodels.model.monitoring import ALARM
 from sigmodels.reports.numbers import number, percent, r_squared
 from sigmodels.reports.plots.axes import (
     ACCENT,

@@ -1,0 +1,1 @@
+"""Responses that are not continuous: generalised linear models by IRLS, and classes."""

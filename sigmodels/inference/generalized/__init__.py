@@ -1,1 +1,0 @@
-"""Generalised linear models: Significance Regression on the working problem of IRLS."""
