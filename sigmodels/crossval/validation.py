@@ -11,10 +11,10 @@ from sigmodels.crossval.plan import plan
 from sigmodels.linalg.arrays import Array, Index
 from sigmodels.linalg.threads import in_parallel
 from sigmodels.path.kernel import Eigenbasis
-from sigmodels.path.paths import Mixing, Path, Rule
+from sigmodels.path.paths import Path, ResponseWhitening, Rule
 
 Outcome = TypeVar("Outcome")
-Whitening = Callable[[FoldBatch], Mixing]
+FoldWhitening = Callable[[FoldBatch], ResponseWhitening]
 
 KEEP_CELLS = 2**19  # past this, folds are refitted to go deeper rather than kept in memory
 
@@ -48,21 +48,21 @@ class CrossValidation:
         self,
         data: Dataset,
         rule: Rule,
-        whitening: Whitening | None,
+        whitening: FoldWhitening | None,
         held: Array | None = None,
         rotate: bool = True,
     ) -> None:
         self._data, self._rule, self._whitening, self._held = data, rule, whitening, held
         rows, self.folds = data.rows, data.folds
         side, r = min(rows.width, rows.length), rows.n_responses
-        self._stand_in = rule.stand_in if side > 30 and r < 3 * side else None
-        self._spectral = rule.spectral and not self._stand_in
+        self._krylov_path = rule.krylov_path if side > 30 and r < 3 * side else None
+        self._spectral = rule.spectral and not self._krylov_path
         self._batches, self._rotated = plan(data, rotate and rule.isotropic, self._spectral)
         self._kept: dict[int, tuple[FoldBatch, Path]] = {}
         width = side if self._rotated else rows.width
         heavy = self._spectral or data.learns
         self._cells = (
-            len(self.folds) * width * (side if heavy else r * (4 if self._stand_in else 1))
+            len(self.folds) * width * (side if heavy else r * (4 if self._krylov_path else 1))
         )
         self._keeps = self._cells <= KEEP_CELLS * (40 if heavy else 1)
         limit = min(rows.n_predictors, int(self.folds.n_train.max()) - rows.n_fixed)
@@ -148,12 +148,12 @@ class CrossValidation:
 
     def _start(self, batch: FoldBatch) -> tuple[FoldBatch, Path]:
         batch.held = None if self._held is None else self._held[batch.members]
-        mixing = self._whitening(batch) if self._whitening else None
-        if self._stand_in:
-            return batch, self._stand_in(self._rule.directions, batch.equations(), mixing)
+        whitening = self._whitening(batch) if self._whitening else None
+        if self._krylov_path:
+            return batch, self._krylov_path(self._rule.directions, batch.equations(), whitening)
         source = Eigenbasis.of(batch.problems) if self._spectral else batch.equations()
         vars(batch).pop("problems", None)  # they have served, and are as large as the data
-        return batch, self._rule.start(source, mixing)
+        return batch, self._rule.start(source, whitening)
 
 
 def _coef(batch: FoldBatch, path: Path, count: int) -> Array:

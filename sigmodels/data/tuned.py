@@ -26,7 +26,13 @@ from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.linalg.rows import Columns, Rows
 from sigmodels.linalg.threads import in_parallel, with_suited_blas
 from sigmodels.options import Options
-from sigmodels.steps.band_weights import Support, band_weights, quietening, row_weights, support
+from sigmodels.steps.band_weights import (
+    Support,
+    band_weights,
+    noisy_channel_weights,
+    row_weights,
+    support,
+)
 
 CHOSEN_KINDS = 4  # of view, beside those that are always kept
 WORTH_QUIETENING = 10.0  # the least factor by which some channel must be too noisy
@@ -230,7 +236,7 @@ def _learned(
 
 def _quiet_if_likelier(block: Array, breaks: Sequence[int], y: Array, df: int) -> Array | None:
     """Return factors that quieten noisy channels; or None, since they may be narrow peaks."""
-    if (factors := quietening(block)).min() > 1 / WORTH_QUIETENING:
+    if (factors := noisy_channel_weights(block)).min() > 1 / WORTH_QUIETENING:
         return None
     views = block, slope(len(factors)).of(block, breaks)
     quiet, plain = (max(support(v * f, y, df).evidence for v in views) for f in (factors, 1.0))

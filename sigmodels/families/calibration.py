@@ -10,7 +10,8 @@ import scipy  # which loads scipy.special on first use
 
 from sigmodels.linalg.arrays import UNSEEN, Array, Index
 
-DOUBT = 0.1  # rows of each class that are taken as another, so that separation is never certain
+# Rows of each class that are taken as another, so that separation is never certain.
+LABEL_SMOOTHING = 0.1
 SHARED_PENALTY, OWN_PENALTY = 1e-3, 0.1  # on the slope that all classes have, and on each one's own
 MOST_CLASSES = 10  # for each to have slopes of its own
 MOST_ROWS = 2000  # to fit to
@@ -31,8 +32,8 @@ class Logit(NamedTuple):
         at = np.concatenate([np.flatnonzero(classes == c)[:: steps[c]] for c in range(k)])
         classes, r = classes[at], predictions.shape[1]
         weights = weights[at] / weights.mean() * steps[classes]
-        doubt = (DOUBT / (counts + 2))[classes, None]
-        targets = np.where(classes[:, None] == np.arange(k), 1 - doubt, doubt / (k - 1))
+        smoothing = (LABEL_SMOOTHING / (counts + 2))[classes, None]
+        targets = np.where(classes[:, None] == np.arange(k), 1 - smoothing, smoothing / (k - 1))
         spread = np.eye(k) - 1 / k if r > 1 else np.array([[-0.5, 0.5]])
         own = np.column_stack([np.ones(len(at)), predictions[at, : r * (2 < k <= MOST_CLASSES)]])
         slope, matrix, df = _multinomial(predictions[at] @ spread, own, targets, weights)
@@ -41,7 +42,7 @@ class Logit(NamedTuple):
         if (
             slope * np.ptp(predictions, axis=0).max() <= UNSEEN
         ):  # holding rows out makes a useless fit point the wrong way
-            matrix[0], matrix[1:], df = np.log(np.maximum(shares, DOUBT)), 0.0, k - 1.0
+            matrix[0], matrix[1:], df = np.log(np.maximum(shares, LABEL_SMOOTHING)), 0.0, k - 1.0
         return cls(matrix, df)
 
     def log_probabilities(self, predictions: Array) -> Array:

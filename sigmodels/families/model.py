@@ -47,7 +47,7 @@ class GeneralizedModel(Model):
     @property
     def separated(self) -> bool:
         """Whether the fit is Firth's, because the likelihood has no finite maximum."""
-        return bool(np.any(self.fits.solution(self.fit.count).pull))
+        return bool(np.any(self.fits.solution(self.fit.count).firth_adjustment))
 
     @lazy
     def evidence(self) -> FitSequence:

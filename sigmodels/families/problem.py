@@ -63,7 +63,7 @@ class Problem:
     def working(self, at: Solution) -> tuple[Array, Array]:
         """Return the working response, less the offset, and its weights."""
         score, weights = self.outcomes.scores(at.eta)
-        return at.eta - self.outcomes.offset + (score + at.pull) / weights, weights
+        return at.eta - self.outcomes.offset + (score + at.firth_adjustment) / weights, weights
 
     def linearised(self, at: Solution) -> LeastSquares:
         """Return that problem."""
@@ -116,7 +116,10 @@ class Problem:
             problem = a[:, :k], self.outcomes, np.append(coef, np.zeros(k - len(coef)))
             if penalty:
                 own = scoring(
-                    *problem, penalty * (np.arange(k) >= f), tolerance, pull=self.null.pull
+                    *problem,
+                    penalty * (np.arange(k) >= f),
+                    tolerance,
+                    firth_adjustment=self.null.firth_adjustment,
                 )
             else:
                 own = most_likely(*problem, tolerance=tolerance)
@@ -133,13 +136,13 @@ class Problem:
     def ridge(self, penalty: float, near: Solution | None = None) -> Solution:
         """Return the ridge estimate, whose coefficients are those of ``_columns``.
 
-        If the fixed terms alone separate the outcomes, it keeps the pull that held them back.
+        If the fixed terms alone separate the outcomes, it keeps their Firth adjustment.
         """
         return self._ridge_from(self._start(self._columns, self._penalties(penalty), near), penalty)
 
     def _ridge_from(self, start: Array, penalty: float) -> Solution:
         own = self._columns, self.outcomes, start, self._penalties(penalty)
-        return scoring(*own, ROUGH, pull=self.null.pull)
+        return scoring(*own, ROUGH, firth_adjustment=self.null.firth_adjustment)
 
     def best_ridge(self, folds: Folds | None) -> Pilot:
         """Return the ridge estimate of least held-out deviance.

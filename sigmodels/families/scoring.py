@@ -18,14 +18,14 @@ class Solution(NamedTuple):
     Attributes
     ----------
     coef, eta : (q,) and (n,) arrays
-    pull : (n,) array
+    firth_adjustment : (n,) array
         What Firth's penalty adds to each row's score; 0 without it.
     converged : bool
     """
 
     coef: Array
     eta: Array
-    pull: Array | float
+    firth_adjustment: Array | float
     converged: bool
 
 
@@ -45,7 +45,7 @@ def scoring(
     penalty: Array | float,
     tolerance: float,
     firth: bool = False,
-    pull: Array | float = 0.0,
+    firth_adjustment: Array | float = 0.0,
 ) -> Solution:
     """Take Newton's steps from ``coef``, each cut short until it gains."""
     eta = outcomes.offset + a @ coef
@@ -54,24 +54,25 @@ def scoring(
         curvature = information(a, weights, penalty)
         if firth:
             leverage = weights * _variances(a, curvature)
-            pull = leverage * outcomes.jeffreys(outcomes.mean(eta))
+            firth_adjustment = leverage * outcomes.jeffreys(outcomes.mean(eta))
             curvature = information(a, weights * (1 + leverage / outcomes.weights), 0.0)
-        gradient = (score + pull) @ a - penalty * coef
+        gradient = (score + firth_adjustment) @ a - penalty * coef
         change = a @ (step := np.linalg.solve(curvature, gradient))
         size, length = np.abs(change).max(), 1.0
         if size > 0.5:  # or the quadratic is as good as exact
             if not (firth or np.any(penalty)) and gradient @ step < 1e-7:
-                return Solution(coef, eta, pull, False)  # it gains nothing, and yet goes on
+                # It gains nothing, and yet goes on.
+                return Solution(coef, eta, firth_adjustment, False)
             length = min(1.0, (2.0 if firth else 30.0) / size)
-            before = _objective(outcomes, eta, pull, coef, penalty)
+            before = _objective(outcomes, eta, firth_adjustment, coef, penalty)
             while length * size > 0.5 and before > _objective(
-                outcomes, eta + length * change, pull, coef + length * step, penalty
+                outcomes, eta + length * change, firth_adjustment, coef + length * step, penalty
             ):
                 length /= 2
         coef, eta = coef + length * step, eta + length * change
         if size < tolerance:
-            return Solution(coef, eta, pull, True)
-    return Solution(coef, eta, pull, not len(coef))
+            return Solution(coef, eta, firth_adjustment, True)
+    return Solution(coef, eta, firth_adjustment, not len(coef))
 
 
 def leave_one_out(a: Array, outcomes: Outcomes, eta: Array, penalty: Array) -> tuple[Array, Array]:
@@ -91,9 +92,13 @@ def information(a: Array, weights: Array, penalty: Array | float) -> Array:
 
 
 def _objective(
-    outcomes: Outcomes, eta: Array, pull: Array | float, coef: Array, penalty: Array | float
+    outcomes: Outcomes,
+    eta: Array,
+    firth_adjustment: Array | float,
+    coef: Array,
+    penalty: Array | float,
 ) -> float:
-    own = outcomes.weights @ outcomes.kernel(eta) + np.sum(pull * eta)
+    own = outcomes.weights @ outcomes.kernel(eta) + np.sum(firth_adjustment * eta)
     return float(own - np.sum(penalty * coef**2) / 2)
 
 

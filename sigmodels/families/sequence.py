@@ -19,7 +19,7 @@ from sigmodels.linalg.arrays import Array, Index, orthonormal_basis, ratio
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.least_squares import MIN_TEST_DF
 from sigmodels.model.quality import Quality
-from sigmodels.model.sequence import FitSequence, Method, Verdict, held_out_test
+from sigmodels.model.sequence import DirectionTest, FitSequence, Method, held_out_test
 from sigmodels.options import Options
 from sigmodels.path.paths import Fit, Listed, listed
 
@@ -79,16 +79,16 @@ class GeneralizedFits(FitSequence):
             self._solutions[count] = next(self.problem.restricted(*own))
         return self._solutions[count]
 
-    def test(self, number: int) -> Verdict:
+    def test(self, number: int) -> DirectionTest:
         """Make the method's own test on the working problem of the fit before: Rao's score test."""
         if self.method.test is held_out_test:
             return super().test(number)
-        if number not in self._verdicts:
+        if number not in self._tests:
             before = self.solution(number - 1)
             noise = self._noise_at(before, has_predictors=number > 1)
             found = FitSequence(self._at(before), self._replaying(number), noise).test(number)
-            self._verdicts[number] = found._replace(test=f"{found.test}, on the working residuals")
-        return self._verdicts[number]
+            self._tests[number] = found._replace(test=f"{found.test}, on the working residuals")
+        return self._tests[number]
 
     def _replaying(self, count: int) -> Method:
         """Return the method with its first directions as they are here.
@@ -112,7 +112,7 @@ class GeneralizedFits(FitSequence):
         outcomes, eta = self.problem.outcomes, self.solution(fit.count).eta
         constant = np.ones((len(eta), int(self.data.rows.intercept)))
         null = Problem(constant, self.problem.x, outcomes).null.eta
-        found, df = super().quality(fit), self.sensitivity(fit).df_model
+        found, df = super().quality(fit), self.effective_df(fit).df_model
         if self.penalty and not (self.method.sparse or (fit.complete and not self.wide)):
             df = np.minimum(df, shrinkage(self.ols.svd.s, self.reference.penalties).sum())
         fixed = self.data.rows.n_fixed - self.data.rows.intercept

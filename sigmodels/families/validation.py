@@ -100,7 +100,7 @@ class HeldOutDeviance(CrossValidation):
     def _started(self, number: int) -> Fold:
         own, every, train = self._parted(number)
         # The whole fit is only a start, from which the fold finds its own estimate.
-        near = self._pilot._replace(eta=self._pilot.eta[train], pull=0.0)
+        near = self._pilot._replace(eta=self._pilot.eta[train], firth_adjustment=0.0)
         if self._penalty:
             pilot = own.ridge(self._penalty, near)
         else:

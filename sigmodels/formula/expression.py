@@ -33,6 +33,8 @@ from sigmodels.tables import cells
 from sigmodels.tables.gaps import screen, screen_array
 from sigmodels.tables.table import Table
 
+_OF_INTEGERS = ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert | ast.LShift | ast.RShift
+
 Report = Callable[[Index, str], None]  # is told of the rows for which a transform has no value
 
 
@@ -297,9 +299,6 @@ class _Import:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return importlib.import_module, (self.name,)
-
-
-_OF_INTEGERS = ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert | ast.LShift | ast.RShift
 
 
 def settled(expression: Expression, table: Table, rows: Mask) -> Expression:

@@ -8,7 +8,7 @@ import numpy as np
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.inference.distributions import ScaledF
 from sigmodels.inference.equation import Equation
-from sigmodels.inference.noise import NoiseModel, Yardstick
+from sigmodels.inference.noise import ErrorCovariance, NoiseModel
 from sigmodels.inference.sandwich import MOST_CORRECTION, Sandwich
 from sigmodels.linalg.arrays import TINY, Array, Index, Mask, ratio, squares
 from sigmodels.linalg.lazy import lazy
@@ -166,12 +166,12 @@ class LinearModel:
     def _yardstick(self, view: int | None, q: int) -> tuple[Array, ScaledF]:
         """Return what whitens the responses in view, and the null distribution on q df."""
         if view is None and self.effects.shape[1] > 1:
-            forward = self._joint.mixing.forward
+            forward = self._joint.whitening.forward
             return forward[:, forward.any(axis=0)], self._joint.trace_null(q * self._joint.rank)
         (noise, df), j = self.errors, view or 0
         mix = ratio(np.eye(len(df), 1, -j), np.sqrt(noise[j, j]))
         return mix[:, mix.any(axis=0)], ScaledF(q, q, df[j])
 
     @lazy
-    def _joint(self) -> Yardstick:
-        return self.noise.yardstick(self.ols, self.resid, self.df)
+    def _joint(self) -> ErrorCovariance:
+        return self.noise.error_covariance(self.ols, self.resid, self.df)

@@ -18,7 +18,7 @@ from sigmodels.inference.distributions import (
 )
 from sigmodels.linalg.arrays import DEPENDENT_RESPONSES, EXACT_FIT, Array, ratio, squares
 from sigmodels.linalg.least_squares import MIN_TEST_DF, LeastSquares
-from sigmodels.path.paths import Mixing
+from sigmodels.path.paths import ResponseWhitening
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,11 @@ class NoiseModel:
         """Say whether tau can be measured against the full model's error variance."""
         return self.variance is not None or ols.residual_support != "none"
 
-    def of_full_model(self, ols: LeastSquares) -> "Yardstick":
-        """Return the yardstick for tau that the least-squares residuals give."""
-        return self.yardstick(ols, ols.resid, ols.df_resid)
+    def of_full_model(self, ols: LeastSquares) -> "ErrorCovariance":
+        """Return the error covariance that the least-squares residuals give."""
+        return self.error_covariance(ols, ols.resid, ols.df_resid)
 
-    def yardstick(self, ols: LeastSquares, resid: Array, df: int) -> "Yardstick":
+    def error_covariance(self, ols: LeastSquares, resid: Array, df: int) -> "ErrorCovariance":
         """Return that from any full model's residuals, allowing for an estimated P."""
         noise = self.estimate(ols, resid * self.inflation**0.5, df)
         return replace(noise, df=self.reduced_df(noise.df, noise.rank))
@@ -90,32 +90,36 @@ class NoiseModel:
         noise, dfs = self.covariance(np.vstack([resid * self.inflation**0.5, floor]), df)
         return noise, np.full(len(dfs), self.reduced_df(dfs[0], len(dfs)))
 
-    def mixing(self, ols: LeastSquares) -> Mixing:
+    def whitening(self, ols: LeastSquares) -> ResponseWhitening:
         """Return the whitening under which directions are chosen."""
         if self.shape is not None:
             root = np.linalg.cholesky(self.shape, upper=True)
-            return Mixing(np.linalg.inv(root), root)
+            return ResponseWhitening(np.linalg.inv(root), root)
         if ols.has_residuals:
-            return self.of_full_model(ols).mixing
+            return self.of_full_model(ols).whitening
         return _scaling(np.sqrt(ols.y_squares))
 
-    def fold_mixing(self, data: Dataset) -> Callable[[FoldBatch], Mixing]:
+    def fold_whitening(self, data: Dataset) -> Callable[[FoldBatch], ResponseWhitening]:
         """Return what gives that whitening, up to a turn and a factor, for a batch of folds."""
         if self.shape is not None:
-            return lambda _: self.mixing(data.ols)
+            return lambda _: self.whitening(data.ols)
         if not data.ols.has_residuals:  # so neither has any part of it
             return lambda batch: _scaling(np.sqrt(batch.y_squares))
         if (roots := training_residuals(data)) is not None:
             back = roots / np.sqrt(data.ols.df_resid)
-            return lambda batch: Mixing(np.linalg.inv(back[batch.members]), back[batch.members])
-        return self._mixing_of_each
+            return lambda batch: ResponseWhitening(
+                np.linalg.inv(back[batch.members]), back[batch.members]
+            )
+        return self._whitening_of_each
 
-    def _mixing_of_each(self, batch: FoldBatch) -> Mixing:
-        each = [self.mixing(ols) for ols in batch.problems]
-        return Mixing(np.stack([m.forward for m in each]), np.stack([m.back for m in each]))
+    def _whitening_of_each(self, batch: FoldBatch) -> ResponseWhitening:
+        each = [self.whitening(ols) for ols in batch.problems]
+        return ResponseWhitening(
+            np.stack([m.forward for m in each]), np.stack([m.back for m in each])
+        )
 
-    def estimate(self, ols: LeastSquares, resid: Array, df: int) -> "Yardstick":
-        """Return the yardstick for tau that some residuals give."""
+    def estimate(self, ols: LeastSquares, resid: Array, df: int) -> "ErrorCovariance":
+        """Return the error covariance that some residuals give."""
         if self.shape is not None:
             return self._pooled(ols, resid, df)
         # Responses that are constant, or sums of others, add no dimension.
@@ -123,47 +127,53 @@ class NoiseModel:
         _, s, vt = np.linalg.svd(ratio(ols.y, lengths), full_matrices=False)
         s, vt = s[s > DEPENDENT_RESPONSES, None], vt[s > DEPENDENT_RESPONSES]
         if len(s) and df >= len(s) + MIN_TEST_DF - 1:
-            return _whitened(resid, df, Mixing(ratio(vt / s, lengths).T, s * vt * lengths))
+            return _whitened(
+                resid, df, ResponseWhitening(ratio(vt / s, lengths).T, s * vt * lengths)
+            )
         return _scaled(resid, df, lengths)
 
-    def _pooled(self, ols: LeastSquares, resid: Array, df: int) -> "Yardstick":
-        white, r, variance = self.mixing(ols), resid.shape[1], self.variance
+    def _pooled(self, ols: LeastSquares, resid: Array, df: int) -> "ErrorCovariance":
+        white, r, variance = self.whitening(ols), resid.shape[1], self.variance
         if variance is None:
             floor = EXACT_FIT**2 * np.sum((ols.y @ white.forward) ** 2)
             variance = max(np.sum((resid @ white.forward) ** 2), floor) / (df * r) or 1.0
-        mixing = Mixing(white.forward / np.sqrt(variance), white.back * np.sqrt(variance))
-        return Yardstick("pooled", mixing, r, np.inf if self.variance else df * r, r)
+        whitening = ResponseWhitening(
+            white.forward / np.sqrt(variance), white.back * np.sqrt(variance)
+        )
+        return ErrorCovariance("pooled", whitening, r, np.inf if self.variance else df * r, r)
 
 
-def _whitened(resid: Array, df: int, orthonormal: Mixing) -> "Yardstick":
+def _whitened(resid: Array, df: int, orthonormal: ResponseWhitening) -> "ErrorCovariance":
     """Whiten by the residuals' covariance, starting from ``orthonormal`` mixes of the responses."""
     rank, r = orthonormal.back.shape
     _, left, turn = np.linalg.svd(resid @ orthonormal.forward, full_matrices=False)
     sd = np.maximum(left, EXACT_FIT) / np.sqrt(df)
-    mixing = Mixing(np.zeros((r, r)), np.zeros((r, r)))
-    mixing.forward[:, :rank] = orthonormal.forward @ turn.T / sd
-    mixing.back[:rank] = sd[:, None] * turn @ orthonormal.back
-    return Yardstick("whitened", mixing, rank, df, rank)
+    whitening = ResponseWhitening(np.zeros((r, r)), np.zeros((r, r)))
+    whitening.forward[:, :rank] = orthonormal.forward @ turn.T / sd
+    whitening.back[:rank] = sd[:, None] * turn @ orthonormal.back
+    return ErrorCovariance("whitened", whitening, rank, df, rank)
 
 
-def _scaled(resid: Array, df: int, lengths: Array) -> "Yardstick":
+def _scaled(resid: Array, df: int, lengths: Array) -> "ErrorCovariance":
     """Scale each response, and count how many independent ones they are worth."""
     sd = np.maximum(np.sqrt(squares(resid.T)), EXACT_FIT * lengths)
     r, unit = max(int(np.count_nonzero(sd)), 1), ratio(resid, sd)
     # Sample correlations are too large by chance; this is Huynh and Feldt's remedy.
     overlap = (df * np.sum((unit.T @ unit) ** 2) - r**2) / max(df - 1, 1)
-    return Yardstick("scaled", _scaling(sd / np.sqrt(df)), r, df, r**2 / np.clip(overlap, r, r**2))
+    return ErrorCovariance(
+        "scaled", _scaling(sd / np.sqrt(df)), r, df, r**2 / np.clip(overlap, r, r**2)
+    )
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """A yardstick for tau.
+class ErrorCovariance:
+    """The estimated error covariance that standardises tau.
 
     Attributes
     ----------
     kind : {"pooled", "whitened", "scaled"}
         One variance was estimated (or known); or the whole covariance; or each variance alone.
-    mixing : Mixing
+    whitening : ResponseWhitening
         Takes the responses to errors of unit variance.
     rank : int
         The number of responses that count.
@@ -174,7 +184,7 @@ class Yardstick:
     """
 
     kind: Literal["pooled", "whitened", "scaled"]
-    mixing: Mixing
+    whitening: ResponseWhitening
     rank: int
     df: float
     effective: float
@@ -201,6 +211,6 @@ class Yardstick:
         return tail(root, self.rank, q, self.df)
 
 
-def _scaling(sd: Array) -> Mixing:
+def _scaling(sd: Array) -> ResponseWhitening:
     identity = np.eye(sd.shape[-1])
-    return Mixing(identity * ratio(1.0, sd)[..., None], identity * sd[..., None])
+    return ResponseWhitening(identity * ratio(1.0, sd)[..., None], identity * sd[..., None])

@@ -43,10 +43,10 @@ class SVD(NamedTuple):
     z: Array
 
 
-class Spectrum(NamedTuple):
-    """The same with U in place of the axes, as the eigenvectors of X X' give it.
+class Eigen(NamedTuple):
+    """X's singular values and left vectors U, and U'Y, from the eigenvectors of X X'.
 
-    That is several times quicker, but leaves the smallest values with few digits.
+    That is several times quicker than an SVD, but leaves the smallest values with few digits.
     """
 
     s: Array
@@ -276,7 +276,7 @@ class LeastSquares:
         return SVD(s, (u / s).T @ x, u.T @ z)
 
     @lazy
-    def spectrum(self) -> Spectrum:
+    def spectrum(self) -> Eigen:
         """Enough of the decomposition for anything that a penalty damps."""
         x, y = self.triangle
         values, u = np.linalg.eigh(x @ x.T)
@@ -286,7 +286,7 @@ class LeastSquares:
                 vars(self).get("square_x", x) if x is self.x else x, full_matrices=False
             )
             u, values = u[:, : self.rank], s[: self.rank] ** 2
-        return Spectrum(np.sqrt(values), u, u.T @ y)
+        return Eigen(np.sqrt(values), u, u.T @ y)
 
     def scores(self, rows: Rows, exact: bool) -> tuple[Array, Array, Array]:
         """Return every row's orthonormal Z, its U by ``svd`` or ``spectrum``, and its Y."""

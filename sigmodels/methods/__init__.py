@@ -2,7 +2,7 @@
 
 A method with other directions is ``replace(SR, title=..., directions=...)``, and must also say
 
-- ``sensitivity=by_probing`` and ``converges=False``, unless its fit is a polynomial in A;
+- ``effective_df=by_finite_differences`` and ``converges=False``, unless it is a polynomial in A;
 - ``test=``, unless its direction is the one that takes most of the lack of fit;
 - ``isotropic=False``, if it treats predictors one by one.
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.inference.sensitivity import by_probing, of_polynomial
+from sigmodels.inference.effective_df import by_finite_differences, of_polynomial
 from sigmodels.linalg.arrays import Array, ratio, squares
 from sigmodels.methods.pls import leading_combination
 from sigmodels.methods.significance import SR
@@ -39,6 +39,6 @@ def continuum(gamma: float, n_responses: int) -> Method:
         title=f"Continuum Regression (gamma = {gamma:g})",
         directions=powered,
         spectral=True,
-        sensitivity=of_polynomial if single else by_probing,
+        effective_df=of_polynomial if single else by_finite_differences,
         converges=single,
     )

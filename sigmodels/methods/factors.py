@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.inference.sensitivity import by_probing
+from sigmodels.inference.effective_df import by_finite_differences
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.methods.pls import leading_combination
 from sigmodels.methods.significance import SR
 from sigmodels.model.direction_tests import signal_left
-from sigmodels.model.sequence import FitSequence, Verdict
+from sigmodels.model.sequence import DirectionTest, FitSequence
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.paths import Fit
 
@@ -29,14 +29,14 @@ def most_significant_factor(fit: Regressor) -> Iterator[Array]:
         yield c @ fit.gradient
 
 
-def largest_root_test(fits: FitSequence, before: Fit) -> Verdict:
+def largest_root_test(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test the greatest tau of any further direction of rank one."""
-    yardstick = fits.yardstick
-    assert yardstick is not None
-    tau = float(np.linalg.norm(before.lack_of_fit @ yardstick.mixing.forward, 2) ** 2)
+    error_covariance = fits.error_covariance
+    assert error_covariance is not None
+    tau = float(np.linalg.norm(before.lack_of_fit @ error_covariance.whitening.forward, 2) ** 2)
     q = fits.ols.rank - before.count
     name = "Roy's largest-root test of the lack of fit left by the factors before"
-    return Verdict(tau, q, yardstick.root_sf(tau, q), name)
+    return DirectionTest(tau, q, error_covariance.root_sf(tau, q), name)
 
 
 FACTORS = replace(
@@ -45,6 +45,6 @@ FACTORS = replace(
     directions=most_significant_factor,
     spectral=True,
     test=lambda fits, before: signal_left(fits, before, lambda: largest_root_test(fits, before)),
-    sensitivity=by_probing,
+    effective_df=by_finite_differences,
     converges=False,
 )

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from sigmodels.inference.sensitivity import by_probing, with_fixed_directions
+from sigmodels.inference.effective_df import by_finite_differences, with_fixed_directions
 from sigmodels.linalg.arrays import Array, squares
 from sigmodels.methods.significance import SR
 from sigmodels.model.direction_tests import best_of, gain_test
-from sigmodels.model.sequence import FitSequence, Verdict
+from sigmodels.model.sequence import DirectionTest, FitSequence
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.paths import Fit, Listed
 
@@ -31,7 +31,7 @@ def _in_order_of(merit: Array, fit: Regressor) -> Iterator[Array]:
         yield fit.equations.eigenbasis.signed(1.0 * (components == chosen[:, None, None]))
 
 
-def _best_component_test(fits: FitSequence, before: Fit) -> Verdict:
+def _best_component_test(fits: FitSequence, before: Fit) -> DirectionTest:
     return best_of(fits.ols.rank - before.count, gain_test(fits, before))
 
 
@@ -44,7 +44,7 @@ PCR = {
         whitens=False,
         test=gain_test,
         robust_test=gain_test,
-        sensitivity=with_fixed_directions,
+        effective_df=with_fixed_directions,
         default_selector="cv",  # a leading component may well be irrelevant, and stop the test
     ),
     "significance": replace(
@@ -53,6 +53,6 @@ PCR = {
         directions=by_significance,
         test=_best_component_test,
         robust_test=_best_component_test,
-        sensitivity=partial(by_probing, picks=True),
+        effective_df=partial(by_finite_differences, picks=True),
     ),
 }

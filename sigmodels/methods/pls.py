@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigmodels.inference.sensitivity import by_probing
+from sigmodels.inference.effective_df import by_finite_differences
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.methods.significance import SR
 from sigmodels.model.sequence import Method
@@ -56,4 +56,4 @@ def partial_least_squares(variant: str, n_responses: int) -> Method:
     if variant == "oat":
         return replace(pls, path_type=Separate)
     directions = nipals if variant == "nipals" else simpls
-    return replace(pls, directions=directions, sensitivity=by_probing, converges=False)
+    return replace(pls, directions=directions, effective_df=by_finite_differences, converges=False)

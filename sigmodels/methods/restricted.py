@@ -1,6 +1,6 @@
 """The restriction regressor on a given basis: the paper's section 2."""
 
-from sigmodels.inference.sensitivity import with_fixed_directions
+from sigmodels.inference.effective_df import with_fixed_directions
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods.significance import SR
 from sigmodels.model.direction_tests import gain_test
@@ -24,7 +24,7 @@ def restricted_to(basis: Array) -> Method:
         scales=False,
         test=gain_test,
         robust_test=gain_test,
-        sensitivity=with_fixed_directions,
+        effective_df=with_fixed_directions,
         selectors={**SR.selectors, "all": every_column},
         default_selector="all",
     )

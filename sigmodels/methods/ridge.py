@@ -10,20 +10,22 @@ from functools import partial
 import numpy as np
 
 from sigmodels.inference.covariance import Covariance
+from sigmodels.inference.effective_df import EffectiveDf
 from sigmodels.inference.ridge import shrinkage
-from sigmodels.inference.sensitivity import Sensitivity
 from sigmodels.linalg.arrays import Array, ratio, squares
 from sigmodels.methods.pcr import PCR
 from sigmodels.methods.significance import SR
 from sigmodels.model.sequence import FitSequence, Method
 from sigmodels.path.kernel import Eigenbasis, Regressor
-from sigmodels.path.paths import Directions, Fit, Mixing, Path, Source
+from sigmodels.path.paths import Directions, Fit, Path, ResponseWhitening, Source
 
 
 class Shrunken(Path):
     """The mean model and then one fit, which is given whole: it is not least squares along it."""
 
-    def __init__(self, directions: Directions, source: Source, mixing: Mixing | None) -> None:
+    def __init__(
+        self, directions: Directions, source: Source, whitening: ResponseWhitening | None
+    ) -> None:
         assert isinstance(source, Eigenbasis)
         super().__init__(directions, source, None)
         self._coef = next(self._directions) @ source.axes
@@ -53,7 +55,7 @@ def ridge_with(penalty: float | None) -> Method:
         return replace(
             method,
             directions=partial(_coefficients, penalties),
-            sensitivity=partial(_sensitivity, penalties),
+            effective_df=partial(_effective_df, penalties),
             tuning=lambda count: f"penalty {shown}{', ...' * (r > 3)}{chosen}",
         )
 
@@ -85,15 +87,15 @@ def _axes_kept(fits: FitSequence, fit: Fit) -> Fit:
 
     Off its one direction lies nearly all the variance of X, beside which no fault would show.
     """
-    count = max(round(fits.sensitivity(fit).df_model.max()), 1)
+    count = max(round(fits.effective_df(fit).df_model.max()), 1)
     return Fit.first(fits.ols, PCR["variance"], None).at(count) if fit.count else fit
 
 
-def _sensitivity(penalties: Array, fit: Fit) -> Sensitivity:
+def _effective_df(penalties: Array, fit: Fit) -> EffectiveDf:
     s, axes, _ = fit.ols.svd
     kept = shrinkage(s, penalties)
     df_resid = fit.ols.df_resid + squares(1 - kept)
     df_t = ratio(df_resid**2, fit.ols.df_resid + squares((1 - kept) ** 2))
-    return Sensitivity(
+    return EffectiveDf(
         kept.sum(axis=1), df_resid, df_t, lambda noise: Covariance.kronecker(noise, axes, kept / s)
     )

@@ -12,11 +12,11 @@ other method is written as its differences from this one.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sigmodels.inference.sensitivity import of_polynomial
+from sigmodels.inference.effective_df import of_polynomial
 from sigmodels.linalg.arrays import Array, squares
 from sigmodels.model.direction_tests import robust_lack_of_fit, signal_left
 from sigmodels.model.selection import SELECTORS
-from sigmodels.model.sequence import FitSequence, Method, Verdict
+from sigmodels.model.sequence import DirectionTest, FitSequence, Method
 from sigmodels.options import Options
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.krylov import KrylovPath
@@ -32,33 +32,34 @@ def most_significant(fit: Regressor) -> Iterator[Array]:
         yield fit.gradient
 
 
-def lack_of_fit_test(fits: FitSequence, before: Fit) -> Verdict:
+def lack_of_fit_test(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test the next direction: by F, helped by the likelihood ratio where residuals are few."""
     return signal_left(fits, before, lambda: f_test(fits, before))
 
 
-def f_test(fits: FitSequence, before: Fit) -> Verdict:
+def f_test(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test that greatest tau, which is |X(r~ - b)|^2 / s^2, by F on the dimensions left.
 
     It is exact for the first direction. Later ones are conservative, because the directions
     before have already taken some of the noise.
     """
-    yardstick = fits.yardstick
-    assert yardstick is not None
-    # For one response, mixing.forward is 1 / s; for several, it whitens them.
-    tau = float(squares((before.lack_of_fit @ yardstick.mixing.forward).ravel()))
-    n_free = fits.ols.rank * yardstick.rank - before.count * fits.method.path_type.parameters(
-        yardstick.rank
+    error_covariance = fits.error_covariance
+    assert error_covariance is not None
+    # For one response, whitening.forward is 1 / s; for several, it whitens them.
+    tau = float(squares((before.lack_of_fit @ error_covariance.whitening.forward).ravel()))
+    n_free = (
+        fits.ols.rank * error_covariance.rank
+        - before.count * fits.method.path_type.parameters(error_covariance.rank)
     )
-    name = f"{yardstick.test_name} of the lack of fit left by the directions before"
-    return Verdict(tau, n_free, yardstick.trace_null(n_free).sf(tau), name)
+    name = f"{error_covariance.test_name} of the lack of fit left by the directions before"
+    return DirectionTest(tau, n_free, error_covariance.trace_null(n_free).sf(tau), name)
 
 
 def stop_at_first_insignificant(fits: FitSequence, options: Options) -> int:
     """Return the number of directions before the first with p >= alpha (equation 43)."""
     if options.select == "auto":  # so that cov_type changes the p-values, and not the fit
         fits = fits.without_cov_type()
-    if options.published and fits.yardstick is None:
+    if options.published and fits.error_covariance is None:
         raise ValueError(
             f"the paper's F test needs more rows than predictors, and there are {fits.ols.nobs} "
             f'and {fits.ols.x.shape[1]}; leave out method="paper", or give ncomp or select="cv"'
@@ -76,7 +77,7 @@ SR = Method(
     test=lack_of_fit_test,
     robust_test=robust_lack_of_fit,
     selectors={"test": stop_at_first_insignificant, **SELECTORS},
-    sensitivity=of_polynomial,
+    effective_df=of_polynomial,
     converges=True,
 )
 
@@ -86,5 +87,5 @@ def significance_regression(n_responses: int) -> Method:
     return (
         SR
         if n_responses == 1
-        else replace(SR, path_type=Stacked, spectral=True, stand_in=KrylovPath)
+        else replace(SR, path_type=Stacked, spectral=True, krylov_path=KrylovPath)
     )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sigmodels.crossval.best_of import BestOf
-from sigmodels.inference.sensitivity import by_probing
+from sigmodels.inference.effective_df import by_finite_differences
 from sigmodels.linalg.arrays import Array
 from sigmodels.methods.pls import leading_combination
 from sigmodels.methods.significance import SR
@@ -68,7 +68,7 @@ def sparse_pls_with(sparsity: float | None) -> Method:
         converges=False,
         sparse=True,
         test=held_out_test,
-        sensitivity=partial(by_probing, picks=True),
+        effective_df=partial(by_finite_differences, picks=True),
         default_selector="cv",
         tuning=lambda count: f"sparsity {sparsity:g} as given",
     )

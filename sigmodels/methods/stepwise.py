@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from sigmodels.inference.sensitivity import by_probing
+from sigmodels.inference.effective_df import by_finite_differences
 from sigmodels.linalg.arrays import LOST_IN_SQUARES, Array, ratio, squares
 from sigmodels.methods.significance import SR
 from sigmodels.model.direction_tests import best_of, gain_test
-from sigmodels.model.sequence import FitSequence, Verdict
+from sigmodels.model.sequence import DirectionTest, FitSequence
 from sigmodels.path.kernel import Regressor
 from sigmodels.path.paths import Fit
 
@@ -27,7 +27,7 @@ def best_predictor(fit: Regressor) -> Iterator[Array]:
         unexplained = (unexplained - fit.loading[:, 0] ** 2) * ~chosen
 
 
-def _best_predictor_test(fits: FitSequence, before: Fit) -> Verdict:
+def _best_predictor_test(fits: FitSequence, before: Fit) -> DirectionTest:
     return best_of(
         int(np.count_nonzero(fits.ols.x_squares)) - before.count, gain_test(fits, before)
     )
@@ -40,7 +40,7 @@ STEPWISE = replace(
     isotropic=False,
     test=_best_predictor_test,
     robust_test=_best_predictor_test,
-    sensitivity=partial(by_probing, picks=True),
+    effective_df=partial(by_finite_differences, picks=True),
     converges=False,
     sparse=True,
 )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigmodels.inference.covariance import Covariance
-from sigmodels.inference.sensitivity import with_fixed_directions
+from sigmodels.inference.effective_df import with_fixed_directions
 from sigmodels.inference.uncertainty import Estimates, Uncertainty
 from sigmodels.linalg.arrays import ratio, squares
 from sigmodels.model.sequence import FitSequence
@@ -89,18 +89,18 @@ def small_bias(fits: FitSequence, fit: Fit) -> Uncertainty:
 
 def linearized(fits: FitSequence, fit: Fit) -> Uncertainty:
     """Return s^2 J J', where J is the derivative of the coefficients: the delta method."""
-    cost = fits.sensitivity(fit)
-    noise, _ = fits.noise.covariance(fit.resid, cost.df_resid)
-    _, df = fits.noise.covariance(fit.resid, np.maximum(cost.df_t, 1.0))
+    effective_df = fits.effective_df(fit)
+    noise, _ = fits.noise.covariance(fit.resid, effective_df.df_resid)
+    _, df = fits.noise.covariance(fit.resid, np.maximum(effective_df.df_t, 1.0))
     return Uncertainty.of(
-        "linearized", fit.coef, cost.covariance(noise), noise, df, fits.noise.pooled
+        "linearized", fit.coef, effective_df.covariance(noise), noise, df, fits.noise.pooled
     )
 
 
 def jackknife(fits: FitSequence, fit: Fit) -> Uncertainty:
     """Return (K - 1) / K times the scatter of the folds' coefficients about their mean."""
     fits.data.verify()
-    noise, _ = fits.noise.covariance(fit.resid, fits.sensitivity(fit).df_resid)
+    noise, _ = fits.noise.covariance(fit.resid, fits.effective_df(fit).df_resid)
     coefs = fits.cv.coefs(fit.count) * fits.ols.x_scale
     df = len(coefs) - 1.0
     covariance = Covariance.of_terms(noise, (coefs - coefs.mean(axis=0)) * np.sqrt(df / len(coefs)))

@@ -19,28 +19,28 @@ from sigmodels.inference.linear_model import UNTESTED, LinearModel, Test
 from sigmodels.inference.mixed_model import in_view
 from sigmodels.linalg.arrays import Array, times
 from sigmodels.model.intervals import AMPLE_ROWS
-from sigmodels.model.sequence import FitSequence, Verdict
+from sigmodels.model.sequence import DirectionTest, FitSequence
 from sigmodels.path.paths import Fit
 
-Found = TypeVar("Found", Verdict, Test)
+Found = TypeVar("Found", DirectionTest, Test)
 
 RATIO_TEST = "restricted likelihood ratio test of what ridge regression could still fit"
 
 
 def signal_left(
     fits: FitSequence, before: Fit, f_test: Callable[[], Found], view: int | None = None
-) -> Found | Verdict:
+) -> Found | DirectionTest:
     """Test that a fit leaves nothing in one response, or in any; give the part that decides."""
-    share, parts = share_of_f_test(fits), list[Found | Verdict]()
+    share, parts = share_of_f_test(fits), list[Found | DirectionTest]()
     if share > 0:
         exact = f_test()
         pvalue = _for_heavy_tails(exact.pvalue, fits, before, view, np.ones(fits.ols.rank))
         parts.append(exact._replace(pvalue=pvalue / share))
     if share < 1 and not fits.data.options.published:
-        verdict = fits.for_choice_of_scaling(_ratio_test(fits, before, view))
-        parts.append(verdict._replace(pvalue=verdict.pvalue / (1 - share)))
+        outcome = fits.for_choice_of_scaling(_ratio_test(fits, before, view))
+        parts.append(outcome._replace(pvalue=outcome.pvalue / (1 - share)))
     if not parts:
-        return Verdict(np.nan, np.nan, np.nan, "the rows are too few for the F test")
+        return DirectionTest(np.nan, np.nan, np.nan, "the rows are too few for the F test")
     best = min(parts, key=lambda each: np.nan_to_num(each.pvalue, nan=np.inf))
     return best._replace(pvalue=float(np.minimum(best.pvalue, 1.0)))
 
@@ -48,18 +48,18 @@ def signal_left(
 def share_of_f_test(fits: FitSequence) -> float:
     """Return w. A known error variance is as good as any number of residuals."""
     ols = fits.ols
-    if fits.yardstick is None or (fits.robust and ols.df_resid < ols.rank):
+    if fits.error_covariance is None or (fits.robust and ols.df_resid < ols.rank):
         return 0.0
     if fits.data.options.published or fits.noise.variance is not None:
         return 1.0
     return min(ols.df_resid / max(ols.rank, 1), 1.0)
 
 
-def _ratio_test(fits: FitSequence, before: Fit, view: int | None) -> Verdict:
+def _ratio_test(fits: FitSequence, before: Fit, view: int | None) -> DirectionTest:
     ols, common = fits.ols, _common_rotations(before)
     if fits.robust is not None:
         df, _, statistic, pvalue = fits.mixed_model.test_beyond(common, before.coef, view)
-        return Verdict(statistic * df, df, pvalue, f"robust {RATIO_TEST}")
+        return DirectionTest(statistic * df, df, pvalue, f"robust {RATIO_TEST}")
     (s, u, z), x, shown = ols.spectrum, ols.triangle[0], in_view(view)
     # Wide rows leave a few residuals only by being repeated, and those hold no error.
     rest = ols.resid[: 0 if ols.residual_support == "none" else None]
@@ -67,7 +67,7 @@ def _ratio_test(fits: FitSequence, before: Fit, view: int | None) -> Verdict:
     scores, df = np.linalg.qr(u.T @ (x @ common.T))[0], len(s) + ols.df_resid * bool(len(rest))
     found = likelihood_ratio(s**2, resid, scores, df, np.sqrt(ols.y_squares[shown]))
     pvalue = _for_heavy_tails(found.pvalue, fits, before, view, found.shrinkage)
-    return Verdict(found.statistic, 1.0, pvalue, RATIO_TEST)
+    return DirectionTest(found.statistic, 1.0, pvalue, RATIO_TEST)
 
 
 def _common_rotations(fit: Fit) -> Array:
@@ -94,38 +94,42 @@ def _for_heavy_tails(
     return allowing_for_kurtosis(pvalue, e, u, weights, ols.df_total)
 
 
-def robust_lack_of_fit(fits: FitSequence, before: Fit) -> Verdict:
+def robust_lack_of_fit(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test for signal left, with a robust covariance in place of s^2."""
     return signal_left(fits, before, lambda: _robust_f_test(fits, before))
 
 
-def _robust_f_test(fits: FitSequence, before: Fit) -> Verdict:
+def _robust_f_test(fits: FitSequence, before: Fit) -> DirectionTest:
     f = fits.data.rows.n_fixed
     scores = _in_effects(fits, before.rotations).reshape(-1, f + fits.ols.rank)
     basis = np.linalg.svd(scores[:, f:].T)[0][:, before.count :]
     fitted = _in_effects(fits, before.coef).T
     (found,) = fits.linear_model.tests(np.pad(basis, [(f, 0), (0, 0)]), [None], fitted)
-    return _verdict(fits, found, basis.shape[1], "the lack of fit left by the directions before")
+    return _robust_outcome(
+        fits, found, basis.shape[1], "the lack of fit left by the directions before"
+    )
 
 
-def robust_gain(fits: FitSequence, before: Fit) -> Verdict:
+def robust_gain(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test what the next direction adds, in the regression on the directions so far."""
     after = fits.at(before.count + 1)
     if after.count == before.count or after.count >= fits.ols.df_total:
-        return _verdict(fits, UNTESTED, 1, "what the direction adds")
+        return _robust_outcome(fits, UNTESTED, 1, "what the direction adds")
     fits.data.verify()
     z, x, y = fits.ols.split(fits.data.rows, slice(0, fits.data.rows.length))
     u = np.hstack([z, x @ after.rotations[0].T])
     model = LinearModel.on(u, y, fits.data, replace(fits.noise, variance=None), fits.robust)
     (found,) = model.tests(np.eye(u.shape[1])[:, -1:], [None])
-    return _verdict(fits, found, 1, "what the direction adds")
+    return _robust_outcome(fits, found, 1, "what the direction adds")
 
 
-def _verdict(fits: FitSequence, found: Test, q: int, what: str) -> Verdict:
+def _robust_outcome(fits: FitSequence, found: Test, q: int, what: str) -> DirectionTest:
     if np.isnan(found.pvalue):
-        return Verdict(np.nan, np.nan, np.nan, "rows or clusters are too few for a robust test")
+        return DirectionTest(
+            np.nan, np.nan, np.nan, "rows or clusters are too few for a robust test"
+        )
     size = q * fits.ols.y.shape[1]
-    return Verdict(found.statistic * size, size, found.pvalue, f"robust F test of {what}")
+    return DirectionTest(found.statistic * size, size, found.pvalue, f"robust F test of {what}")
 
 
 def _in_effects(fits: FitSequence, vectors: Array) -> Array:
@@ -135,22 +139,22 @@ def _in_effects(fits: FitSequence, vectors: Array) -> Array:
     return np.concatenate([np.zeros((*scores.shape[:-1], len(ols.fixed_root))), scores], axis=-1)
 
 
-def gain_test(fits: FitSequence, before: Fit) -> Verdict:
+def gain_test(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test the next direction's own tau, against its own residuals if least squares has none."""
     if fits.robust is not None:
         return robust_gain(fits, before)
-    after, noise = fits.tested_at(before.count + 1), fits.yardstick
+    after, noise = fits.tested_at(before.count + 1), fits.error_covariance
     name = f"{'F test' if noise is None else noise.test_name} of what the direction adds"
     if noise is None:
         if (df := fits.ols.df_total - after.count) < 1:  # it would fit any response exactly
-            return Verdict(0.0, 0.0, 1.0, name)
+            return DirectionTest(0.0, 0.0, 1.0, name)
         noise = fits.noise.estimate(fits.ols, after.resid, df)
-    tau = float(np.sum(((before.resid - after.resid) @ noise.mixing.forward) ** 2))
-    verdict = Verdict(tau, noise.rank, noise.trace_null(noise.rank).sf(tau), name)
-    return verdict if fits.yardstick else fits.for_choice_of_scaling(verdict)
+    tau = float(np.sum(((before.resid - after.resid) @ noise.whitening.forward) ** 2))
+    outcome = DirectionTest(tau, noise.rank, noise.trace_null(noise.rank).sf(tau), name)
+    return outcome if fits.error_covariance else fits.for_choice_of_scaling(outcome)
 
 
-def best_of(candidates: int, verdict: Verdict) -> Verdict:
+def best_of(candidates: int, outcome: DirectionTest) -> DirectionTest:
     """Allow for a direction's having been the best of several."""
-    pvalue = float(-np.expm1(scipy.special.xlog1py(candidates, -verdict.pvalue)))
-    return verdict._replace(pvalue=pvalue, test=f"{verdict.test}, Sidak-adjusted for the search")
+    pvalue = float(-np.expm1(scipy.special.xlog1py(candidates, -outcome.pvalue)))
+    return outcome._replace(pvalue=pvalue, test=f"{outcome.test}, Sidak-adjusted for the search")

@@ -17,7 +17,7 @@ from sigmodels.model import cov_types, intervals, selection
 from sigmodels.model.latent import Latent
 from sigmodels.model.monitoring import Monitor, measured
 from sigmodels.model.quality import Quality
-from sigmodels.model.sequence import FitSequence, Verdict, held_out_test
+from sigmodels.model.sequence import DirectionTest, FitSequence, held_out_test
 from sigmodels.options import ROBUST, Options
 from sigmodels.path.paths import Fit
 
@@ -171,7 +171,7 @@ class Model:
     def is_validated(self) -> bool:
         """Whether its cross-validation is reported unasked: it had a say, or is quick to run."""
         # With many responses, each fold would have to find their covariance anew.
-        few = self.fit.mixing is None or len(self.fit.coef) <= 30
+        few = self.fit.whitening is None or len(self.fit.coef) <= 30
         quick = self.fit.rule.path_type.nested or self.fits.method.test is held_out_test
         return self._folds_had_a_say or (self.fits.data.in_memory and quick and few)
 
@@ -201,12 +201,12 @@ class Model:
         """The table of directions, through the first one not kept."""
         fits, ols, weights = self.fits, self.fits.ols, self.fits.response_weights
         numbers = range(1, min(self.fit.count + 1, fits.method.most_directions(ols)) + 1)
-        each, verdicts = [fits.at(n) for n in numbers], [fits.test(n) for n in numbers]
-        tau, df, pvalue = np.array([verdict[:3] for verdict in verdicts], float).reshape(-1, 3).T
+        each, tests = [fits.at(n) for n in numbers], [fits.test(n) for n in numbers]
+        tau, df, pvalue = np.array([test[:3] for test in tests], float).reshape(-1, 3).T
         unexplained = np.array([squares(fit.resid.T) @ weights for fit in each])
         y_explained = 1 - ratio(unexplained, ols.y_squares @ weights)
         x_explained = ratio(_x_explained(each), ols.x_squares.sum())
-        return Directions(tau, df, pvalue, x_explained, y_explained, _in_words(verdicts))
+        return Directions(tau, df, pvalue, x_explained, y_explained, _in_words(tests))
 
     @lazy
     def quality(self) -> Quality:
@@ -398,10 +398,10 @@ class Model:
         return Validation(mse, se, fits.cv.folds.description)
 
 
-def _in_words(verdicts: list[Verdict]) -> str:
+def _in_words(tests: list[DirectionTest]) -> str:
     """Name the directions' test; if they have more than one, say which has which."""
     runs: dict[str, list[str]] = {}
-    for test, run in groupby(range(1, len(verdicts) + 1), lambda number: verdicts[number - 1].test):
+    for test, run in groupby(range(1, len(tests) + 1), lambda number: tests[number - 1].test):
         first, *others = run
         runs.setdefault(test, []).append(f"{first}-{others[-1]}" if others else str(first))
     if len(runs) <= 1:

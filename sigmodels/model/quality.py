@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sigmodels.inference.effective_df import EffectiveDf
 from sigmodels.inference.noise import NoiseModel
-from sigmodels.inference.sensitivity import Sensitivity
 from sigmodels.linalg.arrays import Array, squares
 from sigmodels.linalg.least_squares import LeastSquares
 from sigmodels.path.paths import Fit
@@ -48,7 +48,7 @@ class Quality:
         cls,
         ols: LeastSquares,
         fit: Fit,
-        cost: Sensitivity,
+        effective_df: EffectiveDf,
         noise: NoiseModel,
         intercept: bool,
         llf: Array,
@@ -56,14 +56,16 @@ class Quality:
     ) -> "Quality":
         """Assess a fit, beside least squares on all the terms."""
         rss = squares(fit.resid.T)
-        scale = noise.covariance(fit.resid, cost.df_resid)[0].diagonal()
+        scale = noise.covariance(fit.resid, effective_df.df_resid)[0].diagonal()
         by_fixed = (ols.fixed_root @ ols.y_on_fixed)[int(intercept) :]
         return cls(
             rss=rss,
             tss=ols.y_squares + squares(by_fixed.T),
-            df_model=cost.df_model + len(by_fixed),
-            df_resid=cost.df_resid,
-            scale=scale if noise.variance or cost.df_resid.any() else np.full_like(rss, np.nan),
+            df_model=effective_df.df_model + len(by_fixed),
+            df_resid=effective_df.df_resid,
+            scale=scale
+            if noise.variance or effective_df.df_resid.any()
+            else np.full_like(rss, np.nan),
             llf=llf,
             n_parameters=n_parameters,
             rank=ols.rank + len(by_fixed),
@@ -71,9 +73,9 @@ class Quality:
         )
 
 
-def normal_likelihood(fit: Fit, cost: Sensitivity, log_det: float) -> tuple[Array, Array]:
+def normal_likelihood(fit: Fit, effective_df: EffectiveDf, log_det: float) -> tuple[Array, Array]:
     """Return each response's log likelihood and number of parameters, given log |P|."""
     n = fit.ols.nobs
     with np.errstate(divide="ignore"):
         llf = -(n * (np.log(2 * np.pi * squares(fit.resid.T) / n) + 1) + log_det) / 2
-    return llf, cost.df_model + n - fit.ols.df_total
+    return llf, effective_df.df_model + n - fit.ols.df_total

@@ -10,13 +10,13 @@ import scipy  # which loads scipy.special on first use
 
 from sigmodels.crossval.dataset import Dataset
 from sigmodels.crossval.validation import CrossValidation
+from sigmodels.inference.effective_df import EffectiveDf, with_fixed_directions
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.groups import Units, units_of
 from sigmodels.inference.linear_model import LinearModel
 from sigmodels.inference.mixed_model import MixedModel
-from sigmodels.inference.noise import NoiseModel, Yardstick
+from sigmodels.inference.noise import ErrorCovariance, NoiseModel
 from sigmodels.inference.ridge import MANY_ROWS, Reference, Ridge
-from sigmodels.inference.sensitivity import Sensitivity, with_fixed_directions
 from sigmodels.inference.uncertainty import t_statistics
 from sigmodels.linalg.arrays import EXACT_FIT, Array, ratio
 from sigmodels.linalg.lazy import lazy
@@ -30,7 +30,7 @@ LEAST_CLUSTERS = 10  # with fewer labelled folds, their rows are taken as equall
 FEW_REPEATS = 1.5  # a design effect, under which a named covariance may overlook repeated rows
 
 
-class Verdict(NamedTuple):
+class DirectionTest(NamedTuple):
     """A test statistic, its degrees of freedom, its p-value, and the test in words."""
 
     tau: float
@@ -51,7 +51,7 @@ class Method(Rule):
         Test the direction that would follow a fit; the second under a robust ``cov_type``.
     selectors : mapping
         For each value of ``select`` that it offers, what chooses the count.
-    sensitivity : callable
+    effective_df : callable
         Gives a fit's degrees of freedom and its linearized covariance.
     default_selector : str
         What ``select="auto"`` means: a selector, or "checked" for the checked test.
@@ -81,10 +81,10 @@ class Method(Rule):
     """
 
     title: str
-    test: Callable[["FitSequence", Fit], Verdict]
-    robust_test: Callable[["FitSequence", Fit], Verdict]
+    test: Callable[["FitSequence", Fit], DirectionTest]
+    robust_test: Callable[["FitSequence", Fit], DirectionTest]
     selectors: Mapping[str, Callable[["FitSequence", Options], int]]
-    sensitivity: Callable[[Fit], Sensitivity]
+    effective_df: Callable[[Fit], EffectiveDf]
     default_selector: str = "checked"
     whitens: bool = True
     scales: bool = True
@@ -94,7 +94,7 @@ class Method(Rule):
     validation: Callable[["FitSequence"], CrossValidation] = lambda f: f.validation_of(f.method)
     holds_fixed: bool = True
     sparse: bool = False
-    likelihood: Callable[[Fit, Sensitivity, float], tuple[Array, Array]] = normal_likelihood
+    likelihood: Callable[[Fit, EffectiveDf, float], tuple[Array, Array]] = normal_likelihood
     most_directions: Callable[[LeastSquares], int] = lambda ols: ols.rank
     monitored: Callable[["FitSequence", Fit], Fit] = lambda fits, fit: fit
     se_ratio: Callable[[Fit], Array | None] = lambda fit: None
@@ -122,11 +122,13 @@ class FitSequence:
         self.data, self.noise, self.ols, self.held = data, noise, data.ols, held
         self.untuned: Method = method
         self.method: Method = method.tuned(self)
-        mixing = noise.mixing(self.ols) if method.whitens and self.ols.y.shape[1] > 1 else None
+        whitening = (
+            noise.whitening(self.ols) if method.whitens and self.ols.y.shape[1] > 1 else None
+        )
         problem = self.ols if held is None else self.ols.with_rows(*held.rows(self.ols))
-        self._fitted_at = Fit.first(problem, self.method, mixing).at
-        self._verdicts: dict[int, Verdict] = {}
-        self._sensitivity: dict[int, Sensitivity] = {}  # only the latest: one can be large
+        self._fitted_at = Fit.first(problem, self.method, whitening).at
+        self._tests: dict[int, DirectionTest] = {}
+        self._effective_df: dict[int, EffectiveDf] = {}  # only the latest: one can be large
 
     def at(self, count: int) -> Fit:
         """Return a fit. Even if fixed terms are held, it is seen with them taken out of X."""
@@ -137,7 +139,7 @@ class FitSequence:
         return (
             fit
             if self._holds(fit)
-            else Projected(fit.ols, fit.rule, fit.mixing, fit.path, fit.count)
+            else Projected(fit.ols, fit.rule, fit.whitening, fit.path, fit.count)
         )
 
     def tested_at(self, count: int) -> Fit:
@@ -145,7 +147,7 @@ class FitSequence:
         fit = self.at(count)
         if self.held is None or not fit.count:
             return fit
-        return Projected(fit.ols, fit.rule, fit.mixing, fit.path, fit.count)
+        return Projected(fit.ols, fit.rule, fit.whitening, fit.path, fit.count)
 
     def equation_of(self, fit: Fit) -> Equation:
         """Put a fit in original units."""
@@ -187,7 +189,7 @@ class FitSequence:
         """The data with the user's own responses."""
         return self.data
 
-    def test(self, number: int) -> Verdict:
+    def test(self, number: int) -> DirectionTest:
         """Test direction ``number``, counting from 1."""
         if number == 1 and self.data.untuned is not None and self.before_tuning:
             first = self.before_tuning.test(number)
@@ -196,20 +198,20 @@ class FitSequence:
             return held_out_test(self, self.at(number - 1))
         if self.units is not None and self.robust is None:
             if number > self.method.most_directions(self.units.ols):
-                return Verdict(np.nan, np.nan, np.nan, "the groups are too few for a test")
+                return DirectionTest(np.nan, np.nan, np.nan, "the groups are too few for a test")
             return self.independent.test(number)
-        if number not in self._verdicts:
+        if number not in self._tests:
             test = self.method.test if self.robust is None else self.method.robust_test
-            self._verdicts[number] = test(self, self.tested_at(number - 1))
-        return self._verdicts[number]
+            self._tests[number] = test(self, self.tested_at(number - 1))
+        return self._tests[number]
 
-    def for_choice_of_scaling(self, verdict: Verdict) -> Verdict:
+    def for_choice_of_scaling(self, outcome: DirectionTest) -> DirectionTest:
         """Allow, in a test that depends on the scaling, for one that y picked from three."""
         picked = self.data.power or not self.method.scaling_margin
         if not (picked and self.data.options.scale == "auto"):
-            return verdict
-        name = f"{verdict.test}, times 3 for the choice of scaling"
-        return verdict._replace(pvalue=min(3 * verdict.pvalue, 1.0), test=name)
+            return outcome
+        name = f"{outcome.test}, times 3 for the choice of scaling"
+        return outcome._replace(pvalue=min(3 * outcome.pvalue, 1.0), test=name)
 
     def without_cov_type(self) -> "FitSequence":
         """Return the same fits with the tests that they would have by default."""
@@ -219,26 +221,28 @@ class FitSequence:
 
     def _retested(self, options: Options) -> Self:
         other = copy(self)
-        other.data, other._verdicts = self.data.with_options(options), {}
+        other.data, other._tests = self.data.with_options(options), {}
         for stale in ("robust", "linear_model", "mixed_model", "before_tuning", "_of_units"):
             vars(other).pop(stale, None)
         return other
 
-    def sensitivity(self, fit: Fit) -> Sensitivity:
+    def effective_df(self, fit: Fit) -> EffectiveDf:
         """Return how a fit moves with y."""
-        if (found := self._sensitivity.get(fit.count)) is None:
+        if (found := self._effective_df.get(fit.count)) is None:
             given = fit.complete or not fit.count
-            found = (with_fixed_directions if given else self.method.sensitivity)(
+            found = (with_fixed_directions if given else self.method.effective_df)(
                 self._as_fitted(fit)
             )
-            self._sensitivity = {fit.count: found}
+            self._effective_df = {fit.count: found}
         return found
 
     def quality(self, fit: Fit) -> Quality:
         """Return how well a fit does on its own rows."""
-        cost, fit = self.sensitivity(fit), self._as_fitted(fit)
-        likelihood = self.method.likelihood(fit, cost, self.data.log_det)
-        return Quality.of(self.ols, fit, cost, self.noise, self.data.rows.intercept, *likelihood)
+        effective_df, fit = self.effective_df(fit), self._as_fitted(fit)
+        likelihood = self.method.likelihood(fit, effective_df, self.data.log_det)
+        return Quality.of(
+            self.ols, fit, effective_df, self.noise, self.data.rows.intercept, *likelihood
+        )
 
     @lazy
     def units(self) -> Units | None:
@@ -319,12 +323,12 @@ class FitSequence:
         """Return those of any method."""
         whitens = method.whitens and self.ols.y.shape[1] > 1
         data = self.data.by_fold()
-        whitening = self.noise.fold_mixing(data) if whitens else None
+        whitening = self.noise.fold_whitening(data) if whitens else None
         held = None if self.held is None else self.held.in_folds(data)
         return CrossValidation(data, method, whitening, held)
 
     @lazy
-    def yardstick(self) -> Yardstick | None:
+    def error_covariance(self) -> ErrorCovariance | None:
         """What tau is measured against, if least squares or the user can say."""
         return self.noise.of_full_model(self.ols) if self.noise.is_estimable(self.ols) else None
 
@@ -366,7 +370,7 @@ class FitSequence:
         return self.data.untuned is not None or (few and self.data.has_folds)
 
 
-def held_out_test(fits: FitSequence, before: Fit) -> Verdict:
+def held_out_test(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test by t that the next direction lowers the folds' errors.
 
     It serves where columns were picked or weighed by y, which would flatter any test on the rows
@@ -382,6 +386,6 @@ def held_out_test(fits: FitSequence, before: Fit) -> Verdict:
         "t test of the gain in held-out error",
     )
     if df < 1:
-        return Verdict(np.nan, np.nan, np.nan, name)
+        return DirectionTest(np.nan, np.nan, np.nan, name)
     t = float(t_statistics(gains.mean(), gains.std(ddof=1) / np.sqrt(df + 1)))
-    return Verdict(t, df, float(scipy.special.stdtr(df, -t)), name)
+    return DirectionTest(t, df, float(scipy.special.stdtr(df, -t)), name)

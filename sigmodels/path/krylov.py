@@ -12,7 +12,7 @@ import numpy as np
 
 from sigmodels.linalg.arrays import Array, ratio
 from sigmodels.path.kernel import Eigenbasis, NormalEquations, Regressor
-from sigmodels.path.paths import Directions, Mixing, Path
+from sigmodels.path.paths import Directions, Path, ResponseWhitening
 
 # Singular values this close, as a share of the greatest, are one that several responses have found.
 # Left apart, their rounding would be fitted as if it were a difference.
@@ -24,7 +24,11 @@ class Reduced(Path):
     """A stacked path on the Ritz values of some separate fits, which is right to their depth."""
 
     def __init__(
-        self, directions: Directions, separate: Regressor, r: int, mixing: Mixing | None
+        self,
+        directions: Directions,
+        separate: Regressor,
+        r: int,
+        whitening: ResponseWhitening | None,
     ) -> None:
         lengths, steps = (
             np.sqrt(np.hstack(separate.squares)[..., 0]),
@@ -45,7 +49,7 @@ class Reduced(Path):
         merged = np.zeros(s.shape)
         np.add.at(merged, (np.arange(len(s))[:, None], self._node), z**2)
         merged, self._r = np.sqrt(merged), r
-        self._shares, self._back = ratio(z, np.take_along_axis(merged, self._node, 1)), mixing
+        self._shares, self._back = ratio(z, np.take_along_axis(merged, self._node, 1)), whitening
         none = np.zeros((len(s), 1, 0))
         super().__init__(directions, Eigenbasis(s, none, merged[:, None], none, [0] * len(s)), None)
 
@@ -74,12 +78,12 @@ class KrylovPath:
         self,
         directions: Directions,
         equations: NormalEquations,
-        mixing: Mixing | None,
+        whitening: ResponseWhitening | None,
         exact: tuple[int, Callable[[], Path]] | None = None,
     ) -> None:
         self._exact = exact and (exact[0], cache(exact[1]))
-        self._directions, self._mixing, self._r = directions, mixing, equations.cross.shape[1]
-        white = equations if mixing is None else equations.mixed(mixing.forward)
+        self._directions, self._whitening, self._r = directions, whitening, equations.cross.shape[1]
+        white = equations if whitening is None else equations.mixed(whitening.forward)
         self._separate = Regressor(white.one_at_a_time())
         self._path: Path | None = None
 
@@ -110,7 +114,7 @@ class KrylovPath:
             ):
                 if not (separate.spent and separate.steps):
                     separate.add_gradient()
-            self._path = Reduced(self._directions, separate, self._r, self._mixing)
+            self._path = Reduced(self._directions, separate, self._r, self._whitening)
         return self._path
 
 

@@ -20,7 +20,7 @@ Source = NormalEquations | Eigenbasis
 Directions = Callable[[Regressor], Iterator[Array]]
 
 
-class Mixing(NamedTuple):
+class ResponseWhitening(NamedTuple):
     """A change of responses to Y ``forward``, undone by ``back``; both are (..., r, r)."""
 
     forward: Array
@@ -37,14 +37,16 @@ class Path:
         If the first is the regressor's own ``gradient``, all must be: that is conjugate gradients.
     source : NormalEquations or Eigenbasis
         The problems.
-    mixing : Mixing, optional
+    whitening : ResponseWhitening, optional
         The responses that the directions are to be chosen from.
     """
 
     nested = True  # whether each fit keeps the directions of the one before
 
-    def __init__(self, directions: Directions, source: Source, mixing: Mixing | None) -> None:
-        self._mixing, self._axes = mixing, getattr(source, "axes", None)
+    def __init__(
+        self, directions: Directions, source: Source, whitening: ResponseWhitening | None
+    ) -> None:
+        self._whitening, self._axes = whitening, getattr(source, "axes", None)
         self._regressor = Regressor(self._equations(source))
         self._directions = directions(self._regressor)
         self._coefs, self._taken = [self._regressor.coef], list[Array]()
@@ -75,7 +77,9 @@ class Path:
         """Return the (B, len(counts), r, p) coefficients; past its end a path stays put."""
         last = self.reach(max(counts))
         coefs = self._lift(np.array([self._coefs[min(k, last)] for k in counts]).swapaxes(0, 1))
-        return coefs if self._mixing is None else self._mixing.back.mT[..., None, :, :] @ coefs
+        return (
+            coefs if self._whitening is None else self._whitening.back.mT[..., None, :, :] @ coefs
+        )
 
     def weights(self, count: int) -> Array:
         """Return a single problem's unit directions: (1, k, p) if shared, else (r, k, p)."""
@@ -91,8 +95,8 @@ class Path:
         if not (count := self.reach(count)) or not self._regressor.outputs:
             return None
         outputs = np.concatenate(self._regressor.outputs[:count], axis=1)[0]
-        if self._mixing is not None:
-            outputs = outputs @ self._mixing.forward.T
+        if self._whitening is not None:
+            outputs = outputs @ self._whitening.forward.T
         return ratio(outputs, np.linalg.norm(outputs, axis=1, keepdims=True))
 
     @property
@@ -100,7 +104,7 @@ class Path:
         return False  # they are asked only of a single problem
 
     def _equations(self, source: Source) -> NormalEquations:
-        source = source if self._mixing is None else source.mixed(self._mixing.forward)
+        source = source if self._whitening is None else source.mixed(self._whitening.forward)
         return NormalEquations.diagonal(source) if isinstance(source, Eigenbasis) else source
 
     def _step(self) -> Array | None:
@@ -155,9 +159,9 @@ class Stacked(Path):
 
     def _equations(self, source: Source) -> NormalEquations:
         assert isinstance(source, Eigenbasis)
-        white = source if self._mixing is None else source.mixed(self._mixing.forward)
+        white = source if self._whitening is None else source.mixed(self._whitening.forward)
         lengths = np.linalg.norm(white.z, axis=1, keepdims=True)
-        self._shares, self._mixing = ratio(source.z, lengths), None
+        self._shares, self._whitening = ratio(source.z, lengths), None
         return NormalEquations.diagonal(replace(white, z=lengths))
 
     def _lift(self, vectors: Array) -> Array:
@@ -193,7 +197,7 @@ class Rule:
         The kind of path.
     spectral : bool
         Whether it works in the eigenbasis of A.
-    stand_in : callable, optional
+    krylov_path : callable, optional
         Gives a path that needs no eigenbasis, for problems that are slow to decompose.
     isotropic : bool
         Whether rotating the predictors rotates the fit, so that wide data may be reduced.
@@ -206,14 +210,14 @@ class Rule:
     directions: Directions
     path_type: type[Path] = Path
     spectral: bool = False
-    stand_in: Callable[..., Any] | None = None
+    krylov_path: Callable[..., Any] | None = None
     isotropic: bool = True
     converges: bool = False
     shrinks: bool = False
 
-    def start(self, source: Source, mixing: Mixing | None) -> Path:
+    def start(self, source: Source, whitening: ResponseWhitening | None) -> Path:
         """Return the path of some problems."""
-        return self.path_type(self.directions, source, mixing)
+        return self.path_type(self.directions, source, whitening)
 
 
 LARGE = 150  # rows and predictors, past which a decomposition costs more than the fits
@@ -228,28 +232,28 @@ class Fit:
 
     ols: LeastSquares
     rule: Rule
-    mixing: Mixing | None
+    whitening: ResponseWhitening | None
     path: Resumable[Path]
     count: int = 0
 
     @classmethod
-    def first(cls, ols: LeastSquares, rule: Rule, mixing: Mixing | None) -> "Fit":
+    def first(cls, ols: LeastSquares, rule: Rule, whitening: ResponseWhitening | None) -> "Fit":
         """Return the fit with no directions."""
 
         def start() -> Path:
             source = Eigenbasis.of([ols]) if rule.spectral else NormalEquations.of(ols)
-            return rule.start(source, mixing)
+            return rule.start(source, whitening)
 
         side = min(ols.x.shape)
-        if rule.stand_in and side > max(LARGE, 20 * ols.y.shape[1]):
-            own = rule.directions, NormalEquations.of(ols), mixing, (side // 3, start)
-            return cls(ols, rule, mixing, Resumable(partial(rule.stand_in, *own)))
-        return cls(ols, rule, mixing, Resumable(start))
+        if rule.krylov_path and side > max(LARGE, 20 * ols.y.shape[1]):
+            own = rule.directions, NormalEquations.of(ols), whitening, (side // 3, start)
+            return cls(ols, rule, whitening, Resumable(partial(rule.krylov_path, *own)))
+        return cls(ols, rule, whitening, Resumable(start))
 
     def at(self, count: int) -> "Fit":
         """Return the fit with another count, or the last if the rule has no more."""
         reached = self.path.use(lambda path: path.reach(count))
-        return Fit(self.ols, self.rule, self.mixing, self.path, reached)
+        return Fit(self.ols, self.rule, self.whitening, self.path, reached)
 
     @lazy
     def coef(self) -> Array:
@@ -294,22 +298,24 @@ class Fit:
     @lazy
     def metric(self) -> Array:
         """(r, r) inner product of the responses under which directions were chosen."""
-        if self.mixing is None:
+        if self.whitening is None:
             return np.eye(self.ols.y.shape[1])
-        return self.mixing.forward @ self.mixing.forward.T
+        return self.whitening.forward @ self.whitening.forward.T
 
     @property
     def n_responses(self) -> int:
         """The number of responses, less any that are constant or sums of others."""
-        return 1 if self.mixing is None else max(int(self.mixing.forward.any(axis=0).sum()), 1)
+        return (
+            1 if self.whitening is None else max(int(self.whitening.forward.any(axis=0).sum()), 1)
+        )
 
     @lazy
     def matrix_rotations(self) -> Array:
         """(L, r, p) coefficient matrices that span the fit and have orthonormal scores."""
         matrices = self.rule.path_type.matrices(self.weights)
         scores = times(matrices, self.ols.x.T)
-        if self.mixing is not None:
-            scores = self.mixing.forward.T @ scores
+        if self.whitening is not None:
+            scores = self.whitening.forward.T @ scores
         flat = (a.reshape(1, len(a), a.shape[1] * a.shape[2]) for a in (matrices, scores))
         return orthonormalise(*flat).reshape(matrices.shape)
 

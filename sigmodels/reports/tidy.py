@@ -11,9 +11,9 @@ from sigmodels.reports.kinds import has_classes
 from sigmodels.tables.table import name_of
 
 if TYPE_CHECKING:
+    from sigmodels.results.base import NewRows
     from sigmodels.results.classes import ClassResults
     from sigmodels.results.results import Results
-    from sigmodels.results.view import NewRows
 
 DIAGNOSTICS = ["leverage", "t2", "q", "flagged"]
 MEASURES = [

@@ -11,10 +11,10 @@ from sigmodels.families.discriminant import Classes, Discriminant, likeliest
 from sigmodels.formula.design import variables_in
 from sigmodels.linalg.arrays import Array
 from sigmodels.model.monitoring import ALARM
+from sigmodels.results.base import Unavailable, labels
 from sigmodels.results.results import Results
 from sigmodels.results.statistics import CrossValidated
 from sigmodels.results.validation import ClassesValidation, confusion_frame
-from sigmodels.results.view import Unavailable, labels
 from sigmodels.tables.table import Table
 
 

@@ -20,11 +20,11 @@ from sigmodels.linalg.arrays import Array, Index, refuse_if_huge, squares
 from sigmodels.linalg.lazy import lazy
 from sigmodels.model.cov_types import UNBIASED
 from sigmodels.options import ROBUST
-from sigmodels.results.view import Unavailable, View
+from sigmodels.results.base import ResultsBase, Unavailable
 from sigmodels.tables.table import name_of, positions_among
 
 
-class Coefficients(View):
+class Coefficients(ResultsBase):
     """The part of a result that concerns its coefficients.
 
     ``params`` are shrunk, and so biased. By default the standard errors, tests and intervals are

@@ -11,13 +11,13 @@ from sigmodels.formula.tuning import spectrum_terms
 from sigmodels.inference.covariance import psd_root
 from sigmodels.linalg.arrays import Array, mode_vectors, ratio, squares
 from sigmodels.model.monitoring import normal_t2
+from sigmodels.results.base import ResultsBase, Unavailable
 from sigmodels.results.observations import fixed_scores, project
-from sigmodels.results.view import Unavailable, View
 from sigmodels.tables import row_arguments
 from sigmodels.tables.table import Table
 
 
-class Diagnostics(View):
+class Diagnostics(ResultsBase):
     """The part of a result that concerns its latent space.
 
     Under ``sr`` and ``pls(method="oat")`` each response has a space of its own, so with several

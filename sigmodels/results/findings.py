@@ -24,8 +24,8 @@ from sigmodels.model.terms import (
     tests_of,
 )
 from sigmodels.options import ROBUST, check_level
+from sigmodels.results.base import ResultsBase, Unavailable, labels
 from sigmodels.results.observations import Observations, fixed_scores
-from sigmodels.results.view import Unavailable, View, labels
 
 MOST_TERMS = 20  # with more, a summary tests only those of several columns
 QUICK = 0.2  # seconds; what should take longer is found only on request
@@ -50,7 +50,7 @@ class Findings(NamedTuple):
     departures: list[dict[str, Any]]
 
 
-class Tests(View):
+class Tests(ResultsBase):
     """The part of a result that tests terms, sets of predictors and assumptions."""
 
     def anova(self, terms: Sequence[Hashable] | None = None) -> pd.DataFrame:

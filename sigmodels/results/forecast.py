@@ -11,8 +11,8 @@ from sigmodels.formula.design import columns_in
 from sigmodels.inference.error_model import MAX_CORRELATION
 from sigmodels.linalg.arrays import Array, Index, ratio
 from sigmodels.linalg.rows import Columns
+from sigmodels.results.base import NewRows
 from sigmodels.results.prediction import Prediction, Predictions
-from sigmodels.results.view import NewRows
 from sigmodels.tables import cells
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table, name_of

@@ -8,9 +8,9 @@ import pandas as pd
 from sigmodels.families.families import FAMILIES, Outcomes
 from sigmodels.linalg.arrays import Array
 from sigmodels.options import check_choice
+from sigmodels.results.base import NewRows, ResultsBase, Unavailable
 from sigmodels.results.prediction import Prediction
 from sigmodels.results.results import Results
-from sigmodels.results.view import NewRows, Unavailable, View
 
 
 class GeneralizedResults(Results):
@@ -113,7 +113,7 @@ class LinkPrediction(Prediction):
 
     def __init__(
         self,
-        view: View,
+        view: ResultsBase,
         index: pd.Index,
         family: type[Outcomes],
         eta: Array,

@@ -14,14 +14,14 @@ from sigmodels.inference.distributions import t_quantile
 from sigmodels.inference.equation import Equation
 from sigmodels.linalg.arrays import Array, Mask
 from sigmodels.linalg.rows import Columns
-from sigmodels.results.view import NewRows, View
+from sigmodels.results.base import NewRows, ResultsBase
 from sigmodels.tables.gaps import screen
 from sigmodels.tables.table import Table
 
 COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 
 
-class Predictions(View):
+class Predictions(ResultsBase):
     """The part of a result that predicts."""
 
     def predict(self, new: Any = None, *, exog: Any = None) -> Any:
@@ -159,7 +159,13 @@ class Prediction:
     """Predictions with their standard errors, as ``get_prediction`` returns them."""
 
     def __init__(
-        self, view: View, index: pd.Index, mean: Array, se_mean: Array, se_obs: Array, df: Array
+        self,
+        view: ResultsBase,
+        index: pd.Index,
+        mean: Array,
+        se_mean: Array,
+        se_obs: Array,
+        df: Array,
     ) -> None:
         self._view, self._index, self._df = view, index, df
         # The mean is part of a new observation, so can be no less certain.

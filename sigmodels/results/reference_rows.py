@@ -11,8 +11,8 @@ from sigmodels.inference.distributions import t_pvalue
 from sigmodels.inference.uncertainty import t_statistics
 from sigmodels.linalg.arrays import Array, Index, Mask, ratio
 from sigmodels.linalg.rows import Columns
+from sigmodels.results.base import NewRows, ResultsBase
 from sigmodels.results.prediction import Prediction, on_response_scale
-from sigmodels.results.view import NewRows, View
 from sigmodels.tables.row_arguments import per_row
 from sigmodels.tables.table import Table
 
@@ -104,7 +104,7 @@ class ReferenceRows(NamedTuple):
     groups: Index
 
     @classmethod
-    def of(cls, view: View, new: Any, groups: Any) -> "ReferenceRows":
+    def of(cls, view: ResultsBase, new: Any, groups: Any) -> "ReferenceRows":
         """Read them. By default the ``groups`` are in the fit's column, or are looked for."""
         table = Table.of(new)
         needed, whole = view._needed_and_whole(table)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from sigmodels.results.base import Unavailable, labels
 from sigmodels.results.prediction import Prediction
 from sigmodels.results.results import Results
 from sigmodels.results.statistics import CrossValidated
 from sigmodels.results.validation import Validation
-from sigmodels.results.view import Unavailable, labels
 from sigmodels.storage import files
 from sigmodels.tables.table import name_of
 

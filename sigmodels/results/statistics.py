@@ -7,12 +7,12 @@ import pandas as pd
 
 from sigmodels.caller import callers_module
 from sigmodels.linalg.arrays import Array
-from sigmodels.results.view import Unavailable, View
+from sigmodels.results.base import ResultsBase, Unavailable
 
 _DIRECTIONS = pd.Index(["tau", "df", "pvalue", "retained", "x_explained", "y_explained"])
 
 
-class Statistics(View):
+class Statistics(ResultsBase):
     """The part of a result that measures its fit."""
 
     @property
@@ -202,7 +202,7 @@ class CrossValidated:
         The folds, in words.
     """
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ResultsBase) -> None:
         validation = view._model.validation
         if validation is None:
             raise Unavailable(

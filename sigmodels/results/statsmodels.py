@@ -19,7 +19,7 @@ from sigmodels.linalg.arrays import Index, refuse_if_huge
 from sigmodels.linalg.lazy import lazy
 from sigmodels.linalg.rows import Independent
 from sigmodels.options import ROBUST
-from sigmodels.results.view import Unavailable, View
+from sigmodels.results.base import ResultsBase, Unavailable
 from sigmodels.tables.table import Table
 
 _ELSEWHERE = {  # what other software calls some members
@@ -31,7 +31,7 @@ _ELSEWHERE = {  # what other software calls some members
 }
 
 
-class Ordinary(View):
+class Ordinary(ResultsBase):
     """The part of a result that is ordinary least squares."""
 
     @lazy
@@ -200,7 +200,7 @@ def no_such_member(owner: Any, name: str, instead: str) -> Any:
 class Specification:
     """A result's model, under statsmodels' names."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ResultsBase) -> None:
         self._view = view
         self.formula = view._about.design.formula
         self.k_responses = len(view._about.design.y_labels)

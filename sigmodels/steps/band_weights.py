@@ -35,7 +35,7 @@ def support(x: Array, y: Array, df: int) -> Support:
     return Support(float(ridge.evidence.sum()), float(np.exp(-np.log(ridge.penalty).mean() / 2)))
 
 
-def quietening(x: Array) -> Array:
+def noisy_channel_weights(x: Array) -> Array:
     """Return a factor for each channel that brings its noise down to a few times the usual.
 
     The noise is measured by second differences along the spectrum. Where a detector has no signal

@@ -71,8 +71,8 @@ def test_the_calibration_maximises_its_penalised_likelihood(k):
         if k == 2
         else shown - shown.mean(axis=1, keepdims=True)
     )
-    doubt = calibration.DOUBT / (120 / k + 2)
-    targets = np.where(np.eye(k)[codes], 1 - doubt, doubt / (k - 1))
+    smoothing = calibration.LABEL_SMOOTHING / (120 / k + 2)
+    targets = np.where(np.eye(k)[codes], 1 - smoothing, smoothing / (k - 1))
 
     def logs(b):
         own = shown @ b[1 + k :].reshape(k, k) if k == 3 else 0

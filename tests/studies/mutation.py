@@ -53,7 +53,7 @@ NAMED = {
     ),
     "no Satterthwaite df": ("np.where(df > 0, np.maximum(df, 1.0), np.inf)", "df + np.inf"),
     "the F test has all the level": ("pvalue=pvalue / share", "pvalue=pvalue"),
-    "so has the likelihood ratio": ("verdict.pvalue / (1 - share)", "verdict.pvalue"),
+    "so has the likelihood ratio": ("outcome.pvalue / (1 - share)", "outcome.pvalue"),
     "scores cost no likelihood": (
         "np.repeat([r, df - k], [k, r])",
         "np.repeat([0, df - k], [k, r])",

@@ -9,8 +9,8 @@ import numpy as np
 
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.distributions import wilks_sf
-from sigmodels.inference.sensitivity import (
-    Sensitivity,
+from sigmodels.inference.effective_df import (
+    EffectiveDf,
     with_fixed_directions,
 )
 from sigmodels.linalg.arrays import Array, ratio, squares, stack, times
@@ -18,7 +18,7 @@ from sigmodels.methods.envelope.folds import Searches
 from sigmodels.methods.envelope.joint_model import JointModel
 from sigmodels.methods.significance import SR, stop_at_first_insignificant
 from sigmodels.model.selection import penalty_of
-from sigmodels.model.sequence import FitSequence, Method, Verdict
+from sigmodels.model.sequence import DirectionTest, FitSequence, Method
 from sigmodels.options import Options
 from sigmodels.path.kernel import Eigenbasis, Regressor
 from sigmodels.path.paths import Fit, Path
@@ -61,7 +61,7 @@ def joint_model(fit: Fit) -> tuple[JointModel, Array]:
     return model, fit.ols.svd.axes[: len(model.s)] @ fit.weights[0].T
 
 
-def likelihood_ratio_test(fits: FitSequence, fit: Fit) -> Verdict:
+def likelihood_ratio_test(fits: FitSequence, fit: Fit) -> DirectionTest:
     """Test an envelope against least squares.
 
     The statistic tends to chi-square, but that rejects far too often where p is not small beside
@@ -72,10 +72,10 @@ def likelihood_ratio_test(fits: FitSequence, fit: Fit) -> Verdict:
     deviance, q = model.deviance(basis), m - fit.count
     pvalue = wilks_sf(deviance, r, q, fit.ols.df_total - m) if r * q else 1.0
     name = "likelihood-ratio test of one dimension fewer against least squares"
-    return Verdict(fit.ols.nobs * deviance, r * q, pvalue, name)
+    return DirectionTest(fit.ols.nobs * deviance, r * q, pvalue, name)
 
 
-def likelihood(fit: Fit, cost: Sensitivity, log_det: float) -> tuple[Array, Array]:
+def likelihood(fit: Fit, effective_df: EffectiveDf, log_det: float) -> tuple[Array, Array]:
     """Return the joint log likelihood of rows whitened by P, and its number of parameters."""
     model, basis = joint_model(fit)
     llf = model.llf(basis, fit.ols.nobs) - sum(model.z.shape) * log_det / 2
@@ -138,7 +138,7 @@ ENVELOPE = Method(
         "bic": most_likely_dimension,
     },
     default_selector="bic and lrt",
-    sensitivity=lambda fit: replace(
+    effective_df=lambda fit: replace(
         with_fixed_directions(fit), covariance=partial(asymptotic_covariance, fit)
     ),
     likelihood=likelihood,

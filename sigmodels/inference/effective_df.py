@@ -19,8 +19,8 @@ MAX_PROBES = 128
 
 
 @dataclass(frozen=True)
-class Sensitivity:
-    """The cost of a fit's directions, for each response.
+class EffectiveDf:
+    """The degrees of freedom that a fit's directions use, for each response.
 
     Attributes
     ----------
@@ -38,7 +38,7 @@ class Sensitivity:
     covariance: Callable[[Array], Covariance]
 
 
-def with_fixed_directions(fit: Fit) -> Sensitivity:
+def with_fixed_directions(fit: Fit) -> EffectiveDf:
     """Treat W as given, as the paper does: the covariance is s^2 W (W'AW)^-1 W'."""
     ols, r = fit.ols, len(fit.coef)
     share = fit.rule.path_type.parameters(fit.n_responses) / fit.n_responses
@@ -55,10 +55,10 @@ def with_fixed_directions(fit: Fit) -> Sensitivity:
         return Covariance.of_terms(noise, terms)
 
     left = ols.df_total - spent
-    return Sensitivity(spent, left, left, covariance)
+    return EffectiveDf(spent, left, left, covariance)
 
 
-def of_polynomial(fit: Fit) -> Sensitivity:
+def of_polynomial(fit: Fit) -> EffectiveDf:
     """Use H = I - (I - 2 T T') diag(q), where the residual of z is q(S^2) z and T the scores."""
     ols, svd = fit.ols, fit.ols.svd
     if fit.rule.path_type.parameters(len(fit.coef)) == 1:  # one polynomial, whose cost is shared
@@ -89,7 +89,7 @@ def of_polynomial(fit: Fit) -> Sensitivity:
         base = Covariance.kronecker(noise, svd.axes, (1 - q) / svd.s)
         return base.plus(times(terms, svd.axes), between)
 
-    return _bounded(fit, Sensitivity(np.sum(1 - q, axis=1) + adaptive, df_resid, df_t, covariance))
+    return _bounded(fit, EffectiveDf(np.sum(1 - q, axis=1) + adaptive, df_resid, df_t, covariance))
 
 
 def _residual_polynomial(s: Array, z: Array, dual_z: Array, scores: Array, duals: Array) -> Array:
@@ -106,7 +106,7 @@ def _residual_polynomial(s: Array, z: Array, dual_z: Array, scores: Array, duals
     return np.broadcast_to(q, z.shape)
 
 
-def by_probing(fit: Fit, picks: bool = False) -> Sensitivity:
+def by_finite_differences(fit: Fit, picks: bool = False) -> EffectiveDf:
     """Differentiate numerically, along orthogonal probes of z.
 
     A rule that ``picks`` among candidates has a derivative that misses the cost of picking. Its
@@ -129,11 +129,11 @@ def by_probing(fit: Fit, picks: bool = False) -> Sensitivity:
         return Covariance.of_terms(noise, slopes * np.sqrt(noise.diagonal())[:, None])
 
     return _bounded(
-        fit, Sensitivity(np.vecdot(probes, moved).sum(axis=0), df_resid, df_resid, covariance)
+        fit, EffectiveDf(np.vecdot(probes, moved).sum(axis=0), df_resid, df_resid, covariance)
     )
 
 
-def _bounded(fit: Fit, found: Sensitivity) -> Sensitivity:
+def _bounded(fit: Fit, found: EffectiveDf) -> EffectiveDf:
     """Keep the degrees of freedom between those of fixed directions and those of least squares.
 
     Where z happens to be near 0 the derivative is steep, but only over a tiny distance. Left alone
@@ -172,4 +172,4 @@ def _refit(fit: Fit, changes: Array) -> Array:
         source = replace(
             NormalEquations.of(replace(fit.ols, x=x, triangular=False), z), definite=bool
         )
-    return np.asarray(fit.rule.start(source, fit.mixing).coefs([fit.count])[:, 0])
+    return np.asarray(fit.rule.start(source, fit.whitening).coefs([fit.count])[:, 0])

@@ -37,7 +37,7 @@ class Unavailable(AttributeError, ValueError):
 
 
 @dataclass(eq=False, repr=False)
-class View:
+class ResultsBase:
     """A fit, seen for all its responses or for one.
 
     With one response in view, values are numbers and Series. With several they gain a last axis:
