@@ -29,14 +29,14 @@ class BestOf(CrossValidation):
             candidates[0]._data,
         )
 
-    def best(self, count: int) -> int:
+    def best(self, ncomp: int) -> int:
         """Return the rule that all the folds prefer."""
-        return int(_first_least(self._overall(self._stacked(count)[1][:, :, -1].sum(axis=1))))
+        return int(_first_least(self._overall(self._stacked(ncomp)[1][:, :, -1].sum(axis=1))))
 
-    def residuals(self, count: int) -> tuple[Index, Array]:
+    def residuals(self, ncomp: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their whitened errors."""
-        chosen = self._chosen(self._stacked(count)[1])[:, -1]
-        errors = {each: self._candidates[each].residuals(count)[1] for each in set(chosen.tolist())}
+        chosen = self._chosen(self._stacked(ncomp)[1])[:, -1]
+        errors = {each: self._candidates[each].residuals(ncomp)[1] for each in set(chosen.tolist())}
         parts = map(slice, self.folds.edges, self.folds.edges[1:])
         return self.folds.test_rows, np.vstack([errors[c][part] for c, part in zip(chosen, parts)])
 
@@ -49,10 +49,10 @@ class BestOf(CrossValidation):
         )
         return np.asarray(each[chosen, counts[:, None], np.arange(chosen.shape[1])])
 
-    def coefs(self, count: int) -> Array:
+    def coefs(self, ncomp: int) -> Array:
         """Return each fold's (K, r, p) coefficients in original units."""
-        chosen = self._chosen(self._stacked(count)[1])[:, -1]
-        coefs = {each: self._candidates[each].coefs(count) for each in set(chosen.tolist())}
+        chosen = self._chosen(self._stacked(ncomp)[1])[:, -1]
+        coefs = {each: self._candidates[each].coefs(ncomp) for each in set(chosen.tolist())}
         return np.array([coefs[each][fold] for fold, each in enumerate(chosen)])
 
     def _as_deep_as(self, depth: int) -> Errors:

@@ -86,9 +86,9 @@ class CrossValidation:
         bias_squared = (sums / self.nobs) ** 2 / self._data.ols.mean_weight
         return np.sqrt(np.maximum(mse - bias_squared, 0) / max(self.folds.n_held_out - 1, 1))
 
-    def residuals(self, count: int) -> tuple[Index, Array]:
+    def residuals(self, ncomp: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their whitened errors."""
-        errors = self._each(lambda batch, path: batch.residuals(_coef(batch, path, count)))
+        errors = self._each(lambda batch, path: batch.residuals(_coef(batch, path, ncomp)))
         return self.folds.test_rows, np.hstack(errors)[0]
 
     def predictions(self, depth: int) -> Array:
@@ -100,13 +100,13 @@ class CrossValidation:
         observed = rows.read(at)[:, rows.y] + rows.shift[-rows.n_responses :]
         return np.asarray(observed - np.hstack(errors) / weights)
 
-    def coefs(self, count: int) -> Array:
+    def coefs(self, ncomp: int) -> Array:
         """Return each fold's (K, r, p) coefficients in original units."""
         if self._rotated:
             return CrossValidation(self._data, self._rule, self._whitening, rotate=False).coefs(
-                count
+                ncomp
             )
-        return np.concatenate(self._each(lambda batch, path: _coef(batch, path, count)[:, 0]))
+        return np.concatenate(self._each(lambda batch, path: _coef(batch, path, ncomp)[:, 0]))
 
     def _as_deep_as(self, depth: int) -> Errors:
         known = self._errors
@@ -156,5 +156,5 @@ class CrossValidation:
         return batch, self._rule.start(source, whitening)
 
 
-def _coef(batch: FoldBatch, path: Path, count: int) -> Array:
-    return batch.in_original_units(path.coefs([count]))
+def _coef(batch: FoldBatch, path: Path, ncomp: int) -> Array:
+    return batch.in_original_units(path.coefs([ncomp]))

@@ -81,21 +81,21 @@ class Discriminant(Model):
     def classes(self) -> Classes:
         """The calibration, and the held-out rows' results."""
         self.fits.data.verify()
-        count, (rows, probabilities) = self.fit.count, self.held_out
+        ncomp, (rows, probabilities) = self.fit.ncomp, self.held_out
         chosen = self.selection in ("cv", "onesigma")
-        limit = self.options.max_ncomp if chosen else max(count, self.options.max_ncomp or 0)
+        limit = self.options.max_ncomp if chosen else max(ncomp, self.options.max_ncomp or 0)
         losses = self._losses(limit)
-        losses = np.pad(losses, (0, max(count + 1 - len(losses), 0)), mode="edge")
+        losses = np.pad(losses, (0, max(ncomp + 1 - len(losses), 0)), mode="edge")
         confusion, brier = confusion_and_brier(probabilities, labels := self._labels[rows])
         loss = -np.log(probabilities[np.arange(len(rows)), labels] + TINY).mean()
-        sizes, logit = np.bincount(self._labels) * 1.0, self.logit_at(count).matrix
+        sizes, logit = np.bincount(self._labels) * 1.0, self.logit_at(ncomp).matrix
         unseen = np.bincount(labels, self._unseen, self._k)
         return Classes(logit, sizes, losses, confusion, np.array(brier), np.array(loss), unseen)
 
     @lazy
     def held_out(self) -> tuple[Index, Array]:
         """The rows held out, and their probabilities, each fold calibrated by the others."""
-        folds, predictions = self.fits.cv.folds, self._predictions(self.fit.count)[-1]
+        folds, predictions = self.fits.cv.folds, self._predictions(self.fit.ncomp)[-1]
         rows, found = folds.test_rows, np.empty((len(predictions), self._k))
         parts = np.repeat(np.arange(len(folds)) % MOST_PARTS, folds.lengths)
         for own in (parts == part for part in np.unique(parts)):
@@ -105,9 +105,9 @@ class Discriminant(Model):
             found[own] = np.exp(logit.log_probabilities(predictions[own]))
         return rows, found
 
-    def logit_at(self, count: int) -> Logit:
+    def logit_at(self, ncomp: int) -> Logit:
         """Return the calibration of the fit with any number of directions."""
-        return self._calibrated[len(self._curve(count)) - 1][0]
+        return self._calibrated[len(self._curve(ncomp)) - 1][0]
 
     @lazy
     def observations(self) -> Uncertainty:
@@ -151,10 +151,10 @@ class Discriminant(Model):
         if depth not in self._calibrated:
             rows = self.fits.cv.folds.test_rows
             weights, n = self._weights[rows], self.fits.cv.folds.n_held_out
-            for count, predictions in enumerate(self._predictions(depth)):
-                if count not in self._calibrated:
+            for ncomp, predictions in enumerate(self._predictions(depth)):
+                if ncomp not in self._calibrated:
                     if self._unseen.any():  # the model is to know a class that no fold could learn
-                        fitted = self.equation_at(count).predict(self._unseen_rows)
+                        fitted = self.equation_at(ncomp).predict(self._unseen_rows)
                         predictions = predictions.copy()
                         predictions[self._unseen] = fitted
                     logit = self._logit(predictions, rows)
@@ -162,7 +162,7 @@ class Discriminant(Model):
                         np.arange(len(rows)), self._labels[rows]
                     ]
                     loss = np.average(own, weights=weights) + logit.df / n + 1e-12
-                    self._calibrated[count] = logit, loss, own.std() / np.sqrt(n)
+                    self._calibrated[ncomp] = logit, loss, own.std() / np.sqrt(n)
         return np.array(
             [self._calibrated[k][1] for k in range(min(depth + 1, len(self._calibrated)))]
         )

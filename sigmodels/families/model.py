@@ -30,12 +30,12 @@ class GeneralizedModel(Model):
                 '"auto", or a robust one such as "HC3". Two classes get a linear model from pls()'
             )
         super().__init__(fits, options)
-        self.equation = self.equation_at(self.fit.count)
+        self.equation = self.equation_at(self.fit.ncomp)
 
-    def equation_at(self, count: int) -> Equation:
+    def equation_at(self, ncomp: int) -> Equation:
         """Return the equation with any number of directions."""
         fits, given = self.fits, self.fits.given
-        working, coef = Equation.of(fits.at(count), fits.data.rows), fits.solution(count).coef
+        working, coef = Equation.of(fits.at(ncomp), fits.data.rows), fits.solution(ncomp).coef
         plain = Equation.of(replace(fits.at(0), ols=given.ols), given.rows)
         own, slopes = np.split(coef[:, None], [len(plain.fixed_root)])
         slopes = slopes / plain.x_scale[:, None]
@@ -47,14 +47,14 @@ class GeneralizedModel(Model):
     @property
     def separated(self) -> bool:
         """Whether the fit is Firth's, because the likelihood has no finite maximum."""
-        return bool(np.any(self.fits.solution(self.fit.count).firth_adjustment))
+        return bool(np.any(self.fits.solution(self.fit.ncomp).firth_adjustment))
 
     @lazy
     def evidence(self) -> FitSequence:
         """The fits to the working problem at an unbiased estimate, which a complete fit is."""
         fits = self.fits
         if self.fit.complete and fits.penalty and not fits.wide:
-            return self._independent(fits.evidence_at(fits.solution(self.fit.count)))
+            return self._independent(fits.evidence_at(fits.solution(self.fit.ncomp)))
         return self._independent(fits.before_tuning)
 
     def evidence_under(

@@ -104,15 +104,15 @@ class Problem:
         basis = np.linalg.qr(last.weights[0].T)[0] if penalty else last.rotations[0].T
         a, coef = np.vstack([self.z.T, basis.T @ self.x.T]).T, self.null.coef
         for fit in fits:
-            if fit.count and fit.complete and not fit.ols.wide:
+            if fit.ncomp and fit.complete and not fit.ols.wide:
                 yield self.full(fit.ols.inverse_root)
                 continue
-            if as_they_are or not fit.count:
+            if as_they_are or not fit.ncomp:
                 given = replace(self.outcomes, offset=self.outcomes.offset + self.x @ fit.coef[0])
-                own = (replace(self, outcomes=given) if fit.count else self).null
+                own = (replace(self, outcomes=given) if fit.ncomp else self).null
                 yield own._replace(coef=np.append(own.coef, fit.coef))
                 continue
-            k = f + fit.count
+            k = f + fit.ncomp
             problem = a[:, :k], self.outcomes, np.append(coef, np.zeros(k - len(coef)))
             if penalty:
                 own = scoring(
@@ -124,7 +124,7 @@ class Problem:
             else:
                 own = most_likely(*problem, tolerance=tolerance)
             coef = own.coef
-            yield own._replace(coef=np.append(coef[:f], basis[:, : fit.count] @ coef[f:]))
+            yield own._replace(coef=np.append(coef[:f], basis[:, : fit.ncomp] @ coef[f:]))
 
     def _start(self, a: Array, penalty: Array | float, near: Solution | None) -> Array:
         """Return coefficients for Z and other columns: a step from a ``near`` fit, or the null."""

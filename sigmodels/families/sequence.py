@@ -72,12 +72,12 @@ class GeneralizedFits(FitSequence):
         """The data with the user's own responses."""
         return self._given
 
-    def solution(self, count: int) -> Solution:
-        """Return the coefficients of the problem's z and x with ``count`` directions."""
-        if count not in self._solutions:
-            own = [self.at(count)], self.penalty, self.method.sparse, EXACT
-            self._solutions[count] = next(self.problem.restricted(*own))
-        return self._solutions[count]
+    def solution(self, ncomp: int) -> Solution:
+        """Return the coefficients of the problem's z and x with ``ncomp`` directions."""
+        if ncomp not in self._solutions:
+            own = [self.at(ncomp)], self.penalty, self.method.sparse, EXACT
+            self._solutions[ncomp] = next(self.problem.restricted(*own))
+        return self._solutions[ncomp]
 
     def test(self, number: int) -> DirectionTest:
         """Make the method's own test on the working problem of the fit before: Rao's score test."""
@@ -90,17 +90,17 @@ class GeneralizedFits(FitSequence):
             self._tests[number] = found._replace(test=f"{found.test}, on the working residuals")
         return self._tests[number]
 
-    def _replaying(self, count: int) -> Method:
+    def _replaying(self, ncomp: int) -> Method:
         """Return the method with its first directions as they are here.
 
         Left to find them again in another working problem, it would test a better fit than ours.
         """
         method = self._settled
-        if count == 1 or method.shrinks or not method.path_type.nested:
+        if ncomp == 1 or method.shrinks or not method.path_type.nested:
             return method
         return replace(
             method,
-            directions=listed(self.at(count).weights[0]),
+            directions=listed(self.at(ncomp).weights[0]),
             path_type=Listed,
             isotropic=False,
             spectral=False,
@@ -109,7 +109,7 @@ class GeneralizedFits(FitSequence):
 
     def quality(self, fit: Fit) -> Quality:
         """Return how well a fit does, with deviances for sums of squares."""
-        outcomes, eta = self.problem.outcomes, self.solution(fit.count).eta
+        outcomes, eta = self.problem.outcomes, self.solution(fit.ncomp).eta
         constant = np.ones((len(eta), int(self.data.rows.intercept)))
         null = Problem(constant, self.problem.x, outcomes).null.eta
         found, df = super().quality(fit), self.effective_df(fit).df_model

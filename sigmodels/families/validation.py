@@ -52,15 +52,15 @@ class HeldOutDeviance(CrossValidation):
             found = in_parallel(
                 lambda f: self._predicted(f, counts), numbers, flops, "Cross-validating"
             )
-            reached = max(done - 1, *(count for count, _ in found))
+            reached = max(done - 1, *(ncomp for ncomp, _ in found))
             known = np.vstack([known, np.hstack([eta for _, eta in found])])[: reached + 1]
             self._eta, self._ended = known, reached < depth
         return np.asarray(self._eta[: depth + 1, :, None])
 
-    def residuals(self, count: int) -> tuple[Index, Array]:
+    def residuals(self, ncomp: int) -> tuple[Index, Array]:
         """Return the rows held out, in the order of the folds, and their weighted errors."""
         own = self._outcomes.take(self.folds.test_rows)
-        errors = own.y - own.mean(self.predictions(count)[-1, :, 0])
+        errors = own.y - own.mean(self.predictions(ncomp)[-1, :, 0])
         return self.folds.test_rows, (errors * np.sqrt(own.weights))[:, None]
 
     def _as_deep_as(self, depth: int) -> Errors:
@@ -78,7 +78,7 @@ class HeldOutDeviance(CrossValidation):
         if settles and (last := self._settled.get(number)) and last[0] < counts[0]:
             return counts[-1], np.tile(last[1], (len(counts), 1))
         fold = self._folds.get(number) or self._started(number)
-        fits, found = [fold.first.at(count) for count in counts], list[Array]()
+        fits, found = [fold.first.at(ncomp) for ncomp in counts], list[Array]()
         ols, total = fold.first.ols, fold.weights.sum()
         close = ols.nobs > MANY_ROWS and not self._penalty
         far = [fit for fit in fits if not (close and squares(fit.lack_of_fit[:, 0]) < NEAR * total)]
@@ -95,7 +95,7 @@ class HeldOutDeviance(CrossValidation):
         for slopes in (fit.coef[0] for fit in fits[len(found) :]):
             coef = np.append(ols.y_on_fixed[:, 0] - ols.x_on_fixed @ slopes, slopes)
             found.append(fold.held_out @ coef + fold.offset)
-        return fits[-1].count, np.array(found)
+        return fits[-1].ncomp, np.array(found)
 
     def _started(self, number: int) -> Fold:
         own, every, train = self._parted(number)

@@ -42,7 +42,7 @@ def with_fixed_directions(fit: Fit) -> EffectiveDf:
     """Treat W as given, as the paper does: the covariance is s^2 W (W'AW)^-1 W'."""
     ols, r = fit.ols, len(fit.coef)
     share = fit.rule.path_type.parameters(fit.n_responses) / fit.n_responses
-    spent = np.full(r, ols.rank if fit.complete else fit.count * share, dtype=float)
+    spent = np.full(r, ols.rank if fit.complete else fit.ncomp * share, dtype=float)
 
     def covariance(noise: Array) -> Covariance:
         if fit.complete:
@@ -115,7 +115,7 @@ def by_finite_differences(fit: Fit, picks: bool = False) -> EffectiveDf:
     ols = fit.ols
     probes = _probes(fit, picks)
     count = len(probes)
-    sd = np.sqrt(squares(fit.resid.T) / max(ols.df_total - fit.count, 1))
+    sd = np.sqrt(squares(fit.resid.T) / max(ols.df_total - fit.ncomp, 1))
     sd = np.maximum(sd, 1e-6 * np.sqrt(ols.y_squares / ols.nobs))[:, None]
     step = 0.6 if picks else 1e-4
     up, down = (_refit(fit, sign * step * sd * probes) for sign in (1, -1))
@@ -141,7 +141,7 @@ def _bounded(fit: Fit, found: EffectiveDf) -> EffectiveDf:
     """
     ols = fit.ols
     df_model, df_resid = (
-        np.clip(found.df_model, fit.count, ols.rank),
+        np.clip(found.df_model, fit.ncomp, ols.rank),
         np.minimum(found.df_resid, ols.df_total),
     )
     return replace(found, df_model=df_model, df_resid=df_resid)
@@ -172,4 +172,4 @@ def _refit(fit: Fit, changes: Array) -> Array:
         source = replace(
             NormalEquations.of(replace(fit.ols, x=x, triangular=False), z), definite=bool
         )
-    return np.asarray(fit.rule.start(source, fit.whitening).coefs([fit.count])[:, 0])
+    return np.asarray(fit.rule.start(source, fit.whitening).coefs([fit.ncomp])[:, 0])

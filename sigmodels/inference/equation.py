@@ -54,7 +54,7 @@ class Equation:
             on_x, on_y, root = on_x - shift @ on_x, on_y - shift @ on_y, root + root @ shift
         length = np.sqrt(ols.x_squares) * scale
         coef = fit.coef / scale
-        return cls(coef, on_x, on_y, root, scale, length, fit.count, rows.intercept, 0 * on_y)
+        return cls(coef, on_x, on_y, root, scale, length, fit.ncomp, rows.intercept, 0 * on_y)
 
     @property
     def width(self) -> int:

@@ -34,7 +34,7 @@ def largest_root_test(fits: FitSequence, before: Fit) -> DirectionTest:
     error_covariance = fits.error_covariance
     assert error_covariance is not None
     tau = float(np.linalg.norm(before.lack_of_fit @ error_covariance.whitening.forward, 2) ** 2)
-    q = fits.ols.rank - before.count
+    q = fits.ols.rank - before.ncomp
     name = "Roy's largest-root test of the lack of fit left by the factors before"
     return DirectionTest(tau, q, error_covariance.root_sf(tau, q), name)
 

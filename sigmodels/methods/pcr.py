@@ -32,7 +32,7 @@ def _in_order_of(merit: Array, fit: Regressor) -> Iterator[Array]:
 
 
 def _best_component_test(fits: FitSequence, before: Fit) -> DirectionTest:
-    return best_of(fits.ols.rank - before.count, gain_test(fits, before))
+    return best_of(fits.ols.rank - before.ncomp, gain_test(fits, before))
 
 
 _PCR = replace(SR, title="Principal Components Regression", spectral=True, converges=False)

@@ -30,17 +30,17 @@ class Shrunken(Path):
         super().__init__(directions, source, None)
         self._coef = next(self._directions) @ source.axes
 
-    def reach(self, count: int) -> int:
+    def reach(self, ncomp: int) -> int:
         """Return 1 at most."""
-        return min(count, int(self._coef.any()))
+        return min(ncomp, int(self._coef.any()))
 
     def coefs(self, counts: Sequence[int]) -> Array:
         """Return the (B, len(counts), r, p) coefficients."""
         return np.asarray(self._coef[:, None] * np.minimum(counts, 1)[:, None, None])
 
-    def weights(self, count: int) -> Array:
+    def weights(self, ncomp: int) -> Array:
         """Return each response's coefficients, at unit length."""
-        coef = self._coef[0, :, None][:, : self.reach(count)]
+        coef = self._coef[0, :, None][:, : self.reach(ncomp)]
         return ratio(coef, np.sqrt(squares(coef))[..., None])
 
 
@@ -56,7 +56,7 @@ def ridge_with(penalty: float | None) -> Method:
             method,
             directions=partial(_coefficients, penalties),
             effective_df=partial(_effective_df, penalties),
-            tuning=lambda count: f"penalty {shown}{', ...' * (r > 3)}{chosen}",
+            tuning=lambda ncomp: f"penalty {shown}{', ...' * (r > 3)}{chosen}",
         )
 
     method = replace(
@@ -87,8 +87,8 @@ def _axes_kept(fits: FitSequence, fit: Fit) -> Fit:
 
     Off its one direction lies nearly all the variance of X, beside which no fault would show.
     """
-    count = max(round(fits.effective_df(fit).df_model.max()), 1)
-    return Fit.first(fits.ols, PCR["variance"], None).at(count) if fit.count else fit
+    ncomp = max(round(fits.effective_df(fit).df_model.max()), 1)
+    return Fit.first(fits.ols, PCR["variance"], None).at(ncomp) if fit.ncomp else fit
 
 
 def _effective_df(penalties: Array, fit: Fit) -> EffectiveDf:

@@ -49,7 +49,7 @@ def f_test(fits: FitSequence, before: Fit) -> DirectionTest:
     tau = float(squares((before.lack_of_fit @ error_covariance.whitening.forward).ravel()))
     n_free = (
         fits.ols.rank * error_covariance.rank
-        - before.count * fits.method.path_type.parameters(error_covariance.rank)
+        - before.ncomp * fits.method.path_type.parameters(error_covariance.rank)
     )
     name = f"{error_covariance.test_name} of the lack of fit left by the directions before"
     return DirectionTest(tau, n_free, error_covariance.trace_null(n_free).sf(tau), name)
@@ -66,7 +66,7 @@ def stop_at_first_insignificant(fits: FitSequence, options: Options) -> int:
         )
     most = fits.ols.rank if options.max_ncomp is None else min(options.max_ncomp, fits.ols.rank)
     for number in range(1, most + 1):
-        if not fits.test(number).pvalue < options.alpha or fits.at(number).count < number:
+        if not fits.test(number).pvalue < options.alpha or fits.at(number).ncomp < number:
             return number - 1
     return most
 

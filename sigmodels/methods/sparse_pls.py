@@ -70,21 +70,21 @@ def sparse_pls_with(sparsity: float | None) -> Method:
         test=held_out_test,
         effective_df=partial(by_finite_differences, picks=True),
         default_selector="cv",
-        tuning=lambda count: f"sparsity {sparsity:g} as given",
+        tuning=lambda ncomp: f"sparsity {sparsity:g} as given",
     )
 
     def tuned(fits: FitSequence) -> Method:
         rules = (replace(method, directions=_rule(sparse_fits, each)) for each in SPARSITIES)
         cv = BestOf([fits.validation_of(rule) for rule in rules], fits.overall_error)
 
-        def best(count: int) -> float:
-            return SPARSITIES[cv.best(count)]
+        def best(ncomp: int) -> float:
+            return SPARSITIES[cv.best(ncomp)]
 
         return replace(
             method,
             directions=_rule(_at_the_best_sparsity, best),
             validation=lambda _: cv,
-            tuning=lambda count: f"sparsity {best(count):g}, by held-out error",
+            tuning=lambda ncomp: f"sparsity {best(ncomp):g}, by held-out error",
         )
 
     return replace(method, tuned=tuned) if sparsity is None else method

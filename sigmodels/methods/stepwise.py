@@ -29,7 +29,7 @@ def best_predictor(fit: Regressor) -> Iterator[Array]:
 
 def _best_predictor_test(fits: FitSequence, before: Fit) -> DirectionTest:
     return best_of(
-        int(np.count_nonzero(fits.ols.x_squares)) - before.count, gain_test(fits, before)
+        int(np.count_nonzero(fits.ols.x_squares)) - before.ncomp, gain_test(fits, before)
     )
 
 

@@ -101,7 +101,7 @@ def jackknife(fits: FitSequence, fit: Fit) -> Uncertainty:
     """Return (K - 1) / K times the scatter of the folds' coefficients about their mean."""
     fits.data.verify()
     noise, _ = fits.noise.covariance(fit.resid, fits.effective_df(fit).df_resid)
-    coefs = fits.cv.coefs(fit.count) * fits.ols.x_scale
+    coefs = fits.cv.coefs(fit.ncomp) * fits.ols.x_scale
     df = len(coefs) - 1.0
     covariance = Covariance.of_terms(noise, (coefs - coefs.mean(axis=0)) * np.sqrt(df / len(coefs)))
     # The folds' scatter has one number of degrees of freedom for all responses, as if pooled.

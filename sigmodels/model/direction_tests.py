@@ -73,10 +73,10 @@ def _ratio_test(fits: FitSequence, before: Fit, view: int | None) -> DirectionTe
 def _common_rotations(fit: Fit) -> Array:
     """Return k vectors whose scores are as near as can be to every response's own."""
     each = fit.rotations.reshape(-1, fit.coef.shape[1])
-    if len(each) == fit.count:  # the responses share them
+    if len(each) == fit.ncomp:  # the responses share them
         return each
     turn = np.linalg.svd(times(each, fit.ols.triangle[0].T), full_matrices=False)[0]
-    return np.asarray(turn[:, : fit.count].T @ each)
+    return np.asarray(turn[:, : fit.ncomp].T @ each)
 
 
 def _for_heavy_tails(
@@ -86,7 +86,7 @@ def _for_heavy_tails(
     ols, data = fits.ols, fits.data
     uneven = data.discrete or ols.nobs < AMPLE_ROWS * ols.rank  # or no row has much leverage
     exact = data.options.published or fits.robust or data.rows.length < ols.nobs
-    if before.count or exact or not (uneven and 0 < pvalue < 0.5):
+    if before.ncomp or exact or not (uneven and 0 < pvalue < 0.5):
         return pvalue
     data.verify()
     (_, u, y), shown = ols.scores(data.rows, exact=False), in_view(view)
@@ -102,7 +102,7 @@ def robust_lack_of_fit(fits: FitSequence, before: Fit) -> DirectionTest:
 def _robust_f_test(fits: FitSequence, before: Fit) -> DirectionTest:
     f = fits.data.rows.n_fixed
     scores = _in_effects(fits, before.rotations).reshape(-1, f + fits.ols.rank)
-    basis = np.linalg.svd(scores[:, f:].T)[0][:, before.count :]
+    basis = np.linalg.svd(scores[:, f:].T)[0][:, before.ncomp :]
     fitted = _in_effects(fits, before.coef).T
     (found,) = fits.linear_model.tests(np.pad(basis, [(f, 0), (0, 0)]), [None], fitted)
     return _robust_outcome(
@@ -112,8 +112,8 @@ def _robust_f_test(fits: FitSequence, before: Fit) -> DirectionTest:
 
 def robust_gain(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test what the next direction adds, in the regression on the directions so far."""
-    after = fits.at(before.count + 1)
-    if after.count == before.count or after.count >= fits.ols.df_total:
+    after = fits.at(before.ncomp + 1)
+    if after.ncomp == before.ncomp or after.ncomp >= fits.ols.df_total:
         return _robust_outcome(fits, UNTESTED, 1, "what the direction adds")
     fits.data.verify()
     z, x, y = fits.ols.split(fits.data.rows, slice(0, fits.data.rows.length))
@@ -143,10 +143,10 @@ def gain_test(fits: FitSequence, before: Fit) -> DirectionTest:
     """Test the next direction's own tau, against its own residuals if least squares has none."""
     if fits.robust is not None:
         return robust_gain(fits, before)
-    after, noise = fits.tested_at(before.count + 1), fits.error_covariance
+    after, noise = fits.tested_at(before.ncomp + 1), fits.error_covariance
     name = f"{'F test' if noise is None else noise.test_name} of what the direction adds"
     if noise is None:
-        if (df := fits.ols.df_total - after.count) < 1:  # it would fit any response exactly
+        if (df := fits.ols.df_total - after.ncomp) < 1:  # it would fit any response exactly
             return DirectionTest(0.0, 0.0, 1.0, name)
         noise = fits.noise.estimate(fits.ols, after.resid, df)
     tau = float(np.sum(((before.resid - after.resid) @ noise.whitening.forward) ** 2))

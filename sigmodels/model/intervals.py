@@ -81,10 +81,10 @@ def for_sparse_observations(fits: FitSequence, fit: Fit, searched: int | None) -
     Ridge is no benchmark for it. The directions are taken as given, and s^2 is sized to suit.
     """
     ols, quality = fits.ols, fits.quality(fit)
-    variance, df = quality.scale, np.full(len(fit.coef), max(ols.df_total - fit.count, 1.0))
+    variance, df = quality.scale, np.full(len(fit.coef), max(ols.df_total - fit.ncomp, 1.0))
     if needs_validation(fits):
         rows, errors = _held_out(fits, fit)
-        variance = np.mean(errors**2, axis=0) / (2 - (ols.df_total - fit.count) / ols.nobs)
+        variance = np.mean(errors**2, axis=0) / (2 - (ols.df_total - fit.ncomp) / ols.nobs)
         if searched is not None:
             variance = variance * optimism(fits, searched)
         df = np.minimum(df, _satterthwaite(rows, errors**2, fits))
@@ -146,7 +146,7 @@ def _held_out(fits: FitSequence, fit: Fit) -> tuple[Index, Array]:
             'the data in memory; or use update(cov_type="posterior")'
         )
     fits.data.verify()
-    return fits.cv.residuals(fit.count)
+    return fits.cv.residuals(fit.ncomp)
 
 
 def _held_out_errors(fits: FitSequence, fit: Fit, distance: Array) -> tuple[Index, Array, Array]:

@@ -81,7 +81,7 @@ class Model:
         self.equation = fits.equation_of(self.fit)
         cov_types.check(options.cov_type, fits, self.fit)
         if options.cov_type in ("classical", "small_bias", "linearized") and fits.tests_means:
-            cov_types.check(options.cov_type, fits.independent, fits.independent.at(self.fit.count))
+            cov_types.check(options.cov_type, fits.independent, fits.independent.at(self.fit.ncomp))
         if self.selection in ("cv", "onesigma"):
             self.validation = self._validated(self._searched, self._tested or 0)
 
@@ -108,9 +108,9 @@ class Model:
         if self.selection != "checked":
             return selectors[self.selection](self.fits, self.options)
         self._tested = selectors["test"](self.fits, self.options)
-        count = selection.checked_count(self.fits, self.options, self._tested)
-        self.selection = "test" if count == self._tested else "cv"
-        return count
+        ncomp = selection.checked_count(self.fits, self.options, self._tested)
+        self.selection = "test" if ncomp == self._tested else "cv"
+        return ncomp
 
     @classmethod
     def stored(cls, **parts: Any) -> "Model":
@@ -119,9 +119,9 @@ class Model:
         vars(model).update(parts)
         return model
 
-    def equation_at(self, count: int) -> Equation:
+    def equation_at(self, ncomp: int) -> Equation:
         """Return the equation with any number of directions."""
-        return self.fits.equation_of(self.fits.at(count))
+        return self.fits.equation_of(self.fits.at(ncomp))
 
     @property
     def is_live(self) -> bool:
@@ -136,7 +136,7 @@ class Model:
     def _settings(self) -> dict[str, Any]:
         options, groups = self.options, self.fits.units
         given = self.fits.data.groups
-        origin, count = given and given.origin, given and int(given.codes.max()) + 1
+        origin, n_groups = given and given.origin, given and int(given.codes.max()) + 1
         return {
             "title": self.fits.method.title,
             "selection": self.selection,
@@ -144,7 +144,7 @@ class Model:
             "cov_type": options.cov_type,
             "tested_ncomp": "none" if self._tested is None else self._tested,
             "validated": self.is_validated,
-            "tuning": self.fits.method.tuning(self.fit.count),
+            "tuning": self.fits.method.tuning(self.fit.ncomp),
             "sparse": self.fits.method.sparse,
             "recalibrated": "",
             "family": options.family,
@@ -152,7 +152,7 @@ class Model:
             "imputes": options.missing == "impute",
             "scale": {0.0: "none", 0.5: "pareto", 1.0: "unit variance"}[self.fits.data.power],
             "scale_chosen": options.scale == "auto",
-            "groups": {"count": count, "origin": origin}
+            "groups": {"count": n_groups, "origin": origin}
             if groups or origin == "series"
             else "none",
             "groups_column": options.groups if isinstance(options.groups, str) else "",
@@ -165,7 +165,7 @@ class Model:
         """The cross-validated errors, at least as far as the count kept."""
         self.fits.data.verify()
         ncomp, limit = self.options.ncomp, self.options.max_ncomp
-        return self._validated(ncomp if limit is None else limit, self.fit.count)
+        return self._validated(ncomp if limit is None else limit, self.fit.ncomp)
 
     @property
     def is_validated(self) -> bool:
@@ -200,7 +200,7 @@ class Model:
     def directions(self) -> Directions:
         """The table of directions, through the first one not kept."""
         fits, ols, weights = self.fits, self.fits.ols, self.fits.response_weights
-        numbers = range(1, min(self.fit.count + 1, fits.method.most_directions(ols)) + 1)
+        numbers = range(1, min(self.fit.ncomp + 1, fits.method.most_directions(ols)) + 1)
         each, tests = [fits.at(n) for n in numbers], [fits.test(n) for n in numbers]
         tau, df, pvalue = np.array([test[:3] for test in tests], float).reshape(-1, 3).T
         unexplained = np.array([squares(fit.resid.T) @ weights for fit in each])
@@ -219,13 +219,13 @@ class Model:
     @lazy
     def prediction_error(self) -> Array:
         """(r,) expected root mean squared error of a new row of weight 1; NaN if slow to find."""
-        fits, quality, count = self.fits, self.quality, self.fit.count
+        fits, quality, ncomp = self.fits, self.quality, self.fit.ncomp
         if self.selection not in ("cv", "onesigma") and not intervals.needs_validation(fits):
             return np.sqrt(quality.scale * (1 + (quality.df_model + 1) / fits.ols.nobs))
         if not self.is_validated:
             return np.nan * quality.scale
         fits.data.verify()
-        return np.sqrt(fits.cv.mse(count)[-1])
+        return np.sqrt(fits.cv.mse(ncomp)[-1])
 
     @property
     def cov_type(self) -> str:
@@ -267,7 +267,7 @@ class Model:
         source = (
             (self.fits, self.fit)
             if find is cov_types.jackknife
-            else (fits, fits.at(self.fit.count))
+            else (fits, fits.at(self.fit.ncomp))
         )
         found = find(*source)
         return replace(
@@ -393,7 +393,7 @@ class Model:
         se = fits.cv.standard_errors(len(mse) - 1)
         # Folds have fewer rows, and may run out of directions first. They then stay as they are.
         if len(mse) <= wanted:
-            short = max(fits.at(min(wanted, fits.ols.max_rank)).count + 1 - len(mse), 0)
+            short = max(fits.at(min(wanted, fits.ols.max_rank)).ncomp + 1 - len(mse), 0)
             mse, se = (np.pad(each, [(0, short), (0, 0)], mode="edge") for each in (mse, se))
         return Validation(mse, se, fits.cv.folds.description)
 
@@ -417,5 +417,5 @@ def _x_explained(fits: list[Fit]) -> Array:
         return np.append(0.0, squares(times(times(fit.rotations, x.T), x)).mean(axis=0).cumsum())
 
     if fits and fits[0].rule.path_type.nested:
-        return cumulative(fits[-1])[[fit.count for fit in fits]]
+        return cumulative(fits[-1])[[fit.ncomp for fit in fits]]
     return np.array([cumulative(fit)[-1] for fit in fits])

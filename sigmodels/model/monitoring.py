@@ -179,7 +179,7 @@ def _refit(fit: Fit, x: Array, y: Array, held: Held | None) -> Fit:
     nobs = len(x) + len(fit.ols.fixed_root)  # Z has been taken out already
     ols = replace(fit.ols, x=x, y=y, x_squares=column_squares(x), nobs=nobs, triangular=False)
     problem = ols if held is None else ols.with_rows(*held.rows(ols))
-    return replace(Fit.first(problem, fit.rule, fit.whitening).at(min(fit.count, len(x))), ols=ols)
+    return replace(Fit.first(problem, fit.rule, fit.whitening).at(min(fit.ncomp, len(x))), ols=ols)
 
 
 def _statistics(fit: Fit, x: Array, train: slice | np.ndarray) -> Array:

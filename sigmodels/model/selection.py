@@ -95,14 +95,14 @@ def by_information(fits: FitSequence, options: Options) -> int:
             return float(np.sum(ols.nobs * np.log(rss[varies]) + penalty * df[varies]))
         # The likelihood of a fit that can interpolate is unbounded. Mallows' form is not,
         # but it too fails once the residuals are fewer than the directions.
-        if fit.complete or fit.count > ols.df_total / 2:
+        if fit.complete or fit.ncomp > ols.df_total / 2:
             return np.inf
         risk = quality.rss + penalty * df * quality.scale
         return float(ols.nobs * np.sum(np.log(risk[varies] + TINY)))
 
     def curve(depth: int) -> Array:
-        counts = range(len(values), fits.at(min(depth, ols.max_rank)).count + 1)
-        values.extend(criterion(fits.at(count)) for count in counts)
+        counts = range(len(values), fits.at(min(depth, ols.max_rank)).ncomp + 1)
+        values.extend(criterion(fits.at(ncomp)) for ncomp in counts)
         return np.array(values)
 
     return int(np.argmin(search(curve, options.max_ncomp, 0.1)))

@@ -90,7 +90,7 @@ class Method(Rule):
     scales: bool = True
     scaling_margin: float = 1.5
     tuned: Callable[["FitSequence"], "Method"] = lambda fits: fits.untuned
-    tuning: Callable[[int], str] = lambda count: ""
+    tuning: Callable[[int], str] = lambda ncomp: ""
     validation: Callable[["FitSequence"], CrossValidation] = lambda f: f.validation_of(f.method)
     holds_fixed: bool = True
     sparse: bool = False
@@ -130,24 +130,24 @@ class FitSequence:
         self._tests: dict[int, DirectionTest] = {}
         self._effective_df: dict[int, EffectiveDf] = {}  # only the latest: one can be large
 
-    def at(self, count: int) -> Fit:
+    def at(self, ncomp: int) -> Fit:
         """Return a fit. Even if fixed terms are held, it is seen with them taken out of X."""
-        fit = self._fitted_at(count)
+        fit = self._fitted_at(ncomp)
         if self.held is None:
             return fit
         fit = replace(fit, ols=self.ols)
         return (
             fit
             if self._holds(fit)
-            else Projected(fit.ols, fit.rule, fit.whitening, fit.path, fit.count)
+            else Projected(fit.ols, fit.rule, fit.whitening, fit.path, fit.ncomp)
         )
 
-    def tested_at(self, count: int) -> Fit:
+    def tested_at(self, ncomp: int) -> Fit:
         """Return the best fit along the same directions, which is what a test must improve on."""
-        fit = self.at(count)
-        if self.held is None or not fit.count:
+        fit = self.at(ncomp)
+        if self.held is None or not fit.ncomp:
             return fit
-        return Projected(fit.ols, fit.rule, fit.whitening, fit.path, fit.count)
+        return Projected(fit.ols, fit.rule, fit.whitening, fit.path, fit.ncomp)
 
     def equation_of(self, fit: Fit) -> Equation:
         """Put a fit in original units."""
@@ -159,7 +159,7 @@ class FitSequence:
         return self.held is not None and (self.ols.wide or not fit.complete)
 
     def _as_fitted(self, fit: Fit) -> Fit:
-        return self._fitted_at(fit.count) if self._holds(fit) else fit
+        return self._fitted_at(fit.ncomp) if self._holds(fit) else fit
 
     def fixed_terms(self) -> Held:
         """Return the estimates of the fixed terms that the default tests are about."""
@@ -228,12 +228,12 @@ class FitSequence:
 
     def effective_df(self, fit: Fit) -> EffectiveDf:
         """Return how a fit moves with y."""
-        if (found := self._effective_df.get(fit.count)) is None:
-            given = fit.complete or not fit.count
+        if (found := self._effective_df.get(fit.ncomp)) is None:
+            given = fit.complete or not fit.ncomp
             found = (with_fixed_directions if given else self.method.effective_df)(
                 self._as_fitted(fit)
             )
-            self._effective_df = {fit.count: found}
+            self._effective_df = {fit.ncomp: found}
         return found
 
     def quality(self, fit: Fit) -> Quality:
@@ -376,9 +376,9 @@ def held_out_test(fits: FitSequence, before: Fit) -> DirectionTest:
     It serves where columns were picked or weighed by y, which would flatter any test on the rows
     that did so. A useless direction raises the errors, so it is conservative.
     """
-    errors = fits.cv.fold_sse(before.count + 1) @ fits.response_weights
+    errors = fits.cv.fold_sse(before.ncomp + 1) @ fits.response_weights
     # Folds have fewer rows, and may run out of directions first. They then gain nothing.
-    old, new = errors.take([before.count, before.count + 1], axis=1, mode="clip").T
+    old, new = errors.take([before.ncomp, before.ncomp + 1], axis=1, mode="clip").T
     gains = ratio(old - new, old + new)
     # Folds that are repeated hold out the same rows, and are worth no more than one round.
     df, name = (

@@ -87,30 +87,30 @@ class KrylovPath:
         self._separate = Regressor(white.one_at_a_time())
         self._path: Path | None = None
 
-    def reach(self, count: int) -> int:
-        """Go on to ``count`` directions. Return that, or fewer if the method runs out."""
-        return self._covering(count).reach(count) if count else 0
+    def reach(self, ncomp: int) -> int:
+        """Go on to ``ncomp`` directions. Return that, or fewer if the method runs out."""
+        return self._covering(ncomp).reach(ncomp) if ncomp else 0
 
     def coefs(self, counts: Sequence[int]) -> Array:
         """Return the (B, len(counts), r, p) coefficients."""
         return self._covering(max(counts)).coefs(counts)
 
-    def weights(self, count: int) -> Array:
+    def weights(self, ncomp: int) -> Array:
         """Return a single problem's (r, k, p) directions."""
-        return self._covering(count).weights(count)
+        return self._covering(ncomp).weights(ncomp)
 
-    def outputs(self, count: int) -> None:
+    def outputs(self, ncomp: int) -> None:
         """Return None, since it has no output vectors."""
 
-    def _covering(self, count: int) -> Path:
-        if self._exact and count > self._exact[0]:
+    def _covering(self, ncomp: int) -> Path:
+        if self._exact and ncomp > self._exact[0]:
             return self._exact[1]()
         separate = self._separate
-        if self._path is None or (count > len(separate.steps) and not separate.spent):
+        if self._path is None or (ncomp > len(separate.steps) and not separate.spent):
             # One problem is often asked for a direction at a time, and solving it anew is dear.
             alone = len(separate.coef) == self._r
             for _ in range(
-                len(separate.steps), max(count, 1, alone * max(16, 2 * len(separate.steps)))
+                len(separate.steps), max(ncomp, 1, alone * max(16, 2 * len(separate.steps)))
             ):
                 if not (separate.spent and separate.steps):
                     separate.add_gradient()

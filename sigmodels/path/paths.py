@@ -62,16 +62,16 @@ class Path:
         r, _, p = weights.shape
         return np.einsum("ckp,cd->ckdp", weights, np.eye(r)).reshape(-1, r, p)
 
-    def reach(self, count: int) -> int:
-        """Go on to ``count`` directions. Return that, or fewer if the rule runs out."""
-        while len(self._coefs) <= count:
+    def reach(self, ncomp: int) -> int:
+        """Go on to ``ncomp`` directions. Return that, or fewer if the rule runs out."""
+        while len(self._coefs) <= ncomp:
             if (direction := self._step()) is None:
                 self._directions = iter(())
                 break
             self._coefs.append(self._regressor.coef)
             if len(self._coefs[0]) == 1 or self._keeps_directions:
                 self._taken.append(direction)
-        return min(count, len(self._coefs) - 1)
+        return min(ncomp, len(self._coefs) - 1)
 
     def coefs(self, counts: Sequence[int]) -> Array:
         """Return the (B, len(counts), r, p) coefficients; past its end a path stays put."""
@@ -81,20 +81,20 @@ class Path:
             coefs if self._whitening is None else self._whitening.back.mT[..., None, :, :] @ coefs
         )
 
-    def weights(self, count: int) -> Array:
+    def weights(self, ncomp: int) -> Array:
         """Return a single problem's unit directions: (1, k, p) if shared, else (r, k, p)."""
-        taken = self._taken[: self.reach(count)]
+        taken = self._taken[: self.reach(ncomp)]
         weights = np.concatenate(
             [self._regressor.weights[:, :0], *taken[0 if self.nested else -1 :]], axis=1
         )
         weights = ratio(weights, np.linalg.norm(weights, axis=-1, keepdims=True))
         return self._lift(weights[:, :, None])[0].swapaxes(0, 1)
 
-    def outputs(self, count: int) -> Array | None:
+    def outputs(self, ncomp: int) -> Array | None:
         """Return a single problem's (k, r) unit output vectors, if its rule has any."""
-        if not (count := self.reach(count)) or not self._regressor.outputs:
+        if not (ncomp := self.reach(ncomp)) or not self._regressor.outputs:
             return None
-        outputs = np.concatenate(self._regressor.outputs[:count], axis=1)[0]
+        outputs = np.concatenate(self._regressor.outputs[:ncomp], axis=1)[0]
         if self._whitening is not None:
             outputs = outputs @ self._whitening.forward.T
         return ratio(outputs, np.linalg.norm(outputs, axis=1, keepdims=True))
@@ -225,7 +225,7 @@ LARGE = 150  # rows and predictors, past which a decomposition costs more than t
 
 @dataclass(frozen=True)
 class Fit:
-    """The fit with ``count`` directions, for the predictors as scaled.
+    """The fit with ``ncomp`` directions, for the predictors as scaled.
 
     All the fits of one problem share a ``path``, which any thread may take further.
     """
@@ -234,7 +234,7 @@ class Fit:
     rule: Rule
     whitening: ResponseWhitening | None
     path: Resumable[Path]
-    count: int = 0
+    ncomp: int = 0
 
     @classmethod
     def first(cls, ols: LeastSquares, rule: Rule, whitening: ResponseWhitening | None) -> "Fit":
@@ -250,27 +250,27 @@ class Fit:
             return cls(ols, rule, whitening, Resumable(partial(rule.krylov_path, *own)))
         return cls(ols, rule, whitening, Resumable(start))
 
-    def at(self, count: int) -> "Fit":
+    def at(self, ncomp: int) -> "Fit":
         """Return the fit with another count, or the last if the rule has no more."""
-        reached = self.path.use(lambda path: path.reach(count))
+        reached = self.path.use(lambda path: path.reach(ncomp))
         return Fit(self.ols, self.rule, self.whitening, self.path, reached)
 
     @lazy
     def coef(self) -> Array:
         """(r, p) coefficients."""
-        if self.count == self.ols.x.shape[1] and not self.rule.shrinks and self.ols.invertible:
+        if self.ncomp == self.ols.x.shape[1] and not self.rule.shrinks and self.ols.invertible:
             return self.ols.coef
-        return self.path.use(lambda path: path.coefs([self.count]))[0, 0] * (self.ols.x_squares > 0)
+        return self.path.use(lambda path: path.coefs([self.ncomp]))[0, 0] * (self.ols.x_squares > 0)
 
     @lazy
     def weights(self) -> Array:
         """Directions: (1, k, p) if the responses share them, else (r, k, p)."""
-        return self.path.use(lambda path: path.weights(self.count))
+        return self.path.use(lambda path: path.weights(self.ncomp))
 
     @property
     def outputs(self) -> Array | None:
         """(k, r) unit output vectors, if the rule has any."""
-        return self.path.use(lambda path: path.outputs(self.count))
+        return self.path.use(lambda path: path.outputs(self.ncomp))
 
     @lazy
     def resid(self) -> Array:
@@ -286,8 +286,8 @@ class Fit:
     @lazy
     def complete(self) -> bool:
         """Whether no direction is left out, so that the fit is least squares."""
-        if self.count >= self.ols.rank or not (self.rule.converges and self.count):
-            return self.count >= self.ols.rank and not (self.rule.shrinks and self.count)
+        if self.ncomp >= self.ols.rank or not (self.rule.converges and self.ncomp):
+            return self.ncomp >= self.ols.rank and not (self.rule.shrinks and self.ncomp)
         return bool((squares(self.lack_of_fit.T) <= 1e-24 * self.ols.y_squares).all())
 
     @lazy

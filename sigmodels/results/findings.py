@@ -274,7 +274,7 @@ def departures(model: Model, rows: Observations, correlated: bool) -> Iterator[d
     if df.min() < len(errors) / 2:  # so close a fit hides what its errors are like
         if not model.is_validated or model.fits.cv.folds.trains is not None:
             return
-        at, held_out = model.fits.cv.residuals(model.fit.count)
+        at, held_out = model.fits.cv.residuals(model.fit.ncomp)
         errors, df = held_out[np.argsort(at)], np.full(len(df), len(at))
     correlated = correlated or model.fits.units is not None or model.cov_type in ("HAC", "cluster")
     lead, fixed = int(model.equation.intercept), errors[:, :0]

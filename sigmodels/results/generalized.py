@@ -83,7 +83,7 @@ class GeneralizedResults(Results):
     def resid_deviance(self) -> Any:
         """The signed roots of the rows' deviances."""
         model: Any = self._live("resid_deviance")
-        own = model.fits.problem.outcomes.deviances(model.fits.solution(model.fit.count).eta)
+        own = model.fits.problem.outcomes.deviances(model.fits.solution(model.fit.ncomp).eta)
         return np.sign(self.resid) * np.sqrt(own)
 
     @property

@@ -131,7 +131,7 @@ class Observations:
     def held_out_errors(self) -> tuple[Index, Array]:
         """The rows held out in cross-validation, in order, and their errors in original units."""
         self._data.verify()
-        rows, errors = self._model.fits.cv.residuals(self._model.fit.count)
+        rows, errors = self._model.fits.cv.residuals(self._model.fit.ncomp)
         order = np.argsort(rows, kind="stable")
         rows, errors = rows[order], errors[order]
         return rows, errors if self.whitener is None else errors * self.whitener.sd[rows, None]

@@ -58,13 +58,13 @@ class Results(Statistics, Hypotheses, Tests, Forecasts, Diagnostics, Ordinary):
             partial(chosen_model, data, source, options), data.rows.length, data.rows.width
         )
         data = cast(Data, model.fits.given)
-        if options.ncomp is not None and (count := model.fit.count) < options.ncomp:
+        if options.ncomp is not None and (ncomp := model.fit.ncomp) < options.ncomp:
             why = (
                 "the rank of the predictors"
-                if count >= data.ols.rank
+                if ncomp >= data.ols.rank
                 else "where the method has no more"
             )
-            warn_caller(f"ncomp={options.ncomp} is too many; stopped at {count}, {why}")
+            warn_caller(f"ncomp={options.ncomp} is too many; stopped at {ncomp}, {why}")
         if not isinstance(data, InMemory):
             return cls(model, data)
         if isinstance(model, GeneralizedModel):

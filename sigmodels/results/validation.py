@@ -121,12 +121,12 @@ class Validation:
         equations = {model.equation.ncomp: model.equation}
         if model.is_live:
             options, fits = model.options, model.fits
-            last = model.fit.count + FURTHER * (options.ncomp is None)
-            last = min(max(options.max_ncomp or last, model.fit.count), fits.ols.max_rank)
-            counts = range(fits.at(last).count + 1)
+            last = model.fit.ncomp + FURTHER * (options.ncomp is None)
+            last = min(max(options.max_ncomp or last, model.fit.ncomp), fits.ols.max_rank)
+            counts = range(fits.at(last).ncomp + 1)
             equations = {k: model.equation_at(k) for k in counts}
         rows, shown, found = self._rows, self.result._shown, {}
-        for count, equation in equations.items():
+        for ncomp, equation in equations.items():
             more = (equation.coef.any(axis=0) > model.equation.coef.any(axis=0)).any()
             if (
                 new := rows.whole if more else rows.needed
@@ -135,7 +135,7 @@ class Validation:
                 about = self.result._about.design, self.result._family
                 predicted = on_response_scale(*about, equation.predict(new.x), new.table)
                 errors = pd.DataFrame(predicted - rows.observed).where(rows.known)
-                found[count] = np.sqrt((errors**2).mean()).to_numpy()[shown]
+                found[ncomp] = np.sqrt((errors**2).mean()).to_numpy()[shown]
         return pd.DataFrame(found, self.result.responses).T.rename_axis("ncomp")
 
     def summary(self, digits: int = 4) -> "Summary":
@@ -226,9 +226,9 @@ class ClassesValidation:
         """The log loss by number of components; a stored model has only its own number."""
         model, found = self.result._model, {self.result.ncomp: self.table.log_loss.iloc[0]}
         if isinstance(model, Discriminant) and self._whole is not None:
-            for count in range(len(model.classes.log_loss)):
-                linear = model.equation_at(count).predict(self._whole.x)
-                found[count] = self._loss(linear, model.logit_at(count).matrix)
+            for ncomp in range(len(model.classes.log_loss)):
+                linear = model.equation_at(ncomp).predict(self._whole.x)
+                found[ncomp] = self._loss(linear, model.logit_at(ncomp).matrix)
         return pd.Series(found, name="log_loss").sort_index().rename_axis("ncomp")
 
     def _loss(self, linear: Array, logit: Array) -> float:

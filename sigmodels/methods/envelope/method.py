@@ -69,7 +69,7 @@ def likelihood_ratio_test(fits: FitSequence, fit: Fit) -> DirectionTest:
     """
     model, basis = joint_model(fit)
     m, r = model.z.shape
-    deviance, q = model.deviance(basis), m - fit.count
+    deviance, q = model.deviance(basis), m - fit.ncomp
     pvalue = wilks_sf(deviance, r, q, fit.ols.df_total - m) if r * q else 1.0
     name = "likelihood-ratio test of one dimension fewer against least squares"
     return DirectionTest(fit.ols.nobs * deviance, r * q, pvalue, name)
@@ -79,7 +79,7 @@ def likelihood(fit: Fit, effective_df: EffectiveDf, log_det: float) -> tuple[Arr
     """Return the joint log likelihood of rows whitened by P, and its number of parameters."""
     model, basis = joint_model(fit)
     llf = model.llf(basis, fit.ols.nobs) - sum(model.z.shape) * log_det / 2
-    return np.array([llf]), np.array([model.n_parameters(fit.count)], dtype=float)
+    return np.array([llf]), np.array([model.n_parameters(fit.ncomp)], dtype=float)
 
 
 def most_likely_dimension(fits: FitSequence, options: Options) -> int:
@@ -114,7 +114,7 @@ def asymptotic_covariance(fit: Fit, noise: Array) -> Covariance:
 
 def standard_error_ratio(fit: Fit) -> Array:
     """Return (r, p) asymptotic standard errors of least squares over the envelope's."""
-    if fit.complete or not fit.count:
+    if fit.complete or not fit.ncomp:
         return np.ones_like(fit.coef)
     svd, m = fit.ols.svd, len(joint_model(fit)[0].s)
     noise = squares(fit.resid.T) / fit.ols.nobs
