@@ -89,3 +89,13 @@ def test_a_curve_is_not_taken_for_gross_errors():
     close(res.prediction_error, found.rmsep, 0.2)
     data.loc[[10, 150], "y"] += 2000
     assert {10, 150} <= set(sg.sr("y ~ .", data[:300], robust=True).rejected)
+
+
+@pytest.mark.parametrize("units", [1e-4, 1, 1e4])
+def test_a_wild_value_is_found_among_many_skewed_columns_whatever_its_units(units):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 150))).add_prefix("x").assign(y=rng.normal(size=200))
+    data.iloc[1, :-1] = 40.0 + rng.normal(size=150)  # so that every column is worth a look
+    data.loc[3, "x70"] = 1e5
+    with pytest.warns(UserWarning, match="x70"):
+        sg.pls("y ~ .", data.assign(x70=data.x70 * units), ncomp=1)

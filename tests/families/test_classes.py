@@ -279,3 +279,8 @@ def test_a_row_is_diagnosed_in_the_space_of_its_likeliest_class():
         pd.testing.assert_frame_equal(found[classes == level], own[classes == level])
     close(res.contributions(wine).sum(axis=1), found.q)
     close(res.validate(wine, 0.05).table.flagged, found.flagged.mean())
+
+
+def test_the_class_sizes_are_the_training_rows_counts():
+    data = collinear(30, 3).assign(y1=list("aaabbc") * 5)
+    assert sg.sr("y1 ~ .", data).class_sizes.to_dict() == {"a": 15, "b": 10, "c": 5}

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage, signal
+from scipy import ndimage, signal, stats
 from sklearn.model_selection import KFold
 
 import sigmodels as sg
+from sigmodels.formula.views import View
 from sigmodels.steps import band_weights
 from tests.support import close, dataset
 
@@ -210,3 +211,9 @@ def test_directions_past_those_of_the_folds_gain_nothing():
     res = sg.sr(f"y ~ spectrum({BLOCK})", spectra(21), ncomp=20)
     assert res.directions.tau[20] == 0
     assert "Directions" in str(res.summary())
+
+
+def test_a_view_that_ends_in_snv_is_scipys_z_score_of_the_derivative():
+    x = np.random.default_rng(0).normal(size=(5, 30)).cumsum(axis=1)
+    expected = stats.zscore(signal.savgol_filter(x, 7, 2, deriv=1), axis=1, ddof=1)
+    close(View(window=7, deriv=1, snv_after=1).of(x, []), expected)
