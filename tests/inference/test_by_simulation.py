@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import sigmodels as sg
 from sigmodels.data import blunders, replicates
+from sigmodels.inference import noise
 from sigmodels.linalg.rows import Columns
 from sigmodels.model import monitoring
 from sigmodels.results.forecast import at_horizons
@@ -178,3 +179,21 @@ def test_a_few_copies_are_found_if_they_are_too_close_for_chance_and_could_matte
     x = rng.normal(size=(n, 10))[rows] + noise * rng.normal(size=(n + 3, 10))
     found = replicates.find_replicates(Columns([x]), rng.random((n, 1))[rows])
     assert found is None if expected is None else found.tolist() == rows.tolist()
+
+
+@pytest.mark.parametrize("rho", [0.0, 0.5, 1.0])
+def test_correlated_responses_are_worth_as_many_as_their_sum_of_squares_shows(rho):
+    """Their mean square varies as a chi-square over its df, whose variance is 2 / df."""
+    rng, n = np.random.default_rng(0), 100_000
+    e = np.sqrt(rho) * rng.normal(size=(n, 1)) + np.sqrt(1 - rho) * rng.normal(size=(n, 6))
+    close(noise._scaled(e, n, np.ones(6)).effective, 2 / np.mean(e**2, axis=1).var(), 0.03)
+
+
+def test_leverage_excuses_only_so_much_of_an_error():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 20)) * np.append(100.0, np.ones(29))[:, None]
+    y = x.sum(axis=1, keepdims=True) + rng.normal(size=(30, 1))
+    scaled, predicted = gross_errors._held_out_errors(np.ones((30, 1)), x, y, np.arange(30) > 0)
+    variances = ((y - predicted) / scaled) ** 2
+    assert np.median(variances) > 2
+    close(variances[0] / np.median(variances), gross_errors.MOST_EXCUSED)
