@@ -9,3 +9,9 @@ from tests.combinations import check
 def test_a_combination_works_or_is_clearly_refused(seed):
     case, refusal = check(seed)
     assert refusal is None or len(refusal.split()) > 4, case
+
+
+@pytest.mark.parametrize("seed", [21192, 21580, 23301, 23515])
+def test_rare_combinations_work(seed):
+    """Every new row looks faulty; or a jackknife's folds all leave out a term of the fit."""
+    assert check(seed)[1] is None

@@ -103,7 +103,9 @@ def jackknife(fits: FitSequence, fit: Fit) -> Uncertainty:
     noise, _ = fits.noise.covariance(fit.resid, fits.effective_df(fit).df_resid)
     coefs = fits.cv.coefs(fit.ncomp) * fits.ols.x_scale
     df = len(coefs) - 1.0
-    covariance = Covariance.of_terms(noise, (coefs - coefs.mean(axis=0)) * np.sqrt(df / len(coefs)))
+    # A term that the fit keeps and every fold leaves out is far from certain, though they agree.
+    centre = np.where(coefs.any(axis=0), coefs.mean(axis=0), fit.coef)
+    covariance = Covariance.of_terms(noise, (coefs - centre) * np.sqrt(df / len(coefs)))
     # The folds' scatter has one number of degrees of freedom for all responses, as if pooled.
     return Uncertainty.of(
         "jackknife", fit.coef, covariance, noise, np.full(len(noise), df), pooled=True

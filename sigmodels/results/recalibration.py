@@ -87,6 +87,7 @@ def _centred_on(model: Model, x: Columns) -> tuple[Model, Mask]:
     both, factors = about(np.median(centred[complete], axis=0), complete)
     limits = GROSS * factors * model.monitor.at(0.001, training=False)
     faulty = np.asarray((both > limits).any(axis=(1, 2)))
+    faulty &= faulty.sum() < complete.sum() / 2  # most of the rows cannot be far from the others
     centre = centred[complete & ~faulty].mean(axis=0)
     return recentred(model, centre, about(centre, complete & ~faulty)[1]), faulty
 
