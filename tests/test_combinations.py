@@ -11,7 +11,7 @@ def test_a_combination_works_or_is_clearly_refused(seed):
     assert refusal is None or len(refusal.split()) > 4, case
 
 
-@pytest.mark.parametrize("seed", [21192, 21580, 23301, 23515])
+@pytest.mark.parametrize("seed", [21192, 21580, 23301, 23515, 24359])
 def test_rare_combinations_work(seed):
-    """Every new row looks faulty; or a jackknife's folds all leave out a term of the fit."""
+    """All new rows look faulty; a jackknife's folds all lack a term; groups hold several scans."""
     assert check(seed)[1] is None
