@@ -11,7 +11,7 @@ def test_a_combination_works_or_is_clearly_refused(seed):
     assert refusal is None or len(refusal.split()) > 4, case
 
 
-@pytest.mark.parametrize("seed", [21192, 21580, 23301, 23515, 24359])
+@pytest.mark.parametrize("seed", [20057, 21192, 21580, 23301, 23515, 24359])
 def test_rare_combinations_work(seed):
-    """All new rows look faulty; a jackknife's folds all lack a term; groups hold several scans."""
+    """Groups are uncorrelated or hold scans; all new rows look faulty; no fold keeps a term."""
     assert check(seed)[1] is None

@@ -188,7 +188,8 @@ class Reference(NamedTuple):
             mse = _held_out_sse((fixed[at], u[at], y[at]), z, left, codes[at] // step) / len(at)
             # Smaller penalties fit nothing but the differences within groups, and rounding.
             least = max(own.penalties[0] * size, LOST_IN_SQUARES * ols.svd.s.max(initial=0) ** 2)
-            mse[ridge.penalties < min(least, ridge.penalties[-1])] = np.inf
+            # If the groups' rows are uncorrelated, the two grids are one but for rounding.
+            mse[ridge.penalties < min(least, ridge.penalties[-1]) * (1 - UNSEEN)] = np.inf
         else:
             if data.in_memory and ols.nobs < MANY_ROWS * ols.rank:
                 sse = _held_out_sse(ols.scores(data.rows, exact=True), z, left, np.arange(ols.nobs))
