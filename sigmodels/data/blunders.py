@@ -31,7 +31,7 @@ def find_blunders(data: Dataset, columns: Columns) -> list[Blunder]:
     )
     if not len(suspects):
         return []
-    values = columns.map(lambda block: block[:, suspects], np.zeros(columns.width))
+    values = columns.only(suspects).read(slice(0, n))
     totals = np.isclose(2 * values, values.sum(axis=0), 1e-3, 0) & (values != 0)
     if (rows := totals[:, 0] & (totals.mean(axis=1) > 1 / 2)).sum() == 1 and totals[rows].sum() > 1:
         return [Blunder("totals", int(suspects[0]), int(rows.argmax()))]

@@ -87,6 +87,14 @@ class Columns:
         left, right = self.pieces[:cut] or none, self.pieces[cut:] or none
         return replace(self, pieces=left), replace(self, pieces=right)
 
+    def only(self, columns: Index) -> "Columns":
+        """Return a few of the columns, so that reading them does not read the rest."""
+        matrices = [piece if piece.ndim == 2 else piece[:, None] for piece in self.pieces]
+        starts = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)])
+        owners = np.searchsorted(starts, columns, side="right") - 1
+        pieces = [matrices[i][:, j - starts[i]] for i, j in zip(owners, columns)]
+        return replace(self, pieces=pieces)
+
     def thinned(self, most: int) -> "Columns":
         """Return every so many of each piece's columns, which leaves under twice ``most``."""
         if (step := self.width // most) < 2:
