@@ -16,6 +16,8 @@ from sigmodels.model.selection import search
 from sigmodels.model.sequence import FitSequence
 from sigmodels.options import Options
 
+CLASS_FAMILIES = ("indicators", "logistic")  # in the settings of a model of classes
+
 GAIN = 0.005  # the relative fall in log loss that is worth more directions
 MOST_PARTS = 10  # of the folds, for each of which the others calibrate
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, TypeGuard
 
+from sigmodels.families.discriminant import CLASS_FAMILIES
 from sigmodels.families.families import FAMILIES
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 def has_classes(result: "Results") -> "TypeGuard[ClassResults]":
     """Say whether the response is a factor."""
-    return result.settings["family"] in ("indicators", "logistic")
+    return result.settings["family"] in CLASS_FAMILIES
 
 
 def is_generalized(result: "Results") -> "TypeGuard[GeneralizedResults]":

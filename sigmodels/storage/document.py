@@ -9,7 +9,7 @@ from sigmodels import version
 from sigmodels.data.description import Description
 from sigmodels.data.selection import RowCounts
 from sigmodels.data.weighting import Weighting
-from sigmodels.families.discriminant import Classes
+from sigmodels.families.discriminant import CLASS_FAMILIES, Classes
 from sigmodels.inference.covariance import Covariance
 from sigmodels.inference.equation import Equation
 from sigmodels.inference.uncertainty import Estimates, Uncertainty
@@ -30,7 +30,6 @@ _RECORDS: dict[str, Any] = {
 }
 _COVARIANCE = ["basis", "sd", "correlation", "null_sd", "terms", "signs"]
 _UNCERTAINTY = ["kind", "centre", "error_variance", "df", "pooled", "missed_variance"]
-_OF_CLASSES = ("indicators", "logistic")
 _ARRAYS = ["se_ratio", "prediction_error", "response_range"]
 _PURPOSES = ["coefficients", "means", "observations"]
 _USERS_OWN = ("constants", "learned", "ranges", "tail")  # whose keys are not the format's
@@ -69,7 +68,7 @@ def written(model: Model, about: Description, response: int | None) -> Document:
         "cross_validation": "not run",
         "classes": "none",
     }
-    if model.settings["family"] in _OF_CLASSES:
+    if model.settings["family"] in CLASS_FAMILIES:
         document["classes"] = model.classes._asdict()  # type: ignore[attr-defined]
     for purpose in _PURPOSES:
         document[purpose] = _written_uncertainty(getattr(model, purpose))
@@ -100,7 +99,7 @@ def read(document: Document, functions: Mapping[str, Any]) -> Stored:
     if response not in ("all", *range(lengths["r"])) or rows.used < max(lengths["k"], 3):
         raise ValueError("it has too few responses for the one in view, or too few rows")
     classes, shape = document["classes"], (1 + lengths["r"], len(design.classes or ()))
-    if (document["method"]["family"] in _OF_CLASSES) != (classes != "none") or (
+    if (document["method"]["family"] in CLASS_FAMILIES) != (classes != "none") or (
         classes != "none"
         and (classes["logit"].shape != shape or len(classes["log_loss"]) <= lengths["k"])
     ):

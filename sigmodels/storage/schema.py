@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from sigmodels.families.discriminant import CLASS_FAMILIES
 from sigmodels.inference.assumptions import DEPARTURES
 from sigmodels.options import CovType, Family, Select
 
@@ -119,7 +120,7 @@ SCHEMA = {
         "tuning": str,
         "sparse": bool,
         "recalibrated": str,
-        "family": {*get_args(Family), "indicators", "logistic"},
+        "family": {*get_args(Family), *CLASS_FAMILIES},
         "robust": bool,
         "imputes": bool,
         "groups_column": str,
